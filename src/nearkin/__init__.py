@@ -1,0 +1,69 @@
+"""Exact k-nearest neighbours, on arrays and tables.
+
+Names load on first use, so that `Index` does not pay for scikit-learn or Polars.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nearkin.api import evaluate
+    from nearkin.estimators import (
+        KNeighborsClassifier,
+        KNeighborsRegressor,
+        KNeighborsTransformer,
+        KNNImputer,
+        LocalOutlierFactor,
+        NearestNeighbors,
+        RadiusNeighborsClassifier,
+        RadiusNeighborsRegressor,
+        RadiusNeighborsTransformer,
+        kneighbors_graph,
+        radius_neighbors_graph,
+    )
+    from nearkin.search import Index, distances
+    from nearkin.table_io import read_table
+    from nearkin.tables.neighbors import TableNeighbors
+    from nearkin.tables.predictors import TableClassifier, TableRegressor
+
+__all__ = [
+    "Index",
+    "KNNImputer",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "KNeighborsTransformer",
+    "LocalOutlierFactor",
+    "NearestNeighbors",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
+    "TableClassifier",
+    "TableNeighbors",
+    "TableRegressor",
+    "distances",
+    "evaluate",
+    "kneighbors_graph",
+    "radius_neighbors_graph",
+    "read_table",
+]
+
+_HOMES = dict.fromkeys(__all__, "estimators") | {
+    "Index": "search",
+    "distances": "search",
+    "read_table": "table_io",
+    "TableNeighbors": "tables.neighbors",
+    "TableClassifier": "tables.predictors",
+    "TableRegressor": "tables.predictors",
+    "evaluate": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"nearkin.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__
