@@ -1,0 +1,243 @@
+"""Classifiers: the weighted vote of a query's neighbours."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import Tags, compute_class_weight
+
+from nearkin.estimators.base import Metric, NeighborsBase
+from nearkin.estimators.inputs import check_sample_weight, check_targets, encode_labels
+from nearkin.estimators.supervised import KVotersMixin, RadiusVotersMixin, Voters, require_votes
+from nearkin.estimators.weights import Weights, class_shares, total_weights, winning_classes
+
+ClassWeight = str | dict[Any, float] | list[dict[Any, float]] | None
+
+
+class _Classifier(ClassifierMixin, NeighborsBase):
+    """Keeps lists with an entry for each output, of which there is usually one."""
+
+    class_weight: ClassWeight
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Index the rows of X and keep their labels, which may have a column for each output."""
+        rows = self._training_rows(X)
+        y = check_targets(self, y, rows.shape[0])
+        self._sample_weight = check_sample_weight(sample_weight, len(y))
+        self._learn_labels(y)
+        self._build(rows)
+        return self
+
+    def _learn_labels(self, y: np.ndarray) -> None:
+        if y.shape[1:] == (1,):
+            warnings.warn(
+                "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
+                DataConversionWarning,
+                stacklevel=3,
+            )
+        encoded = [encode_labels(labels) for labels in y.reshape(len(y), -1).T]
+        self.outputs_2d_ = len(encoded) > 1
+        self.classes_ = self._one_or_all([classes for classes, _ in encoded])
+        self._codes = [codes for _, codes in encoded]
+        asked = self._per_output("class_weight", self.class_weight)
+        self._class_weights = [
+            self._weigh_classes(wish, *output) for wish, output in zip(asked, encoded, strict=True)
+        ]
+
+    def _weigh_classes(self, wish: Any, classes: np.ndarray, codes: np.ndarray) -> Any:
+        if wish is None:
+            return None
+        if wish == "balanced":
+            masses = np.bincount(codes, self._sample_weight)
+            return masses.mean() / np.where(masses > 0, masses, np.inf)
+        weights = compute_class_weight(wish, classes=classes, y=classes)
+        if not (np.isfinite(weights).all() and weights.min() >= 0):
+            raise ValueError(f"class_weight={wish} is invalid. Use finite weights of at least 0.")
+        return weights
+
+    def _per_output(self, name: str, value: Any) -> list[Any]:
+        n_outputs = len(self._codes)
+        if isinstance(value, str | bytes | dict) or not np.iterable(value):
+            return [value] * n_outputs
+        if len(values := list(value)) != n_outputs:
+            raise ValueError(
+                f"{name} has {len(values)} entries, but y has {n_outputs} outputs. "
+                "Give one for each output, or a single one for all."
+            )
+        return values
+
+    def _classes(self) -> list[np.ndarray]:
+        return self.classes_ if self.outputs_2d_ else [self.classes_]
+
+    def _ballots(self, voters: Voters) -> Iterator[tuple[np.ndarray, np.ndarray, Voters]]:
+        """Yield, for each output, its classes, each voter's class number and the voters."""
+        for classes, codes, factors in zip(
+            self._classes(), self._codes, self._class_weights, strict=True
+        ):
+            votes = codes.take(voters.rows)
+            yield classes, votes, voters if factors is None else voters.scaled(factors[votes])
+
+    def _one_or_all(self, results: list[np.ndarray]) -> Any:
+        return results if self.outputs_2d_ else results[0]
+
+    def _as_columns(self, labels: list[np.ndarray]) -> np.ndarray:
+        return np.column_stack(labels) if self.outputs_2d_ else labels[0]
+
+
+class KNeighborsClassifier(_Classifier, KVotersMixin):
+    """Predict the label with the most votes among the `n_neighbors` nearest training rows.
+
+    `weights` is "uniform", "distance", "gaussian", "triangular", "epanechnikov", "rank" or a
+    function of the distances. `class_weight` multiplies the votes for each class: "balanced", a
+    dict, or a dict for each output. A tied vote goes to the earliest of `classes_`. The search
+    parameters are those of `NearestNeighbors`.
+
+    >>> model = KNeighborsClassifier(3).fit([[0], [1], [2], [9]], ["ash", "ash", "oak", "oak"])
+    >>> model.predict([[1.2]]).tolist()
+    ['ash']
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weights = "uniform",
+        class_weight: ClassWeight = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Metric = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs, device)
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.class_weight = class_weight
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return a label for each row; `X=None` predicts each training row from the others."""
+        labels = []
+        for classes, votes, voters in self._ballots(self._voters(X)):
+            require_votes(voters)
+            labels.append(classes.take(winning_classes(votes, voters.weights, len(classes))))
+        return self._as_columns(labels)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's share of the vote; with several outputs, a list of such arrays."""
+        shares = []
+        for classes, votes, voters in self._ballots(self._voters(X)):
+            require_votes(voters)
+            shares.append(class_shares(votes, voters.weights, len(classes)))
+        return self._one_or_all(shares)
+
+
+class RadiusNeighborsClassifier(_Classifier, RadiusVotersMixin):
+    """Predict the label with the most votes among the training rows within `radius`.
+
+    A query with no neighbours is an error, unless `outlier_label` is a label, a label for each
+    output, or "most_frequent". The other parameters are those of `KNeighborsClassifier`.
+
+    >>> model = RadiusNeighborsClassifier(2, outlier_label="most_frequent")
+    >>> model.fit([[0], [1], [9]], ["ash", "ash", "oak"]).predict([[8], [50]]).tolist()
+    ['oak', 'ash']
+    """
+
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: Weights = "uniform",
+        class_weight: ClassWeight = None,
+        outlier_label: Any = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Metric = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs, device)
+        self.radius = radius
+        self.weights = weights
+        self.class_weight = class_weight
+        self.outlier_label = outlier_label
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return a label for each row; `X=None` predicts each training row from the others."""
+        labels = []
+        for output, (classes, votes, voters) in enumerate(self._ballots(self._voters(X))):
+            winners = winning_classes(votes, voters.weights, len(classes), voters.starts)
+            outliers, place = self._outliers(voters, output)
+            if place == len(classes):
+                classes = np.append(classes, self.outlier_label_[output])
+            winners[outliers] = place
+            labels.append(classes.take(winners))
+        return self._as_columns(labels)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's share of the vote; with several outputs, a list of such arrays."""
+        shares = []
+        for output, (classes, votes, voters) in enumerate(self._ballots(self._voters(X))):
+            shares.append(class_shares(votes, voters.weights, len(classes), voters.starts))
+            outliers, place = self._outliers(voters, output)
+            if place < len(classes):
+                shares[-1][outliers, place] = 1
+        return self._one_or_all(shares)
+
+    def _learn_labels(self, y: np.ndarray) -> None:
+        super()._learn_labels(y)
+        self.outlier_label_: Any = None
+        if isinstance(self.outlier_label, str) and self.outlier_label == "most_frequent":
+            everyone = Voters(np.arange(len(y)), self._sample_weight)
+            self.outlier_label_ = [
+                classes[np.bincount(votes, voters.weights).argmax()]
+                for classes, votes, voters in self._ballots(everyone)
+            ]
+        elif self.outlier_label is not None:
+            self.outlier_label_ = self._per_output("outlier_label", self.outlier_label)
+            for label, classes in zip(self.outlier_label_, self._classes(), strict=True):
+                _check_outlier_label(label, classes)
+
+    def _outliers(self, voters: Voters, output: int) -> tuple[np.ndarray, int]:
+        """Return the queries that got no vote, and their class number: one too many if unknown."""
+        outliers = np.flatnonzero(total_weights(*voters) == 0)
+        if not len(outliers):
+            return outliers, 0
+        if self.outlier_label_ is None:
+            raise ValueError(
+                f"No neighbors found within radius={self.radius}, or only ones with zero weights, "
+                f"for {len(outliers)} queries, row {outliers[0]} first. Use a larger radius, or "
+                "name a class for them with outlier_label."
+            )
+        label, classes = self.outlier_label_[output], self._classes()[output].tolist()
+        if label in classes:
+            return outliers, classes.index(label)
+        warnings.warn(
+            f"Outlier label {label} is not in training classes, so the queries that get it have "
+            "probability 0 for every class.",
+            stacklevel=3,
+        )
+        return outliers, len(classes)
+
+
+def _check_outlier_label(label: Any, classes: np.ndarray) -> None:
+    fitting_kinds = {"i": "iub", "u": "iub", "f": "fiub", "T": "U"}
+    kind = classes.dtype.kind
+    if np.ndim(label) or (
+        kind != "O" and np.asarray(label).dtype.kind not in fitting_kinds.get(kind, kind)
+    ):
+        raise TypeError(
+            f"outlier_label {label!r} does not fit among labels of dtype {classes.dtype}. "
+            "Give a single label of that type for each output."
+        )

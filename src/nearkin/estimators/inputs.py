@@ -1,0 +1,166 @@
+"""Check the data given to an estimator.
+
+scikit-learn's validation takes longer than a small search. Input that is plainly fine skips it;
+everything else goes through it, so conversions and messages are the familiar ones.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import EfficiencyWarning
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, validate_data
+
+from nearkin.search.precomputed import is_nearest_first
+
+# Converting a frame just to look at it is only worth the risk of waste when it is short.
+_SHORT_FRAME = 1000
+
+
+def check_rows(
+    estimator: Any, X: Any, *, reset: bool, allow_nan: bool, accept_sparse: Any = "csr"
+) -> Any:
+    """Return X as a numeric matrix; record its columns if `reset`, or else compare them."""
+    rows = _plain_rows(X, None if reset else getattr(estimator, "feature_names_in_", None))
+    if rows is not None and (reset or rows.shape[1] == estimator.n_features_in_):
+        if isinstance(rows, np.ndarray):
+            plain = _is_clean(rows, allow_nan)
+        else:
+            plain = accept_sparse and _is_clean(rows.data, allow_nan)
+        if plain:
+            if reset:
+                estimator.n_features_in_ = rows.shape[1]
+                vars(estimator).pop("feature_names_in_", None)
+            return rows
+    options = {
+        "accept_sparse": accept_sparse,
+        "ensure_all_finite": "allow-nan" if allow_nan else True,
+    }
+    rows = validate_data(estimator, X, reset=reset, **options)
+    # "numeric" leaves dates, and lists that hold None, as they are.
+    return rows if rows.dtype.kind in "fiub" else check_array(rows, dtype=np.float64, **options)
+
+
+def check_distances(matrix: Any) -> Any:
+    """Return precomputed distances as an array or a CSR graph."""
+    values = matrix
+    if sparse.issparse(matrix):
+        if matrix.format not in ("csr", "csc", "coo", "lil"):
+            raise TypeError(
+                f"The sparse format {matrix.format!r} does not keep explicit zeros apart from "
+                "absent entries, so it cannot hold a distance graph. Build the graph as CSR."
+            )
+        matrix = check_array(matrix, accept_sparse="csr", input_name="X")
+        values = matrix.data
+    if values.size and values.min() < 0:
+        raise ValueError(
+            f"Negative values in data, down to {values.min()}, cannot be precomputed distances. "
+            "If they are similarities, convert them to distances first."
+        )
+    if sparse.issparse(matrix) and not is_nearest_first(matrix):
+        warnings.warn(
+            "The precomputed graph is not sorted by row values, so a copy is sorted on each call. "
+            "KNeighborsTransformer and RadiusNeighborsTransformer make sorted graphs.",
+            EfficiencyWarning,
+            stacklevel=4,
+        )
+    return matrix
+
+
+def check_targets(estimator: Any, y: Any, n_rows: int) -> np.ndarray:
+    """Return y as a 1-D or 2-D array with an entry for each training row."""
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None. "
+            "Call fit(X, y)."
+        )
+    plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiubU"
+    if not (plain and _is_clean(y, allow_nan=False)):
+        y = check_array(y, accept_sparse="csr", ensure_2d=False, dtype=None, input_name="y")
+        y = y.toarray() if sparse.issparse(y) else y
+    if y.shape[:1] != (n_rows,):
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: X has {n_rows} rows and y has shape "
+            f"{y.shape}. Give one target for each row."
+        )
+    return y
+
+
+def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    """Return a copy of the weights, or None where they would change nothing."""
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}. Give one weight for each of {n_rows} rows."
+        )
+    if weights.min() < 0 or not weights.any():
+        raise ValueError(
+            f"sample_weight runs from {weights.min()} to {weights.max()}. "
+            "Use no negative weight, and at least one above zero."
+        )
+    return None if (weights == 1).all() else weights
+
+
+def encode_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted classes of one output, and each row's place among them."""
+    if labels.dtype.kind in "OUT":
+        # Hashing the rows and sorting only the classes is many times faster for text.
+        items = labels.tolist()
+        distinct = set(items)
+        discrete = all(isinstance(label, str) for label in distinct)
+        if not discrete and any(isinstance(label, str) for label in distinct):
+            stray = next(label for label in items if not isinstance(label, str))
+            raise ValueError(f"y mixes text with {stray!r}. Drop such rows, or use y.astype(str).")
+        if not discrete:
+            check_classification_targets(labels)
+        places = {label: place for place, label in enumerate(sorted(distinct))}
+        classes = np.array(list(places), dtype=labels.dtype)
+        codes = np.fromiter(map(places.__getitem__, items), np.intp, len(items))
+    else:
+        classes, codes = _encode_numbers(labels)
+        discrete = labels.dtype.kind in "iub" or (
+            labels.dtype.kind == "f" and bool((classes == classes.round()).all())
+        )
+    if not discrete or 2 * len(classes) > len(labels):
+        check_classification_targets(labels)  # objects to what looks like a regression target
+    # The narrowest type keeps the random reads of a vote in cache.
+    return classes, codes.astype(np.min_scalar_type(-len(classes)))
+
+
+def _encode_numbers(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if labels.dtype.kind == "i" and labels.min() >= 0 and labels.max() < len(labels):
+        present = np.bincount(labels) > 0
+        return np.flatnonzero(present).astype(labels.dtype), (np.cumsum(present) - 1)[labels]
+    return np.unique(labels, return_inverse=True)
+
+
+def _plain_rows(X: Any, names: np.ndarray | None) -> Any:
+    """Return X as a non-empty numeric array or CSR matrix with the given column names, or None."""
+    if names is not None:
+        if not hasattr(X, "to_numpy") or not hasattr(X, "columns") or len(X) > _SHORT_FRAME:
+            return None
+        if list(X.columns) != names.tolist():
+            return None
+        X = X.to_numpy()
+    elif type(X) is list:
+        try:
+            X = np.asarray(X)
+        except ValueError:
+            return None
+    if type(X) not in (np.ndarray, sparse.csr_array, sparse.csr_matrix):
+        return None
+    return X if X.ndim == 2 and X.dtype.kind in "fiub" and all(X.shape) else None
+
+
+def _is_clean(values: np.ndarray, allow_nan: bool) -> bool:
+    if values.dtype.kind != "f":
+        return True
+    return not np.isinf(values).any() if allow_nan else bool(np.isfinite(values).all())

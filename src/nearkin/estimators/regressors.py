@@ -1,0 +1,105 @@
+"""Regressors: the weighted mean target of a query's neighbours."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from nearkin.estimators.base import Metric, NeighborsBase
+from nearkin.estimators.inputs import check_sample_weight, check_targets
+from nearkin.estimators.supervised import KVotersMixin, RadiusVotersMixin, require_votes
+from nearkin.estimators.weights import Weights, weighted_means
+
+
+class _Regressor(RegressorMixin, NeighborsBase):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Index the rows of X and keep their targets, which may have a column for each output."""
+        rows = self._training_rows(X)
+        y = check_targets(self, y, rows.shape[0])
+        try:
+            self._targets = y.astype(np.float32 if y.dtype == np.float32 else np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"y must hold numbers ({error}). Use a classifier for labels."
+            ) from None
+        if not np.isfinite(self._targets).all():
+            raise ValueError("y contains None, NaN or infinity. Drop the rows that have no target.")
+        self._sample_weight = check_sample_weight(sample_weight, len(y))
+        self._build(rows)
+        return self
+
+
+class KNeighborsRegressor(_Regressor, KVotersMixin):
+    """Predict the mean target of the `n_neighbors` nearest training rows.
+
+    `weights` is "uniform", "distance", "gaussian", "triangular", "epanechnikov", "rank" or a
+    function of the distances. The search parameters are those of `NearestNeighbors`.
+
+    >>> model = KNeighborsRegressor(2).fit([[0], [1], [5]], [10, 20, 90])
+    >>> model.predict([[0.2]])
+    array([15.])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Metric = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs, device)
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return a target for each row; `X=None` predicts each training row from the others."""
+        voters = self._voters(X)
+        require_votes(voters)
+        return weighted_means(self._targets[voters.rows], voters.weights)
+
+
+class RadiusNeighborsRegressor(_Regressor, RadiusVotersMixin):
+    """Predict the mean target of the training rows within `radius`, or NaN if there are none.
+
+    The other parameters are those of `KNeighborsRegressor`.
+
+    >>> model = RadiusNeighborsRegressor(1.5).fit([[0], [1], [5]], [10, 20, 90])
+    >>> model.predict([[0.2], [4]])
+    array([15., 90.])
+    """
+
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Metric = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs, device)
+        self.radius = radius
+        self.weights = weights
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return a target for each row; `X=None` predicts each training row from the others."""
+        rows, weights, starts = self._voters(X)
+        means = weighted_means(self._targets[rows], weights, starts)
+        if np.isnan(means).any():
+            warnings.warn(
+                f"Some queries have no neighbors within radius={self.radius}, or only ones with "
+                "zero weights; predicting NaN for them. Use a larger radius.",
+                stacklevel=2,
+            )
+        return means

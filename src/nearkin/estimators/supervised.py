@@ -1,0 +1,98 @@
+"""Decide which training rows have a say in each prediction, and how much."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.estimators.base import KNeighborsMixin, RadiusNeighborsMixin
+from nearkin.estimators.weights import Weights, first_usable, neighbour_weights
+
+
+class Voters(NamedTuple):
+    """The neighbours of a batch of queries, in either layout of `weights.py`."""
+
+    rows: np.ndarray
+    weights: np.ndarray | None
+    starts: np.ndarray | None = None
+
+    def scaled(self, factors: np.ndarray) -> "Voters":
+        """Multiply each neighbour's weight by a factor of its own."""
+        return self._replace(weights=factors if self.weights is None else self.weights * factors)
+
+
+class KVotersMixin(KNeighborsMixin):
+    """The k nearest rows vote.
+
+    A sample weight above 1 stands for that many copies of the row, so it takes up as many of the
+    k places; this is what scikit-learn's ensembles expect. A weight below 1 takes one place and
+    has a smaller vote. A row of weight 0 is passed over.
+    """
+
+    weights: Weights
+    _sample_weight: np.ndarray | None
+
+    def _voters(self, X: Any) -> Voters:
+        queries = self._queries(X)
+        distances, rows = self._search(queries, None)
+        if self._sample_weight is None:
+            return Voters(rows, neighbour_weights(distances, self.weights))
+        self._pass_over_weightless(queries, distances, rows, self._sample_weight)
+        masses = self._sample_weight[rows]
+        places = np.where(masses > 0, np.clip(masses, 1, self.n_neighbors), 0)
+        free = self.n_neighbors - (np.cumsum(places, axis=1) - places)
+        shares = np.clip(free, 0, places) * np.minimum(masses, 1)
+        # Rows left without a place must not widen a kernel or count as exact matches.
+        farthest = np.fmax.reduce(np.where(shares > 0, distances, 0), axis=1, keepdims=True)
+        distances = np.where(shares > 0, distances, farthest)
+        return Voters(rows, neighbour_weights(distances, self.weights)).scaled(shares)
+
+    def _pass_over_weightless(
+        self, queries: Any, distances: np.ndarray, rows: np.ndarray, masses: np.ndarray
+    ) -> None:
+        """Replace, in place, neighbours of weight 0 by the next ones that have a weight."""
+        k = width = rows.shape[1]
+        most = self.n_samples_fit_
+        if self._is_graph(queries):
+            most = np.diff((self._index.points if queries is None else queries).indptr).min()
+        most -= queries is None
+        short = np.flatnonzero((masses[rows] == 0).any(axis=1))
+        while len(short):
+            width = min(3 * width, most)
+            if queries is None:
+                wide_distances, wide_rows = (part[short] for part in self._search(None, width))
+            else:
+                wide_distances, wide_rows = self._search(queries[short], width)
+            usable = masses[wide_rows] > 0
+            chosen = first_usable(usable, k)
+            distances[short], rows[short] = wide_distances[chosen], wide_rows[chosen]
+            short = short[(usable.sum(axis=1) < k) & (width < most)]
+
+
+class RadiusVotersMixin(RadiusNeighborsMixin):
+    """Every row within the radius votes, in proportion to its sample weight."""
+
+    weights: Weights
+    _sample_weight: np.ndarray | None
+
+    def _voters(self, X: Any) -> Voters:
+        found = self._within(self._queries(X), None, nearest_first=self.weights == "rank")
+        distances, rows, starts = found.data, found.indices, found.indptr
+        if self._sample_weight is not None:
+            kept = np.flatnonzero(self._sample_weight[rows])
+            distances, rows, starts = distances[kept], rows[kept], np.searchsorted(kept, starts)
+        weights = neighbour_weights(distances, self.weights, starts, self.radius)
+        voters = Voters(rows, weights, starts)
+        return voters if self._sample_weight is None else voters.scaled(self._sample_weight[rows])
+
+
+def require_votes(voters: Voters) -> None:
+    """Refuse to predict for a query whose k neighbours have no weight between them."""
+    if voters.weights is None or voters.weights[:, 0].all():
+        return
+    silent = np.flatnonzero(~voters.weights.any(axis=1))
+    if len(silent):
+        raise ValueError(
+            f"The neighbours of {len(silent)} queries, row {silent[0]} first, all have zero "
+            "weights. Raise n_neighbors, change weights or class_weight, or drop queries that "
+            "share no observed column with the training rows."
+        )
