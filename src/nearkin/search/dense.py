@@ -1,0 +1,146 @@
+"""The engine for dense rows: a tree of cells, each coded for the metric's filter."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nearkin.search.inputs import as_storable, kernel_rows, refuse_faults
+from nearkin.search.jobs import Job
+from nearkin.search.kernels import cells, tree, walk
+from nearkin.search.kernels.byte_math import BLOCK
+from nearkin.search.kernels.rows import Dense, DenseSource, Rows
+from nearkin.search.kernels.selection import Answers, make_pool
+from nearkin.search.metrics import Metric
+from nearkin.search.threads import run_over
+
+_SAMPLED_PER_CELL = 16
+_DENSE = Dense()
+_FIRST_ROW = np.zeros(1, np.int32)
+
+
+def _cell_size(width: int) -> int:
+    """Coding a query for a cell has to pay, and boxes rule out less the more columns there are."""
+    return 256 if width <= 4 else 512 if width <= 16 else 1024 if width <= 64 else 2048
+
+
+def _by_cell(homes: np.ndarray, n_cells: int, order: np.ndarray) -> np.ndarray:
+    """Fill `order` with row numbers sorted by cell, and return where each cell's start."""
+    starts = np.zeros(n_cells + 2, np.int64)
+    tree.group(homes, starts, order)
+    return starts[:-1]
+
+
+class DenseEngine:
+    def __init__(self, matrix: Any, metric: Metric, threads: int | None) -> None:
+        points = as_storable(matrix)
+        self._metric, self.shape = metric, points.shape
+        given = kernel_rows(points)
+        self._nodes, cell_table = self._grow(given)
+        rows = np.zeros(len(points) + 1, np.int32)  # The last one ends any run of copies.
+        homes = self._locate(points, given, "points", 0, threads)
+        starts = _by_cell(homes, len(cell_table), rows[:-1])
+        sizes = starts[1:] - starts[:-1]
+        blocks = (sizes + (BLOCK - 1)) // BLOCK
+        ends = blocks.cumsum()
+        cell_table["start"], cell_table["size"], cell_table["block"] = starts[:-1], sizes, ends - blocks
+        stride, words = self._space.stride, metric.filter.block_words(self._space.width)
+        self._tree = tree.Tree(
+            self._nodes,
+            np.empty(len(self._nodes) * 2 * stride),
+            cell_table,
+            np.zeros(len(cell_table) * stride),
+            _aligned_zeros(int(ends[-1]) * words),
+            words,
+            rows,
+        )
+        self._stored = np.empty(points.shape, points.dtype)
+        self._points = kernel_rows(self._stored)
+        self._has_copies = self._pack(given, sizes, threads) < len(points)
+        width = self._space.width
+        scanned = len(points) if width > 12 else min(len(points), 200 * 2**width)
+        self._cost = 300 + scanned * (width + 16) / 128 if metric.filters else len(points) * (10 + points.shape[1])
+
+    def _grow(self, points: Rows) -> tuple[np.ndarray, np.ndarray]:
+        n_rows, space = self.shape[0], self._metric.space(points.width)
+        cell_size = _cell_size(space.width)
+        n_sampled = min(n_rows, max(n_rows * _SAMPLED_PER_CELL // cell_size, _SAMPLED_PER_CELL))
+        sample = np.zeros((n_sampled + 1, space.stride))
+        self._space = self._metric.space(points.width, tree.draw_sample(points, n_rows, space, sample))
+        nodes, cell_table = np.empty(2 * n_sampled, tree.NODE), np.empty(n_sampled, tree.CELL)
+        work = np.empty(2 * n_sampled + 1, np.int32)
+        n_cells = tree.grow(sample, self._space, _SAMPLED_PER_CELL, nodes, cell_table, work)
+        return nodes[: 2 * n_cells - 1].copy(), cell_table[:n_cells].copy()
+
+    def _locate(self, array: np.ndarray, rows: Rows, name: str, first_row: int, threads: int | None) -> np.ndarray:
+        """The cell of each row. This pass also finds NaN and infinity."""
+        space, homes = self._space, np.empty(len(array), np.int32)
+
+        def work(first: int, last: int) -> int:
+            buffers = np.empty((tree.TOGETHER + 1) * space.stride)
+            return tree.locate(rows, space, self._nodes, first, last, homes, buffers)
+
+        for faults in run_over(work, len(array), len(array) * (20 + rows.width / 2), threads):
+            refuse_faults(faults, array, name, self._metric.allows_nan, first_row)
+        if self._metric.check:
+            self._metric.check(array, name)
+        return homes
+
+    def _pack(self, given: Rows, sizes: np.ndarray, threads: int | None) -> int:
+        """Copy and code the rows. Return how many are distinct."""
+        kit, space = self._metric.filter, self._space
+
+        def work(first: int, last: int) -> int:
+            bench = cells.make_bench(int(sizes[first:last].max()), space.stride)
+            return cells.pack(kit, given, self._points, space, self._tree, first, last, bench)
+
+        distinct = sum(run_over(work, len(sizes), self.shape[0] * (60 + 2 * given.width), threads))
+        cells.join_boxes(self._tree, space.stride)
+        return distinct
+
+    def _row_numbers(self, positions: Any) -> np.ndarray:
+        rows = self._tree.rows[positions]
+        return rows ^ (rows >> 31)
+
+    def points(self) -> np.ndarray:
+        points = np.empty_like(self._stored)
+        points[self._row_numbers(slice(-1))] = self._stored
+        return points
+
+    def own_job(self) -> Job:
+        sizes = self._tree.cells["size"]
+        homes = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+        return self._job(self._points, homes, np.arange(len(homes), dtype=np.int32), own_rows=True)
+
+    def job(self, matrix: Any, first_row: int, threads: int | None) -> Job:
+        queries = as_storable(matrix)
+        rows, order = kernel_rows(queries), _FIRST_ROW
+        homes = self._locate(queries, rows, "queries", first_row, threads)
+        if len(homes) > 1:
+            order = np.empty(len(homes), np.int32)
+            _by_cell(homes, len(self._tree.cells), order)
+        return self._job(rows, homes, order, own_rows=False)
+
+    def _job(self, rows: Rows, homes: np.ndarray, order: np.ndarray, own_rows: bool) -> Job:
+        width = self._space.width
+        batch = 72 if width <= 8 else max(6, min(252, 2**19 // width // 6 * 6))
+        numbers = self._row_numbers if own_rows else np.asarray
+        return Job(order, numbers, partial(self._answer, rows, homes, own_rows), batch, self._cost, own_rows)
+
+    def _answer(
+        self, rows: Rows, homes: np.ndarray, own_rows: bool, order: np.ndarray, k: int, batch: int, answers: Answers
+    ) -> int:
+        space = self._space
+        source = DenseSource(self._points, space, np.empty(batch * space.stride), np.empty(space.stride))
+        # The longer a row takes to measure, the more it pays to wait for a tighter bound.
+        pool = make_pool(batch, k, 0 if rows.width <= 16 else 128, self._tree.rows, self._has_copies)
+        memory = walk.make_walk(batch, space.width, space.stride, len(self._nodes))
+        queries = walk.Queries(rows, homes, order, int(own_rows))
+        return walk.search(self._metric.filter, _DENSE, source, self._tree, queries, memory, pool, answers)
+
+
+def _aligned_zeros(words: int) -> np.ndarray:
+    """int32 that start on a cache line, so that no vector load spans two."""
+    array = np.zeros(words + 16, np.int32)
+    skip = -array.__array_interface__["data"][0] % 64 // 4
+    return array[skip : skip + words]

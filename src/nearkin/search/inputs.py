@@ -1,0 +1,146 @@
+"""Turn what callers pass into rows that the kernels can read, or say what is wrong with it."""
+
+import operator
+import sys
+from typing import Any
+
+import numpy as np
+
+from nearkin.search.kernels.rows import STORED_TYPES, Rows
+
+MOST_ROWS = 2**31 - 2  # Row numbers are stored as int32.
+MOST_DENSE_COLUMNS = 2**22  # Keeps the filters' float32 sums and their margins in range.
+HAS_NAN, HAS_INFINITY = 1, 2
+
+_TYPE_CODES = {dtype: code for code, dtype in enumerate(STORED_TYPES)}
+
+
+def is_sparse(data: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")  # Nobody has a sparse array without importing it.
+    return sparse is not None and bool(sparse.issparse(data))
+
+
+def is_tensor(data: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(data, torch.Tensor)
+
+
+def as_matrix(data: Any, name: str, *, one_row: bool = False) -> Any:
+    """A 2-D array, sparse array or CUDA tensor of real numbers, copied only if it is a list."""
+    if is_tensor(data):
+        data = data.detach() if data.is_cuda else data.detach().numpy()
+    if not is_sparse(data) and not is_tensor(data):
+        data = _as_numbers(data, name)
+    if one_row and data.ndim == 1:
+        data = data.reshape(1, -1)
+    if data.ndim != 2:
+        raise ValueError(
+            f"{name} must be a table of rows and columns, but has shape {tuple(data.shape)}. "
+            f"For a single column, use {name}.reshape(-1, 1)."
+        )
+    if "complex" in str(data.dtype) if type(data) is not np.ndarray else data.dtype.kind == "c":
+        raise ValueError(
+            f"{name} holds complex numbers. Give the real and imaginary parts as separate columns."
+        )
+    return data.tocsr() if is_sparse(data) else data
+
+
+def _as_numbers(data: Any, name: str) -> np.ndarray:
+    if type(data) is not np.ndarray and hasattr(data, "filled") and hasattr(data, "mask"):
+        data = data.astype(np.float64).filled(np.nan)
+    try:
+        array = np.asarray(data)
+        if array.dtype.kind in "USMm":
+            raise TypeError(f"its values are of type {array.dtype}")
+        return array if array.dtype.kind in "fiubc" else array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} is not a table of numbers: {error}. Give rows of equal length that hold "
+            "numbers only, or use TableNeighbors for text and dates."
+        ) from None
+
+
+def as_points(data: Any) -> Any:
+    points = as_matrix(data, "points")
+    n_rows, width = points.shape
+    if n_rows == 0 or width == 0:
+        raise ValueError(
+            f"points is empty, with shape {(n_rows, width)}. Give at least one row and one column."
+        )
+    if n_rows > MOST_ROWS or (width > MOST_DENSE_COLUMNS and not is_sparse(points)):
+        raise ValueError(
+            f"points has shape {(n_rows, width)}, but an index holds at most {MOST_ROWS:,} rows "
+            f"of {MOST_DENSE_COLUMNS:,} dense columns. Split the rows, or pass a sparse array."
+        )
+    return points
+
+
+def as_queries(data: Any, width: int, name: str = "queries") -> Any:
+    queries = as_matrix(data, name, one_row=True)
+    if queries.shape[1] != width:
+        raise ValueError(
+            f"Each row of {name} has {queries.shape[1]} columns, but the rows to compare with "
+            f"have {width}. Give the same columns in the same order."
+        )
+    return queries
+
+
+def is_storable(matrix: Any) -> bool:
+    return type(matrix) is np.ndarray and matrix.dtype in _TYPE_CODES and matrix.flags.c_contiguous
+
+
+def as_storable(matrix: Any) -> np.ndarray:
+    """A dense C array in the narrowest stored type that holds every value of the matrix's type."""
+    if is_storable(matrix):
+        return matrix
+    if is_tensor(matrix):
+        matrix = matrix.cpu()
+        matrix = (matrix.float() if "bfloat" in str(matrix.dtype) else matrix).numpy()
+    elif is_sparse(matrix):
+        matrix = matrix.toarray()
+    fitting = (dtype for dtype in reversed(STORED_TYPES) if np.can_cast(matrix.dtype, dtype))
+    return np.ascontiguousarray(matrix, next(fitting, np.float64))
+
+
+def kernel_rows(array: np.ndarray) -> Rows:
+    data = array.reshape(-1).view(np.uint8)
+    data.flags.writeable = False  # One array type, so one compilation, whatever the caller's flags.
+    return Rows(data, _TYPE_CODES[array.dtype], array.shape[1], array.shape[1] * array.itemsize)
+
+
+def refuse_faults(faults: int, matrix: Any, name: str, allows_nan: bool, first_row: int = 0) -> None:
+    """Raise if `faults` has HAS_INFINITY, or HAS_NAN where that is not allowed."""
+    if not faults & (HAS_INFINITY if allows_nan else HAS_INFINITY | HAS_NAN):
+        return
+    cells = matrix.tocoo() if is_sparse(matrix) else None
+    values = as_storable(matrix).reshape(-1) if cells is None else cells.data
+    at = int(np.argmax(np.isinf(values) if allows_nan else ~np.isfinite(values)))
+    row, column = divmod(at, matrix.shape[1]) if cells is None else (cells.row[at], cells.col[at])
+    if np.isnan(values[at]):
+        fault, remedy = "NaN", "Fill or drop the gaps, or use metric='nan_euclidean'."
+    else:
+        fault, remedy = "infinity", "Replace it with a finite number, or drop the row."
+    raise ValueError(f"{name} contains {fault} in row {first_row + row}, column {column}. {remedy}")
+
+
+def find_faults(values: Any) -> int:
+    """HAS_NAN and HAS_INFINITY for an array or a tensor."""
+    return HAS_NAN * bool((values != values).any()) + HAS_INFINITY * bool((abs(values) == np.inf).any())
+
+
+def as_count(value: Any, name: str) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or operator.index(value) < 1:
+        raise ValueError(f"{name}={value!r} is not a count. Use a whole number of at least 1.")
+    return operator.index(value)
+
+
+def as_radii(radius: Any, n_queries: int, signed: bool) -> np.ndarray:
+    radii = _as_numbers(radius, "radius").astype(np.float64)
+    if radii.ndim > 1 or radii.size not in (1, n_queries):
+        raise ValueError(
+            f"radius has shape {radii.shape}. Give one number, or one for each of the "
+            f"{n_queries} queries."
+        )
+    if not (radii >= (-np.inf if signed else 0)).all():
+        raise ValueError(f"radius={radius!r} is not a distance. Use a number that is 0 or more.")
+    return np.full(n_queries, radii)

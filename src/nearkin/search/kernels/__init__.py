@@ -1,0 +1,1 @@
+"""Numba kernels over plain arrays. They check nothing: `nearkin.search` validates their input."""

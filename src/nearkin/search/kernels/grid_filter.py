@@ -1,0 +1,347 @@
+"""Lower bounds from bytes on one grid per cell, for metrics that compare column by column.
+
+The grid covers the bulk of a cell. Values beyond it are clamped to its edge, which can only
+bring two of them closer, so an outlier does not blur the others. docs/search.md has the proofs.
+
+A block holds positions, terms, and then the rows' bytes, a word per row for each few columns.
+A probe is a query coded for one cell: FACTS float32, then its bytes.
+"""
+
+import numpy as np
+
+from nearkin.search.kernels.byte_math import BLOCK, PARTIAL, multiply_add, sum_differences, widen
+from nearkin.search.kernels.jit import Kit, inline
+from nearkin.search.kernels.lanes import (
+    Lanes,
+    bits,
+    column,
+    convert,
+    excess,
+    full,
+    fused,
+    greatest,
+    load,
+    maximum,
+    minimum,
+    popcount,
+    rint,
+    sqrt,
+    store,
+    stretch,
+    total,
+    view,
+    where,
+)
+from nearkin.search.kernels.product_filter import FACTS, Euclidean
+from nearkin.search.kernels.rows import Space, typical_offset
+from nearkin.search.kernels.spans import Record, Span, cast
+
+GAIN, BASE, REACH = range(3)
+TERMS, CODES = BLOCK, 2 * BLOCK
+_SHRINK, _GROW = 1 - 2.0**-20, 1 + 2.0**-20  # Cover the float32 steps of a bound.
+_MISSING = 255
+
+
+@inline
+def _outside(query: Span, low: Span, high: Span, c: int) -> tuple[Lanes, Lanes]:
+    """Eight columns of the box's nearest point, and the query's gaps to it. NaN has no gap."""
+    at = load(query + c, 8)
+    nearest = minimum(load(high + c, 8), maximum(load(low + c, 8), at))
+    return nearest, maximum(abs(at - nearest), 0.0)
+
+
+@inline
+def _on_grid(values: Lanes, origin: Span, scale: float, top: int) -> Lanes:
+    return minimum(top, maximum(0, (values - load(origin, 8)) * (1 / scale)))
+
+
+@inline
+def _store_bytes(span: Span, whole_numbers: Lanes) -> None:
+    store(cast(span, np.uint8), convert(convert(whole_numbers, np.int32), np.uint8))
+
+
+@inline
+def _scatter(codes: Span, count: int, lane: Span) -> None:
+    for step in range(count):
+        lane[step * BLOCK] = codes[step]
+
+
+@inline
+def _lay_grid(cell: Record, origin: Span, box: Span, witnesses: Span, count: int, space: Space, top: int) -> None:
+    """Move the origin from the cell's centre to the grid's corner, and set the grid's step."""
+    extents = full(0, np.float64, 8)
+    for c in range(0, space.width, 8):
+        extents = maximum(load(box + (space.stride + c), 8) - load(box + c, 8), extents)
+    typical = typical_offset(witnesses, count, space.stride, origin, 0, space.width)
+    side = maximum(minimum(greatest(extents), 4 * typical if typical else np.inf), 2.0**-50)
+    cell.scale = side / top
+    for c in range(0, space.width, 8):
+        corner = minimum(load(origin + c, 8) - side / 2, load(box + (space.stride + c), 8) - side)
+        store(origin + c, maximum(corner, load(box + c, 8)))
+
+
+@inline
+def _linear_lows(sums: Lanes, block: Span, facts: tuple[Span, ...]) -> Lanes:
+    terms = load(cast(block, np.float32) + TERMS, BLOCK)
+    return fused(convert(sums, np.float32), column(facts, GAIN), terms) + column(facts, BASE)
+
+
+@inline
+def _gaps_to_interval(block: Span, probes: tuple[Span, ...], width: int, step: int) -> Lanes:
+    """How far the rows' bytes lie outside the probe's interval for each of four columns."""
+    rows = view(load(block + (CODES + step * BLOCK), BLOCK), np.uint8)
+    low = view(stretch(column(probes, FACTS + step), BLOCK), np.uint8)
+    high = view(stretch(column(probes, FACTS + (width + 7) // 8 * 2 + step), BLOCK), np.uint8)
+    return excess(low, rows) | excess(rows, high)
+
+
+class Manhattan(Kit):
+    HEIGHT = 3  # Eight columns to a word make twelve registers of sums.
+    DEGREE = 1
+
+    @staticmethod
+    def block_words(width: int) -> int:
+        return CODES + -(-width // 8) * 2 * BLOCK
+
+    @staticmethod
+    @inline
+    def open_cell(cell: Record, origin: Span, box: Span, witnesses: Span, count: int, space: Space) -> None:
+        _lay_grid(cell, origin, box, witnesses, count, space, 255)
+
+    @staticmethod
+    @inline
+    def encode(cell: Record, origin: Span, row: Span, width: int, block: Span, lane: int, work: Span) -> None:
+        errors = full(0, np.float64, 8)
+        for c in range(0, width, 8):
+            values = _on_grid(load(row + c, 8), origin + c, cell.scale, 255)
+            _store_bytes(cast(block + CODES, np.int64) + (c // 8 * BLOCK + lane), rint(values))
+            errors += abs(values - rint(values)) + 2.0**-40
+        cast(block, np.float32)[TERMS + lane] = -total(errors) * cell.scale * _GROW
+
+    @staticmethod
+    @inline
+    def close_cell(cell: Record, blocks: Span, block_words: int) -> None:
+        pass
+
+    @staticmethod
+    @inline
+    def reaches(query: Span, low: Span, high: Span, width: int, reach: float) -> bool:
+        gaps = full(0, np.float64, 8)
+        for c in range(0, width, 8):
+            gaps += _outside(query, low, high, c)[1]
+        return total(gaps) <= reach
+
+    @staticmethod
+    @inline
+    def aim(cell: Record, origin: Span, box: Span, query: Span, space: Space, reach: float, probe: Span) -> None:
+        outside = errors = full(0, np.float64, 8)
+        for c in range(0, space.width, 8):
+            nearest, gaps = _outside(query, box, box + space.stride, c)
+            values = _on_grid(nearest, origin + c, cell.scale, 255)
+            _store_bytes(probe + (FACTS + c // 4), rint(values))
+            outside += gaps
+            errors += abs(values - rint(values))
+        facts = cast(probe, np.float32)
+        facts[GAIN] = cell.scale * _SHRINK
+        facts[BASE] = total(outside) * _SHRINK - total(errors) * cell.scale * _GROW
+
+    @staticmethod
+    @inline
+    def tighten(probe: Span, reach: float) -> None:
+        cast(probe, np.float32)[REACH] = reach
+
+    @staticmethod
+    @inline
+    def sums(block: Span, probes: tuple[Span, ...], width: int) -> Lanes:
+        codes, words = cast(block + CODES, np.int64), cast(probes, np.int64)
+        sums = sum_differences(load(codes, BLOCK), stretch(column(words, FACTS // 2), BLOCK))
+        for step in range(1, (width + 7) >> 3):
+            query = stretch(column(words, FACTS // 2 + step), BLOCK)
+            sums += sum_differences(load(codes + step * BLOCK, BLOCK), query)
+        return convert(sums, np.int32)
+
+    lows = staticmethod(_linear_lows)
+
+    @staticmethod
+    @inline
+    def margins(sums: Lanes, block: Span, facts: tuple[Span, ...]) -> Lanes:
+        return column(facts, REACH) - _linear_lows(sums, block, facts)
+
+
+class Chebyshev(Manhattan):
+    """A probe is the interval within the query's gap to the box, so far queries stay sharp."""
+
+    HEIGHT = 4
+
+    @staticmethod
+    @inline
+    def encode(cell: Record, origin: Span, row: Span, width: int, block: Span, lane: int, work: Span) -> None:
+        for c in range(0, width, 8):
+            values = _on_grid(load(row + c, 8), origin + c, cell.scale, 255)
+            _store_bytes(cast(work, np.uint8) + c, rint(values))
+        _scatter(cast(work, np.int32), (width + 3) // 4, block + (CODES + lane))
+        cast(block, np.float32)[TERMS + lane] = -cell.scale * _GROW
+
+    @staticmethod
+    @inline
+    def reaches(query: Span, low: Span, high: Span, width: int, reach: float) -> bool:
+        return _greatest_gap(query, low, high, width) <= reach
+
+    @staticmethod
+    @inline
+    def aim(cell: Record, origin: Span, box: Span, query: Span, space: Space, reach: float, probe: Span) -> None:
+        width = space.width
+        gap = _greatest_gap(query, box, box + space.stride, width)
+        for c in range(0, width, 8):
+            # Offsets first: near a large origin, query + gap would round by more than a step.
+            offsets, ends = load(query + c, 8) - load(origin + c, 8), probe + (FACTS + c // 4)
+            for sign in (-1.0, 1.0):
+                end = (offsets + sign * gap * _GROW) * (1 / cell.scale)
+                _store_bytes(ends, rint(minimum(255, maximum(0, end))))
+                ends = ends + (width + 7) // 8 * 2
+        facts = cast(probe, np.float32)
+        facts[GAIN], facts[BASE] = cell.scale * _SHRINK, gap * _SHRINK
+
+    @staticmethod
+    @inline
+    def sums(block: Span, probes: tuple[Span, ...], width: int) -> Lanes:
+        peaks = _gaps_to_interval(block, probes, width, 0)
+        for step in range(1, (width + 3) >> 2):
+            peaks = maximum(_gaps_to_interval(block, probes, width, step), peaks)
+        peaks = maximum(view(view(peaks, np.int32) >> 16, np.uint8), peaks)
+        peaks = maximum(view(view(peaks, np.int32) >> 8, np.uint8), peaks)
+        return view(peaks, np.int32) & 255
+
+
+@inline
+def _greatest_gap(query: Span, low: Span, high: Span, width: int) -> float:
+    gaps = full(0, np.float64, 8)
+    for c in range(0, width, 8):
+        gaps = maximum(_outside(query, low, high, c)[1], gaps)
+    return greatest(gaps)
+
+
+@inline
+def _code_with_gaps(row: Span, origin: Span, scale: float, width: int, out: Span, gap: int) -> float:
+    """Write seven-bit codes, with `gap` for NaN. Return the length of their error."""
+    errors = full(0, np.float64, 8)
+    for c in range(0, width, 8):
+        values = _on_grid(load(row + c, 8), origin + c, scale, 127)
+        _store_bytes(out + c // 4, where(values == values, rint(values), gap))
+        error = maximum(abs(values - rint(values)), 0.0) + 2.0**-40
+        errors = fused(error, error, errors)
+    return sqrt(total(errors)) * scale * _GROW
+
+
+@inline
+def _root_lows(sums: Lanes, block: Span, facts: tuple[Span, ...]) -> Lanes:
+    roots, terms = sqrt(convert(sums, np.float32)), load(cast(block, np.float32) + TERMS, BLOCK)
+    return fused(roots, column(facts, GAIN), terms) + column(facts, BASE)
+
+
+class SharedEuclidean(Manhattan):
+    """The Euclidean distance over the columns that both rows have."""
+
+    HEIGHT = 4
+    lows = staticmethod(_root_lows)
+
+    @staticmethod
+    @inline
+    def open_cell(cell: Record, origin: Span, box: Span, witnesses: Span, count: int, space: Space) -> None:
+        _lay_grid(cell, origin, box, witnesses, count, space, 127)
+
+    @staticmethod
+    @inline
+    def encode(cell: Record, origin: Span, row: Span, width: int, block: Span, lane: int, work: Span) -> None:
+        codes = cast(work, np.int32)
+        error = _code_with_gaps(row, origin, cell.scale, width, codes, _MISSING)
+        _scatter(codes, (width + 3) // 4, block + (CODES + lane))
+        cast(block, np.float32)[TERMS + lane] = -error
+
+    @staticmethod
+    @inline
+    def reaches(query: Span, low: Span, high: Span, width: int, reach: float) -> bool:
+        squares = full(0, np.float64, 8)
+        for c in range(0, width, 8):
+            gaps = _outside(query, low, high, c)[1]
+            squares = fused(gaps, gaps, squares)
+        return total(squares) <= reach * reach
+
+    @staticmethod
+    @inline
+    def aim(cell: Record, origin: Span, box: Span, query: Span, space: Space, reach: float, probe: Span) -> None:
+        width, facts = space.width, cast(probe, np.float32)
+        _code_with_gaps(query, origin, cell.scale, width, probe + FACTS, 0)
+        highs = probe + (FACTS + (width + 7) // 8 * 2)
+        facts[BASE] = -_code_with_gaps(query, origin, cell.scale, width, highs, _MISSING)
+        facts[GAIN] = cell.scale * _SHRINK
+
+    @staticmethod
+    @inline
+    def sums(block: Span, probes: tuple[Span, ...], width: int) -> Lanes:
+        sums = zeros = stretch(column(probes, 0), BLOCK) & 0
+        # Leaving columns out keeps the bound true, and the sum inside an int32.
+        for step in range(minimum((width + 3) >> 2, 2**15)):
+            rows = view(load(block + (CODES + step * BLOCK), BLOCK), np.uint8)
+            gaps = where(rows == _MISSING, 0, _gaps_to_interval(block, probes, width, step))
+            sums += widen(multiply_add(view(zeros, PARTIAL), gaps, gaps))
+        return sums
+
+    @staticmethod
+    @inline
+    def margins(sums: Lanes, block: Span, facts: tuple[Span, ...]) -> Lanes:
+        terms = load(cast(block, np.float32) + TERMS, BLOCK)
+        room = (column(facts, REACH) - column(facts, BASE) - terms) * (_GROW / column(facts, GAIN))
+        return minimum(room * abs(room), 2.0**40) - convert(sums, np.float32)
+
+
+@inline
+def _hash_values(row: Span, width: int, out: Span) -> None:
+    for c in range(0, width, 8):
+        words = view(load(row + c, 8) + 0.0, np.int64)
+        mixed = convert(words ^ (words >> 32), np.int32)
+        hashes = ((mixed ^ (mixed >> 16)) * 0x2C1B3C6D) >> 24
+        store(cast(out, np.uint8) + c, convert(hashes, np.uint8))
+
+
+class Hamming(Manhattan):
+    """A byte is a hash of its value: where two bytes differ, so do the values."""
+
+    HEIGHT = 4
+    DEGREE = 0
+    open_cell = Euclidean.__dict__["open_cell"]
+
+    @staticmethod
+    @inline
+    def encode(cell: Record, origin: Span, row: Span, width: int, block: Span, lane: int, work: Span) -> None:
+        _hash_values(row, width, work)
+        _scatter(cast(work, np.int32), (width + 3) // 4, block + (CODES + lane))
+        cast(block, np.float32)[TERMS + lane] = 0.0
+
+    @staticmethod
+    @inline
+    def reaches(query: Span, low: Span, high: Span, width: int, reach: float) -> bool:
+        count = 0
+        for c in range(0, width, 8):
+            count += popcount(bits(_outside(query, low, high, c)[1] > 0))
+        return count <= reach
+
+    @staticmethod
+    @inline
+    def aim(cell: Record, origin: Span, box: Span, query: Span, space: Space, reach: float, probe: Span) -> None:
+        _hash_values(query, space.width, probe + FACTS)
+        cast(probe, np.float32)[GAIN], cast(probe, np.float32)[BASE] = 1.0, 0.0
+
+    @staticmethod
+    @inline
+    def sums(block: Span, probes: tuple[Span, ...], width: int) -> Lanes:
+        steps, zeros = (width + 3) >> 2, stretch(column(probes, 0), BLOCK) & 0
+        same = zeros
+        for start in range(0, steps, 255):  # As many as a byte can count.
+            counts = view(zeros, np.uint8)
+            for step in range(start, minimum(start + 255, steps)):
+                rows = view(load(block + (CODES + step * BLOCK), BLOCK), np.uint8)
+                query = view(stretch(column(probes, FACTS + step), BLOCK), np.uint8)
+                counts += convert(rows == query, np.uint8)
+            same += widen(multiply_add(view(zeros, PARTIAL), counts, zeros + 0x01010101))
+        return 4 * steps - same

@@ -1,0 +1,174 @@
+"""Search sparse rows: an inverted index bounds every distance, and the nearest are measured.
+
+A pair is measured by the dense formula, on just the columns that either row has. Each column
+keeps its lane and its order, and zeros add nothing, so the bits are those of the dense rows.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.search.kernels.jit import Kit, inline, inner, kernel
+from nearkin.search.kernels.lanes import (
+    Lanes,
+    bits,
+    convert,
+    full,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    popcount,
+    sqrt,
+    store,
+    view,
+    where,
+)
+from nearkin.search.kernels.rows import Space, prepare_row, reach_in
+from nearkin.search.kernels.selection import Answers, Pool, deliver, offer, settle, start
+from nearkin.search.kernels.spans import Span, call, spans
+
+# What a column that two rows share says about their distance.
+SQUARES, ANGLES, PRODUCTS, ABSOLUTES = range(4)
+_UNTOUCHED = -(2**63)  # The bits of -0.0, which no sum that includes +0.0 has.
+
+
+class Csr(NamedTuple):
+    starts: Span
+    columns: Span
+    values: Span
+
+
+class SparseSource(NamedTuple):
+    points: Csr
+    space: Space
+    queries: Csr
+    current: Span  # The one query in play, then a count for each lane.
+    buffers: Span
+    buffer_size: int
+
+
+class Postings(NamedTuple):
+    """Rows and queries in the filter's coordinates."""
+
+    by_column: Csr
+    sizes: Span  # Each row's sum of squares, or of absolute values, padded with zeros.
+    queries: Csr  # Columns are numbered as in `by_column`; -1 is one that no row has.
+    query_sizes: Span
+    form: int
+    slack: float
+    n_rows: int
+
+
+@inner
+def _measure_pair(source: SparseSource, row: int) -> float:
+    a, b, space, filled = source.queries, source.points, source.space, source.current + 1
+    first, second = source.buffers, source.buffers + source.buffer_size
+    i, i_end = a.starts[source.current[0]], a.starts[source.current[0] + 1]
+    j, j_end, width = b.starts[row], b.starts[row + 1], 0
+    store(filled, lane_numbers(np.int64, 8))
+    while i < i_end or j < j_end:
+        left = a.columns[i] if i < i_end else 2**62
+        right = b.columns[j] if j < j_end else 2**62
+        column = minimum(left, right)
+        at = filled[column & 7]
+        filled[column & 7] = at + 8
+        if at >= width:
+            store(first + width, full(0, np.float64, 8))
+            store(second + width, full(0, np.float64, 8))
+            width += 8
+        if left == column:
+            first[at], i = a.values[i], i + 1
+        if right == column:
+            second[at], j = b.values[j], j + 1
+    prepare_row(space, first, width)
+    prepare_row(space, second, width)
+    return call(space.distance, space.settings, first, second, width) + 0.0
+
+
+class Sparse(Kit):
+    """Measures sparse rows for the selection."""
+
+    @staticmethod
+    @inline
+    def measure(source: SparseSource, query: int, positions: Span, count: int, out: Span) -> None:
+        for i in range(count):
+            out[i] = _measure_pair(source, positions[i])
+
+    @staticmethod
+    @inline
+    def reach(source: SparseSource, query: int, distance: float) -> float:
+        return reach_in(source.space, source.buffers, 0, distance)
+
+
+@inline
+def _accumulate(postings: Postings, query: int, sums: Span) -> None:
+    asked, lists = postings.queries, postings.by_column
+    for entry in range(asked.starts[query], asked.starts[query + 1]):
+        column, value = asked.columns[entry], asked.values[entry]
+        if column < 0:
+            continue
+        if postings.form == ABSOLUTES:
+            for i in range(lists.starts[column], lists.starts[column + 1]):
+                other = lists.values[i]
+                sums[lists.columns[i]] += (abs(value) + abs(other) - abs(value - other)) / 2
+        else:
+            for i in range(lists.starts[column], lists.starts[column + 1]):
+                sums[lists.columns[i]] += value * lists.values[i] + 0.0
+
+
+@inline
+def _lows(postings: Postings, shared: Lanes, sizes: Lanes, query_size: float) -> Lanes:
+    if postings.form == PRODUCTS:
+        lows = -shared - sqrt(sizes) * (sqrt(query_size) * postings.slack)
+    else:
+        lows = (sizes + query_size) * (1 - postings.slack) - shared * 2
+    # A sum that overflowed bounds nothing.
+    lows = where(abs(lows) < np.inf, lows, -np.inf)
+    if postings.form <= ANGLES:
+        return sqrt(convert(minimum(maximum(lows, 0.0), 2.0**125), np.float32))
+    return convert(minimum(maximum(lows, -(2.0**125)), 2.0**125), np.float32)
+
+
+@kernel
+def search(
+    kit: Any, source: SparseSource, postings: Postings, order: Span, sums: Span, pool: Pool, answers: Answers
+) -> int:
+    """Answer these queries. `sums` comes as -0.0, padded. Return the number of rows written."""
+    rows, index, best, out = spans(source), spans(postings), spans(pool), spans(answers)
+    shared, state, written = spans(sums), spans(pool.states)[0], 0
+    for i in range(len(order)):
+        if out.stop[0]:
+            break
+        query = rows.current[0] = spans(order)[i]
+        start(kit, rows, best, 0, out, query)
+        _accumulate(index, query, shared)
+        # Rows that share no column tie in these two forms, so only the first k of them matter.
+        strangers = best.k if index.form == ANGLES or index.form == PRODUCTS else index.n_rows + 8
+        for row in range(0, index.n_rows, 8):
+            found, positions = load(shared + row, 8), lane_numbers(np.int32, 8) + row
+            store(shared + row, full(-0.0, np.float64, 8))
+            untouched = view(found, np.int64) == _UNTOUCHED
+            if strangers <= 0 and bits(untouched) == 255:
+                continue
+            lows = _lows(index, found, load(index.sizes + row, 8), index.query_sizes[query])
+            if strangers <= 0:
+                lows = where(untouched, np.inf, lows)
+            strangers -= popcount(bits(untouched))
+            if bits(lows <= state.reach):
+                offer(best, 0, where(positions < index.n_rows, lows, np.inf), positions)
+                if state.waiting > best.crowded:
+                    settle(kit, rows, best, 0, best.patience)
+        settle(kit, rows, best, 0, 0)
+        written += deliver(best, 0, out, query, written)
+    return written
+
+
+@kernel
+def measure_all(source: SparseSource, first: int, last: int, out: Span) -> None:
+    """Fill out[first:last] with those queries' distances to every row."""
+    rows, result, count = spans(source), spans(out), out.shape[1]
+    for query in range(first, last):
+        rows.current[0] = query
+        for row in range(count):
+            result[query * count + row] = _measure_pair(rows, row)

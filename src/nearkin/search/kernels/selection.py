@@ -1,0 +1,278 @@
+"""Keep the k nearest rows of each query in a batch, whatever proposes them.
+
+A filter offers rows with a lower bound on their distance. They wait until `settle` measures the
+most promising ones, which tightens the query's reach and rules out most of the others unmeasured.
+
+Invariant: a row is dropped only when its lower bound exceeds `reach`, or its exact distance
+exceeds `bound`, which k rows have already met. Kept rows are sorted by (distance, row number),
+so the order of the offers cannot change the answer.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.search.kernels.jit import inline, inner, kernel
+from nearkin.search.kernels.lanes import (
+    Lanes,
+    bits,
+    convert,
+    full,
+    greatest,
+    least,
+    load,
+    maximum,
+    minimum,
+    popcount,
+    store,
+    store_chosen,
+    total,
+)
+from nearkin.search.kernels.sorting import LAST_KEY, RUN, merge, sort, to_distance, to_key
+from nearkin.search.kernels.spans import Span, cast, copy, spans
+
+UNBOUNDED = 2.0**126  # The reach of a query that has no bound yet. Padding lies beyond it.
+MOST_OFFERS = 512  # Between two looks at `crowded`.
+_LOW_HALF = 2**32 - 1
+
+STATE = np.dtype([("bound", "i8"), ("reach", "f8"), ("waiting", "i8"), ("kept", "i8")])
+
+
+class Pool(NamedTuple):
+    """Working memory for one batch of queries."""
+
+    states: Span
+    lows: Span  # Per query, `capacity` lower bounds of waiting rows,
+    positions: Span  # and where those rows are stored.
+    best: Span  # Per query, k + 1 keys, then k + 1 tags: row number << 32 | position.
+    stage: Span  # Four spans of `capacity` + k, for one query at a time.
+    rows: Span  # The row number at each position; inverted (~) for a copy of the row before.
+    has_copies: int
+    k: int
+    crowded: int  # With more rows waiting, a query has to settle.
+    patience: int  # With no more than this waiting, they may wait on.
+    capacity: int
+
+
+class Answers(NamedTuple):
+    """Where results go. A radius search is a search for k rows that starts with a bound."""
+
+    distances: Span
+    rows: Span
+    radii: Span  # By query number, or empty.
+    counts: Span  # With radii, results are packed. This gets their number, or -1 for k or more.
+    limited: int
+    skip_own: int  # Queries are stored rows, and leave themselves out.
+    by_row: int
+    stop: Span  # Set by another thread to end the search early.
+
+
+def make_pool(batch: int, k: int, patience: int, rows: Any, has_copies: bool) -> Pool:
+    crowded = 2 * k + 256
+    # An odd number of cache lines keeps the queries' lists out of each other's cache sets.
+    capacity = (crowded + MOST_OFFERS + 4 * RUN) // 32 * 32 + 16
+    return Pool(
+        np.empty(batch, STATE),
+        np.empty((batch + 1) * capacity, np.float32),
+        np.empty((batch + 1) * capacity, np.int32),
+        np.empty(batch * 2 * (k + 1), np.int64),
+        np.empty(4 * (capacity + k), np.int64),
+        rows,
+        int(has_copies),
+        k,
+        crowded,
+        patience,
+        capacity,
+    )
+
+
+@inline
+def _waiting_at(pool: Pool, query: int) -> int:
+    return (query + 1) * pool.capacity  # The first list holds the rows picked for measuring.
+
+
+@inner
+def _set_bound(kit: Any, source: Any, pool: Pool, query: int, bound: int) -> None:
+    state = pool.states[query]
+    reach = kit.reach(source, query, to_distance(bound))
+    # The margin covers the exact function's own rounding, and rounding to float32.
+    reach += abs(reach) * 2.0**-20 + 2.0**-50
+    state.bound, state.reach = bound, maximum(minimum(reach, UNBOUNDED), -UNBOUNDED / 4)
+
+
+@inline
+def start(kit: Any, source: Any, pool: Pool, query: int, answers: Answers, number: int) -> None:
+    state = pool.states[query]
+    state.bound, state.reach, state.waiting, state.kept = LAST_KEY, UNBOUNDED, 0, 0
+    if answers.limited:
+        _set_bound(kit, source, pool, query, to_key(answers.radii[number]))
+
+
+@inline
+def offer(pool: Pool, query: int, lows: Lanes, positions: Lanes) -> None:
+    state = pool.states[query]
+    chosen, at = bits(lows <= state.reach), _waiting_at(pool, query) + state.waiting
+    state.waiting += popcount(chosen)
+    store_chosen(pool.lows + at, lows, chosen)
+    store_chosen(pool.positions + at, positions, chosen)
+
+
+@inner
+def _cut_for(lows: Span, count: int, wanted: int) -> float:
+    """A value that at least `wanted` of the lows reach, and seldom many more."""
+    smallest, largest = full(np.inf, np.float32, RUN), full(-np.inf, np.float32, RUN)
+    for i in range(0, count, RUN):
+        smallest = minimum(load(lows + i, RUN), smallest)
+        largest = maximum(load(lows + i, RUN), largest)
+    low, high = np.float64(least(smallest)), np.float64(greatest(largest))
+    if wanted == 1 or low == high:
+        return low
+    for _ in range(24):
+        middle, below = 0.625 * low + 0.375 * high, full(0, np.int32, RUN)
+        for i in range(0, count, RUN):
+            below += convert(load(lows + i, RUN) <= middle, np.int32)
+        found = total(below)
+        if wanted <= found <= wanted + wanted // 4 + 4:
+            return middle
+        low, high = (middle, high) if found < wanted else (low, middle)
+    return high
+
+
+@inner
+def _move_between(pool: Pool, source: int, count: int, above: float, upto: float, target: int) -> int:
+    """Copy the waiting rows with above < low <= upto to another list, or within their own."""
+    end = target
+    for i in range(source, source + count, 8):
+        lows, positions = load(pool.lows + i, 8), load(pool.positions + i, 8)
+        chosen = bits((lows > above) & (lows <= upto))
+        store_chosen(pool.lows + end, lows, chosen)
+        store_chosen(pool.positions + end, positions, chosen)
+        end += popcount(chosen)
+    return end - target
+
+
+@inline
+def _bound_of(pool: Pool, keys: Span, tags: Span, kept: int) -> int:
+    """The key of the k-th row, counting copies, or LAST_KEY if there are not that many."""
+    if not pool.has_copies:
+        return keys[kept - 1] if kept == pool.k else LAST_KEY
+    short = pool.k
+    for i in range(kept):
+        position = (tags[i] & _LOW_HALF) + 1
+        short -= 1
+        while short > 0 and pool.rows[position] < 0:
+            short, position = short - 1, position + 1
+        if short == 0:
+            return keys[i]
+    return LAST_KEY
+
+
+@inner
+def _measure_picked(kit: Any, source: Any, pool: Pool, query: int, picked: int) -> None:
+    state, room = pool.states[query], pool.capacity + pool.k
+    keys, tags = pool.stage, pool.stage + room
+    distances = cast(pool.stage + 2 * room, np.float64)
+    kit.measure(source, query, pool.positions, picked, distances)
+    count, bound = 0, state.bound
+    for i in range(picked):
+        key, position = to_key(distances[i]), np.int64(pool.positions[i])
+        keys[count], tags[count] = key, np.int64(pool.rows[position]) << 32 | position
+        count += key <= bound
+    if count == 0:
+        return
+    if count > 1:
+        sort(keys, tags, count, pool.stage + 2 * room)
+    best_keys = pool.best + query * 2 * (pool.k + 1)
+    best_tags = best_keys + (pool.k + 1)
+    merge(best_keys, best_tags, state.kept, keys, tags, minimum(count, pool.k), pool.k)
+    state.kept = minimum(state.kept + count, pool.k)
+    tighter = _bound_of(pool, best_keys, best_tags, state.kept)
+    if tighter < bound:
+        _set_bound(kit, source, pool, query, tighter)
+
+
+@inner
+def settle(kit: Any, source: Any, pool: Pool, query: int, patience: int) -> None:
+    """Measure waiting rows, the most promising first, until at most `patience` are left."""
+    state, at = pool.states[query], _waiting_at(pool, query)
+    wanted = pool.k
+    while state.waiting:
+        waiting, cut = state.waiting, state.reach
+        store(pool.lows + (at + waiting), full(np.nan, np.float32, RUN))
+        if waiting > wanted + wanted // 4 + 4:
+            cut = minimum(_cut_for(pool.lows + at, waiting, wanted), cut)
+        picked = _move_between(pool, at, waiting, -np.inf, cut, 0)
+        _measure_picked(kit, source, pool, query, picked)
+        state.waiting = 0
+        if picked < waiting and cut < state.reach:
+            state.waiting = _move_between(pool, at, waiting, cut, state.reach, at)
+        if state.waiting <= patience:
+            break
+        wanted = state.waiting
+
+
+@inner
+def _spell_out(pool: Pool, keys: Span, tags: Span, kept: int) -> int:
+    """Stage the first k rows, now with their copies, and return their number."""
+    room = pool.capacity + pool.k
+    out_keys, out_tags = pool.stage, pool.stage + room
+    count = tie_start = tied = 0
+    for i in range(kept):
+        position, end = tags[i] & _LOW_HALF, count + pool.k - tie_start
+        row = np.int64(pool.rows[position])
+        while row >= 0 and count < end:
+            out_keys[count], out_tags[count] = keys[i], row << 32
+            count, position = count + 1, position + 1
+            row = ~np.int64(pool.rows[position])
+        tied += 1
+        tie_ends = i + 1 == kept or keys[i + 1] != keys[i]
+        if tied > 1 and (tie_ends or count > 2 * pool.k):
+            sort(out_keys + tie_start, out_tags + tie_start, count - tie_start, pool.stage + 2 * room)
+            count = minimum(count, pool.k)
+        if tie_ends:
+            tie_start, tied = count, 0
+            if count == pool.k:
+                break
+    return count
+
+
+@inner
+def deliver(pool: Pool, query: int, answers: Answers, number: int, packed: int) -> int:
+    """Write a settled query's rows, after `packed` others if they are packed. Return how many."""
+    count, room = pool.states[query].kept, pool.capacity + pool.k
+    keys = pool.best + query * 2 * (pool.k + 1)
+    tags = keys + (pool.k + 1)
+    if pool.has_copies:
+        count = _spell_out(pool, keys, tags, count)
+        keys, tags = pool.stage, pool.stage + room
+    if answers.limited and count == pool.k:
+        answers.counts[number] = -1
+        return 0
+    if answers.by_row:
+        copy(pool.stage + 2 * room, tags, count)
+        copy(pool.stage + 3 * room, keys, count)
+        tags, keys = pool.stage + 2 * room, pool.stage + 3 * room
+        sort(tags, keys, count, pool.stage)
+    own, written, most = number if answers.skip_own else -1, 0, pool.k - answers.skip_own
+    at = packed if answers.limited else number * most
+    for i in range(count):
+        if tags[i] >> 32 != own and written < most:
+            answers.distances[at + written] = to_distance(keys[i])
+            answers.rows[at + written] = tags[i] >> 32
+            written += 1
+    if answers.limited:
+        answers.counts[number] = written
+    return written
+
+
+@kernel
+def unpack(numbers: Span, counts: Span, piece: tuple[Span, Span], graph: tuple[Span, Span, Span]) -> None:
+    """Copy the packed (distances, rows) of these queries into CSR (data, indices, indptr)."""
+    distances, rows, sizes = spans(piece[0]), spans(piece[1]), spans(counts)
+    data, indices, starts = spans(graph[0]), spans(graph[1]), spans(graph[2])
+    at = 0
+    for i in range(len(numbers)):
+        target = starts[spans(numbers)[i]]
+        for j in range(sizes[i]):
+            data[target + j], indices[target + j] = distances[at + j], rows[at + j]
+        at += maximum(sizes[i], 0)

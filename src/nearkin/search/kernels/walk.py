@@ -1,0 +1,269 @@
+"""Search the tree with a batch of queries, for any filter and for k-nearest and radius alike.
+
+Queries come sorted by cell. Each scans its own cell, then climbs, visiting the other child at
+every level, so it meets near rows first. Queries that have climbed to the same node go on
+together: where boxes rule out little, as with many columns, the walk becomes one tiled scan.
+
+A filter is a Kit with these members, besides those that `cells.py` packs with:
+  reaches(query, low, high, width, reach)   false only if no point of the box is within reach
+  aim(cell, origin, box, query, space, reach, probe), tighten(probe, reach)
+  sums(block, probes, width)                the integer work for a tile of rows and queries
+  margins(sums, block, facts)               negative only for rows beyond reach
+  lows(sums, block, facts)                  lower bounds on the distances
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.search.kernels.byte_math import BLOCK
+from nearkin.search.kernels.jit import inline, inner, kernel
+from nearkin.search.kernels.lanes import (
+    bits,
+    greatest_row,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    row_bits,
+    store,
+)
+from nearkin.search.kernels.product_filter import FACTS
+from nearkin.search.kernels.rows import (
+    COORDINATE_LIMIT,
+    DenseSource,
+    Rows,
+    Space,
+    embed_row,
+    prefetch_row,
+    read_row,
+)
+from nearkin.search.kernels.selection import (
+    MOST_OFFERS,
+    UNBOUNDED,
+    Answers,
+    Pool,
+    deliver,
+    offer,
+    settle,
+    start,
+)
+from nearkin.search.kernels.spans import Span, cast, prefetch, spans, strided
+from nearkin.search.kernels.tree import Tree
+
+_STRIP_WORDS = 4096  # The blocks that a batch goes over at a time fill half a first-level cache.
+
+
+class Queries(NamedTuple):
+    rows: Rows
+    cells: Span  # The cell of each row.
+    order: Span  # The rows to search for, sorted by cell.
+    stored: int  # The rows are the index's own, so their numbers are in Tree.rows.
+
+
+class Walk(NamedTuple):
+    """Working memory for one batch of queries."""
+
+    embedded: Span  # One stride per query.
+    homes: Span  # The leaf of each query.
+    probes: Span
+    probe_words: int
+    sums: Span
+    lists: Span  # Queries in play. A child's list is the front of its parent's.
+    stack: Span
+    paused: Span
+
+
+class Strip(NamedTuple):
+    blocks: Span
+    count: int
+    block_words: int
+    width: int
+
+
+def make_walk(batch: int, width: int, stride: int, n_nodes: int) -> Walk:
+    probe_words = FACTS + 2 * -(-width // 8) * 2 + 2 * BLOCK
+    return Walk(
+        np.empty(batch * stride),
+        np.empty(batch, np.int32),
+        np.empty(batch * probe_words + 4 * stride, np.int32),  # Coding one spills past its end.
+        probe_words,
+        np.empty(8 * BLOCK, np.int32),
+        np.empty(batch, np.int32),
+        np.empty(n_nodes + 5, np.int32),
+        np.empty(2 * batch, np.int32),
+    )
+
+
+@inline
+def _scan_tile(
+    kit: Any, probes: tuple[Span, ...], queries: Span, strip: Strip, walk: Walk, pool: Pool
+) -> int:
+    """Offer the strip's rows that may be within reach. Return a bit for each query that got any."""
+    facts, offered = cast(probes, np.float32), 0
+    for number in range(strip.count):
+        block = strip.blocks + number * strip.block_words
+        sums = kit.sums(block, probes, strip.width)
+        margins = kit.margins(sums, block, facts)
+        if bits(greatest_row(margins) >= 0):
+            store(walk.sums, sums)
+            hits = row_bits(margins >= 0)
+            offered |= hits
+            while hits:
+                i = lowest_bit(hits)
+                hits &= hits - 1
+                own = (facts[0] + i * walk.probe_words,)
+                lows = kit.lows(load(walk.sums + i * BLOCK, BLOCK), block, own)
+                offer(pool, queries[i], lows, load(block, BLOCK))
+    return offered
+
+
+@inner
+def _scan_strip(kit: Any, strip: Strip, first: int, count: int, walk: Walk, pool: Pool) -> int:
+    """Scan for listed queries from `first` on, until one is crowded. Return how far it got."""
+    crowded = False
+    while first < count and not crowded:
+        probe, queries = walk.probes + first * walk.probe_words, walk.lists + first
+        if count - first >= kit.HEIGHT:
+            tile = strided(probe, walk.probe_words, kit.HEIGHT)
+            offered = _scan_tile(kit, tile, queries, strip, walk, pool)
+            first += kit.HEIGHT
+        else:
+            offered = _scan_tile(kit, (probe,), queries, strip, walk, pool)
+            first += 1
+        while offered:
+            crowded |= pool.states[queries[lowest_bit(offered)]].waiting > pool.crowded
+            offered &= offered - 1
+    return first
+
+
+@inline
+def _scan_cell(
+    kit: Any, dense: Any, source: DenseSource, tree: Tree, node: int, count: int, walk: Walk, pool: Pool
+) -> None:
+    space, number = source.space, tree.nodes[node].first
+    cell, origin = tree.cells[number], tree.origins + number * space.stride
+    box = tree.boxes + node * 2 * space.stride
+    for i in range(count):
+        query, probe = walk.lists[i], walk.probes + i * walk.probe_words
+        reach = pool.states[query].reach
+        kit.aim(cell, origin, box, walk.embedded + query * space.stride, space, reach, probe)
+        kit.tighten(probe, reach)
+    n_blocks = (cell.distinct + BLOCK - 1) // BLOCK
+    step = maximum(minimum(_STRIP_WORDS // tree.block_words, MOST_OFFERS // BLOCK), 1)
+    for block in range(0, n_blocks, step):
+        blocks = tree.blocks + (cell.block + block) * tree.block_words
+        strip = Strip(blocks, minimum(step, n_blocks - block), tree.block_words, space.width)
+        done = 0
+        while done < count:
+            done = _scan_strip(kit, strip, done, count, walk, pool)
+            for i in range(maximum(done - kit.HEIGHT, 0), done):
+                query = walk.lists[i]
+                if pool.states[query].waiting > pool.crowded:
+                    settle(dense, source, pool, query, pool.patience)
+                    kit.tighten(walk.probes + i * walk.probe_words, pool.states[query].reach)
+
+
+@inline
+def _sift(kit: Any, box: Span, space: Space, count: int, walk: Walk, pool: Pool) -> int:
+    """Move the listed queries that reach the box to the front, and return their number."""
+    kept = 0
+    for i in range(count):
+        query = walk.lists[i]
+        walk.lists[i], walk.lists[kept] = walk.lists[kept], query
+        at, reach = walk.embedded + query * space.stride, pool.states[query].reach
+        kept += kit.reaches(at, box, box + space.stride, space.width, reach)
+    return kept
+
+
+@inline
+def _visit(
+    kit: Any, dense: Any, source: DenseSource, tree: Tree, top: int, count: int, walk: Walk, pool: Pool, stop: Span
+) -> None:
+    """Offer the listed queries every row under `top` that they may reach."""
+    space, stack, depth = source.space, walk.stack, 2
+    stack[0], stack[1] = top, count
+    while depth and not stop[0]:
+        depth -= 2
+        number = stack[depth]
+        node, box = tree.nodes[number], tree.boxes + number * 2 * space.stride
+        count = _sift(kit, box, space, stack[depth + 1], walk, pool)
+        if count and node.left == number:
+            _scan_cell(kit, dense, source, tree, number, count, walk, pool)
+        elif count:
+            near = walk.embedded[walk.lists[0] * space.stride + node.column] > node.split
+            stack[depth], stack[depth + 1] = node.left + 1 - near, count
+            stack[depth + 2], stack[depth + 3] = node.left + near, count
+            depth += 4
+
+
+@inline
+def _search_batch(
+    kit: Any, dense: Any, source: DenseSource, tree: Tree, count: int, walk: Walk, pool: Pool, answers: Answers
+) -> None:
+    # Queries low to high have done all that is under `node`, except that `target` is next.
+    low = high = paused = 0
+    node = target = -1
+    while True:
+        if target < 0:
+            if high == count:
+                return
+            low, node = high, walk.homes[high]
+            target = node
+            while high < count and walk.homes[high] == node:
+                high += 1
+        for i in range(high - low):
+            walk.lists[i] = low + i
+        _visit(kit, dense, source, tree, target, high - low, walk, pool, answers.stop)
+        finished = target == 0 or (target != node and tree.nodes[node].parent == 0)
+        for query in range(low, high):
+            state = pool.states[query]
+            due = pool.k if state.reach == UNBOUNDED else pool.patience + pool.k // 2 + 1
+            if state.waiting >= due or (finished and state.waiting):
+                settle(dense, source, pool, query, 0 if finished else pool.patience)
+        if target != node:
+            parent = tree.nodes[node].parent
+            on_left, end = node == tree.nodes[parent].left, tree.nodes[parent].end
+            if on_left and high < count and tree.nodes[walk.homes[high]].first < end:
+                # Wait for the queries of the other child, to climb on with them.
+                walk.paused[paused], walk.paused[paused + 1] = parent, low
+                paused, target = paused + 2, -1
+                continue
+            if paused and walk.paused[paused - 2] == parent:
+                low, paused = walk.paused[paused - 1], paused - 2
+            node = parent
+        target = -1 if node == 0 else ((node - 1) ^ 1) + 1  # Siblings are 2i + 1 and 2i + 2.
+
+
+@inline
+def _number(queries: Queries, tree: Tree, position: int) -> int:
+    row = np.int64(tree.rows[position] if queries.stored else position)
+    return row ^ (row >> 63)
+
+
+@kernel
+def search(
+    kit: Any, dense: Any, source: DenseSource, tree: Tree, queries: Queries, walk: Walk, pool: Pool, answers: Answers
+) -> int:
+    """Answer the queries, a batch at a time. Return the number of rows written."""
+    n_queries, batch = len(queries.order), len(walk.homes)
+    rows, index, asked = spans(source), spans(tree), spans(queries)
+    work, best, out = spans(walk), spans(pool), spans(answers)
+    space, written = rows.space, 0
+    for first in range(0, n_queries, batch):
+        count, order = minimum(batch, n_queries - first), asked.order + first
+        for i in range(count):
+            ahead = asked.order[minimum(first + i + 8, n_queries - 1)]
+            prefetch_row(asked.rows, ahead)
+            prefetch(asked.cells + ahead)
+            work.homes[i] = index.cells[asked.cells[order[i]]].node
+            prepared, embedded = rows.queries + i * space.stride, work.embedded + i * space.stride
+            read_row(asked.rows, order[i], prepared)
+            embed_row(space, prepared, asked.rows.width, embedded, COORDINATE_LIMIT)
+            start(dense, rows, best, i, out, _number(asked, index, order[i]))
+        _search_batch(kit, dense, rows, index, count, work, best, out)
+        if out.stop[0]:
+            break
+        for i in range(count):
+            written += deliver(best, i, out, _number(asked, index, order[i]), written)
+    return written

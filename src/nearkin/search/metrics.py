@@ -1,0 +1,224 @@
+"""The table of metrics: each name, its formula, and the filter that bounds it."""
+
+import difflib
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nearkin.search.kernels import formulas, grid_filter, inverted, product_filter
+from nearkin.search.kernels.jit import callback
+from nearkin.search.kernels.rows import Space
+
+Formula = Callable[..., float]
+
+_EUCLIDEAN, _INNER_PRODUCT = product_filter.Euclidean(), product_filter.InnerProduct()
+_MANHATTAN, _CHEBYSHEV = grid_filter.Manhattan(), grid_filter.Chebyshev()
+_EPSILON = 2.0**-52
+
+
+def padded(width: int) -> int:
+    return -(-width // 8) * 8
+
+
+@dataclass(frozen=True)
+class Metric:
+    """See kernels/formulas.py for what the functions must do."""
+
+    distance: Formula
+    filter: Any
+    prepare: Formula | None = None
+    embed: Formula | None = None
+    reach: Formula | None = None
+    filter_width: int | None = None  # If not the rows' own.
+    settings: np.ndarray = field(default_factory=lambda: np.zeros(formulas.SCALARS))
+    sparse_form: int | None = None
+    allows_nan: bool = False
+    check: Callable[[np.ndarray, str], None] | None = None
+
+    @property
+    def signed(self) -> bool:
+        return self.filter is _INNER_PRODUCT
+
+    @property
+    def filters(self) -> bool:
+        return self.embed is not formulas.nowhere
+
+    def space(self, width: int, unit: float = 1.0) -> Space:
+        """The metric as the kernels take it, for filter coordinates that are scaled by `unit`."""
+        if self.filter.DEGREE == 2:  # Its square has to be a normal number too.
+            unit = min(max(unit, 2.0**-200), 2.0**200)
+        on_rows = (self.prepare, self.distance, self.embed)
+        addresses = [callback(f, formulas.ON_ROWS).address if f else 0 for f in on_rows]
+        reach = callback(self.reach, formulas.ON_DISTANCE).address if self.reach else 0
+        filter_width = self.filter_width or width
+        stride = padded(max(width, filter_width))
+        prepare, distance, embed = addresses
+        return Space(
+            self.settings, prepare, distance, embed, reach, filter_width, stride, unit, unit**self.filter.DEGREE
+        )
+
+
+def _settings(*rows: np.ndarray, power: float = 0, stretch: float = 1, drift: float = 0, variant: int = 0) -> np.ndarray:
+    scalars = np.zeros(formulas.SCALARS)
+    scalars[[formulas.POWER, formulas.STRETCH, formulas.DRIFT, formulas.VARIANT]] = (
+        power, stretch, drift, variant,
+    )  # fmt: skip
+    tables = [np.atleast_2d(row) for row in rows]
+    flat = (np.pad(table, ((0, 0), (0, -table.shape[1] % 8))).ravel() for table in tables)
+    return np.concatenate([scalars, *flat])
+
+
+def _unfiltered(distance: Formula, settings: np.ndarray | None = None) -> Metric:
+    metric = Metric(distance, _EUCLIDEAN, embed=formulas.nowhere, filter_width=1)
+    return metric if settings is None else replace(metric, settings=settings)
+
+
+def _array_option(value: Any, name: str, shape: tuple[int, ...], meaning: str) -> np.ndarray:
+    array = np.array(np.nan if value is None else value, dtype=np.float64)
+    if array.shape != shape or not np.isfinite(array).all():
+        raise ValueError(
+            f"This metric needs {name}, {meaning}, as finite numbers of shape {shape}. "
+            + (f"Pass {name}=..." if value is None else f"The one given has shape {array.shape}.")
+        )
+    return array
+
+
+def _minkowski(width: int, p: float = 2, w: Any = None) -> Metric:
+    if not isinstance(p, int | float | np.number) or not p > 0:
+        raise ValueError(f"p={p!r} is not a Minkowski power. Use a number above 0, such as 1 or 2.")
+    if w is None and p in _BY_POWER:
+        return _FIXED[_BY_POWER[p]]
+    weights = np.ones(width) if w is None else _array_option(w, "w", (width,), "a weight per column")
+    if (weights < 0).any() or not weights.any():
+        raise ValueError("w has negative weights, or only zeros. Use weights of 0 or more.")
+    dropping = None if weights.all() else formulas.drop_unweighted
+    if p == np.inf:
+        return Metric(formulas.chebyshev, _CHEBYSHEV, dropping, settings=_settings(weights))
+    # Hölder's inequality bounds the filter's norm by this one. Scales of at most 1 cannot overflow.
+    kit, norm = (_MANHATTAN, 1) if p < 2 else (_EUCLIDEAN, 2)
+    with np.errstate(over="ignore", divide="ignore"):
+        stretch = width ** max(1 / norm - 1 / p, 0) / weights.max() ** (1 / p)
+    scales = (weights / weights.max()) ** (1 / p)
+    settings = _settings(weights, scales, power=p, stretch=stretch or np.inf, drift=4 * _EPSILON)
+    embed = None if w is None else formulas.scale_columns
+    return Metric(formulas.minkowski, kit, dropping, embed, formulas.linear_reach, settings=settings)
+
+
+def _seuclidean(width: int, V: Any = None) -> Metric:
+    variances = _array_option(V, "V", (width,), "the variance of each column")
+    if not (variances >= np.finfo(float).tiny).all():
+        raise ValueError("V has a variance that is not above 0. Leave constant columns out.")
+    return _minkowski(width, 2, 1 / variances)
+
+
+def _mahalanobis(width: int, VI: Any = None, V: Any = None) -> Metric:
+    if VI is None and V is not None:
+        VI = np.linalg.inv(_array_option(V, "V", (width, width), "the covariance matrix"))
+    matrix = _array_option(VI, "VI", (width, width), "the inverse of the covariance matrix")
+    exact_only = _unfiltered(formulas.mahalanobis, _settings(np.zeros((2, width)), matrix))
+    if not (matrix.diagonal() > 0).all():
+        return exact_only
+    # With each column in its own unit, the least eigenvalue tells how much rounding can matter.
+    scales = np.sqrt(matrix.diagonal())
+    balanced = matrix / scales / scales[:, None]
+    symmetric = (balanced + balanced.T) / 2
+    doubt = 8 * (width + 2) * width**0.5 * _EPSILON * np.linalg.norm(balanced)
+    least = np.linalg.eigvalsh(symmetric)[0] if np.isfinite(doubt) else 0
+    if least <= 100 * doubt:
+        return exact_only
+    shrink = 1 / (width * scales.max())  # So that no coordinate overflows.
+    factor = np.linalg.cholesky(symmetric).T * scales * shrink
+    stretch = shrink * (1 + doubt / least)
+    settings = _settings(scales, scales * shrink, matrix, factor, stretch=stretch, drift=doubt)
+    return Metric(
+        formulas.mahalanobis, _EUCLIDEAN, None, formulas.whiten, formulas.linear_reach, settings=settings
+    )
+
+
+def _check_latitudes(rows: np.ndarray, name: str) -> None:
+    # The limit is rounded as the rows are: float32's right angle is a little over float64's.
+    limit = rows.dtype.type(np.pi / 2) if rows.dtype.kind == "f" else np.pi / 2
+    beyond = np.abs(rows[:, 0].astype(np.float64)) > limit
+    if beyond.any():
+        raise ValueError(
+            f"{name} has latitude {rows[beyond.argmax(), 0]}, beyond ±π/2. Haversine takes "
+            "(latitude, longitude) in radians: convert degrees with numpy.radians."
+        )
+
+
+def _haversine(width: int) -> Metric:
+    if width != 2:
+        raise ValueError(
+            f"Haversine works in 2 dimensions, but the rows have {width} columns. "
+            "Give (latitude, longitude) in radians."
+        )
+    functions = (formulas.to_latitude_cosine, formulas.onto_sphere, formulas.chord_reach)
+    return Metric(formulas.haversine, _EUCLIDEAN, *functions, filter_width=3, check=_check_latitudes)
+
+
+def _hamming(width: int) -> Metric:
+    settings = _settings(stretch=width)
+    return Metric(formulas.hamming, grid_filter.Hamming(), reach=formulas.scaled_reach, settings=settings)
+
+
+_half_squared = partial(Metric, formulas.cosine, _EUCLIDEAN, reach=formulas.root_reach, settings=_settings(stretch=2))
+_FIXED = {
+    "euclidean": Metric(formulas.euclidean, _EUCLIDEAN, sparse_form=inverted.SQUARES),
+    "sqeuclidean": Metric(
+        formulas.sqeuclidean, _EUCLIDEAN, reach=formulas.root_reach, settings=_settings(), sparse_form=inverted.SQUARES
+    ),
+    "manhattan": Metric(formulas.manhattan, _MANHATTAN, sparse_form=inverted.ABSOLUTES),
+    "chebyshev": Metric(formulas.chebyshev, _CHEBYSHEV),
+    "cosine": _half_squared(formulas.to_unit, sparse_form=inverted.ANGLES),
+    "correlation": _half_squared(formulas.to_centred_unit),
+    "dot": Metric(formulas.dot, _INNER_PRODUCT, sparse_form=inverted.PRODUCTS),
+    "nan_euclidean": Metric(
+        formulas.nan_euclidean, grid_filter.SharedEuclidean(), reach=formulas.shared_reach, allows_nan=True
+    ),
+    "braycurtis": _unfiltered(formulas.braycurtis),
+    "canberra": _unfiltered(formulas.canberra),
+    **{
+        name: _unfiltered(formulas.boolean, _settings(variant=variant))
+        for variant, name in enumerate(formulas.BOOLEAN_METRICS)
+    },
+}
+_MADE_TO_FIT: dict[str, Callable[..., Metric]] = {
+    "minkowski": _minkowski,
+    "seuclidean": _seuclidean,
+    "mahalanobis": _mahalanobis,
+    "haversine": _haversine,
+    "hamming": _hamming,
+}
+_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev", "p": "minkowski"}
+_BY_POWER: dict[float, str] = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+
+
+def find_metric(name: Any, width: int, options: dict[str, Any], *, sparse: bool) -> Metric:
+    """The metric of that name for rows of this width, with options as SciPy names them."""
+    names = sorted([*_FIXED, *_MADE_TO_FIT])
+    known = _ALIASES.get(name.lower(), name.lower()) if isinstance(name, str) else name
+    if known not in names:
+        close = difflib.get_close_matches(str(name), names, 1)
+        remedy = f"Did you mean {close[0]!r}?" if close else f"Use one of: {', '.join(names)}."
+        raise ValueError(f"There is no metric {name!r}. {remedy}")
+    options = {key: value for key, value in options.items() if value is not None}
+    own_power = next((p for p, family in _BY_POWER.items() if family == known), None)
+    if own_power and options and (known == "euclidean" or options.get("p", own_power) == own_power):
+        known, options = "minkowski", {"p": own_power} | options
+    make = _MADE_TO_FIT.get(known, lambda width: _FIXED[known])
+    if options and (unknown := set(options) - set(inspect.signature(make).parameters)):
+        raise ValueError(
+            f"metric={name!r} takes no option {min(unknown)!r}. Leave it out, or choose the metric "
+            "that has it: p and w are minkowski's, V is seuclidean's and VI is mahalanobis's."
+        )
+    metric = make(width, **options)
+    if sparse and metric.sparse_form is None:
+        raise ValueError(
+            f"metric={name!r} does not take sparse input. Use euclidean, sqeuclidean, manhattan, "
+            "cosine or dot without options, or convert the rows with .toarray()."
+        )
+    return metric

@@ -1,0 +1,60 @@
+"""The full matrix of distances between two sets of rows."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin.search import inputs
+from nearkin.search.kernels import inverted, rows
+from nearkin.search.metrics import Metric, find_metric
+from nearkin.search.threads import run_over
+
+
+def distances(
+    a: Any, b: Any = None, metric: str = "euclidean", *, threads: int | None = None, **options: Any
+) -> np.ndarray:
+    """Return the distance from each row of `a` to each row of `b`, or of `a` itself.
+
+    Metrics and their options are those of `Index`, and so are the values, to the last bit.
+
+    >>> distances([[0, 0], [3, 4]], [[0, 0], [6, 8], [3, 0]])
+    array([[ 0., 10.,  3.],
+           [ 5.,  5.,  4.]])
+    """
+    a = inputs.as_matrix(a, "a", one_row=True)
+    b = a if b is None else inputs.as_queries(b, a.shape[1], "b")
+    if a.shape[1] == 0:
+        raise ValueError("The rows have no columns. Give at least one.")
+    threads = None if threads is None else inputs.as_count(threads, "threads")
+    sparse = inputs.is_sparse(a) or inputs.is_sparse(b)
+    found = find_metric(metric, a.shape[1], options, sparse=sparse)
+    out = np.empty((a.shape[0], b.shape[0]))
+    (_fill_sparse if sparse else _fill_dense)(a, b, found, out, threads)
+    return out
+
+
+def _fill_dense(a: Any, b: Any, metric: Metric, out: np.ndarray, threads: int | None) -> None:
+    a, b = inputs.as_storable(a), inputs.as_storable(b)
+    for name, array in (("a", a), ("b", b)):
+        inputs.refuse_faults(inputs.find_faults(array), array, name, metric.allows_nan)
+        if metric.check:
+            metric.check(array, name)
+    space = metric.space(a.shape[1])
+
+    def work(first: int, last: int) -> None:
+        buffers = np.empty((9, space.stride))
+        rows.measure_all(inputs.kernel_rows(a), inputs.kernel_rows(b), space, first, last, buffers, out)
+
+    run_over(work, len(a), out.size * (4 + a.shape[1] / 8), threads)
+
+
+def _fill_sparse(a: Any, b: Any, metric: Metric, out: np.ndarray, threads: int | None) -> None:
+    from nearkin.search.sparse import canonical, longest_pair, sparse_source
+
+    space, queries, points = metric.space(a.shape[1]), canonical(a, "a"), canonical(b, "b")
+    longest = longest_pair(queries, points)
+
+    def work(first: int, last: int) -> None:
+        inverted.measure_all(sparse_source(points, space, queries, longest), first, last, out)
+
+    run_over(work, len(out), out.size * (20 + 2 * longest), threads)
