@@ -68,7 +68,7 @@ class NeighborsBase(BaseEstimator):
         elif hasattr(X, "get_arrays"):  # a KDTree or BallTree
             X, metric, params = np.asarray(X.data), tree_metric(X), None
         # A refit that fails must not leave the old index beside new settings.
-        vars(self).pop("n_samples_fit_", None)
+        self.__dict__.pop("n_samples_fit_", None)
         check_parameters(vars(self))
         metric, params = effective_metric(metric, self.p, params)
         check_algorithm(self.algorithm, metric, params)

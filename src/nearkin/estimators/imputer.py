@@ -82,7 +82,7 @@ class KNNImputer(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep the rows of X as donors; y is ignored."""
-        vars(self).pop("indicator_", None)
+        self.__dict__.pop("indicator_", None)
         self._check_parameters()
         X, gaps = self._check_rows(X, reset=True)
         self._values = np.where(gaps, X.dtype.type(np.nan), X)

@@ -35,7 +35,9 @@ POWER: Rule = (lambda v: isinstance(v, Real) and float(v) > 0, "a number above 0
 _FLAG: Rule = (lambda v: isinstance(v, bool | np.bool_), "True or False")
 _RULES: dict[str, Rule] = {
     "n_neighbors": _optional(COUNT),
-    "radius": _optional((lambda v: isinstance(v, Real) and v >= 0, "a number of at least 0")),
+    "radius": _optional(
+        (lambda v: isinstance(v, Real) and float(v) >= 0, "a number of at least 0")
+    ),
     "weights": _optional(_either(_one_of(*WEIGHT_NAMES), (callable, "a function"))),
     "algorithm": _one_of("auto", "brute", "kd_tree", "ball_tree"),
     "leaf_size": COUNT,
@@ -49,7 +51,8 @@ _RULES: dict[str, Rule] = {
         _either(_one_of("balanced"), (lambda v: isinstance(v, dict | list), "a dict per output"))
     ),
     "contamination": _either(
-        _one_of("auto"), (lambda v: isinstance(v, Real) and 0 < v <= 0.5, "a share in (0, 0.5]")
+        _one_of("auto"),
+        (lambda v: isinstance(v, Real) and 0 < float(v) <= 0.5, "a share in (0, 0.5]"),
     ),
     "novelty": _FLAG,
     "copy": _FLAG,

@@ -1,0 +1,181 @@
+"""scikit-learn's estimator protocol, and the programs that rely on it."""
+
+import inspect
+import pickle
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import impute, neighbors
+from sklearn.cluster import DBSCAN
+from sklearn.datasets import make_blobs, make_classification
+from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
+from sklearn.manifold import TSNE, Isomap, trustworthiness
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
+
+import nearkin
+from nearkin import estimators
+from nearkin.estimators.parameters import thread_count
+
+DIABETES = Path(__file__).parents[3] / "shared" / "data" / "diabetes.csv"
+X, y = make_classification(150, 6, n_informative=4, n_classes=3, random_state=0)
+
+
+@pytest.mark.filterwarnings("ignore")
+@estimator_checks.parametrize_with_checks(
+    [
+        nearkin.NearestNeighbors(),
+        nearkin.KNeighborsClassifier(),
+        nearkin.KNeighborsRegressor(),
+        nearkin.KNeighborsRegressor(metric="precomputed"),
+        # The checks of weights ask about rows that have no neighbour within the radius.
+        nearkin.RadiusNeighborsClassifier(outlier_label="most_frequent"),
+        nearkin.RadiusNeighborsRegressor(),
+        nearkin.KNeighborsTransformer(),
+        nearkin.RadiusNeighborsTransformer(),
+        nearkin.LocalOutlierFactor(),
+        nearkin.LocalOutlierFactor(novelty=True),
+        nearkin.KNNImputer(),
+    ],
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore:.*n_neighbors")
+@pytest.mark.parametrize("name", [name for name in estimators.__all__ if name[0].isupper()])
+def test_column_names_are_checked(name):
+    estimator_checks.check_dataframe_column_names_consistency(name, getattr(nearkin, name)())
+
+
+@pytest.mark.parametrize("name", estimators.__all__)
+def test_signatures_extend_those_of_scikit_learn(name):
+    theirs = inspect.signature(getattr(impute if name == "KNNImputer" else neighbors, name))
+    ours = inspect.signature(getattr(nearkin, name))
+    assert set(ours.parameters) - set(theirs.parameters) <= {"device", "class_weight"}
+    assert ours.parameters["device"].default == "cpu"
+    for key, parameter in theirs.parameters.items():
+        assert ours.parameters[key].kind == parameter.kind
+        assert repr(ours.parameters[key].default) == repr(parameter.default)
+
+
+@pytest.mark.skipif(not DIABETES.exists(), reason="needs the shared data")
+@pytest.mark.parametrize(
+    ("model", "accuracy"),
+    [
+        (nearkin.KNeighborsClassifier(2), 0.714764),
+        (nearkin.KNeighborsClassifier(2, weights="distance"), 0.677051),
+        (nearkin.RadiusNeighborsClassifier(500), 0.649727),
+    ],
+)
+def test_cross_validated_accuracy_on_diabetes(model, accuracy):
+    table = pd.read_csv(DIABETES)
+    scores = cross_val_score(model, table.drop(columns="Outcome"), table["Outcome"], cv=KFold(10))
+    assert scores.mean() == pytest.approx(accuracy, abs=5e-7)
+
+
+def test_a_parallel_grid_search_over_a_pipeline_scores_as_scikit_learn_does():
+    def scores(model, n_jobs):
+        grid = {
+            "kneighborsclassifier__n_neighbors": [1, 7],
+            "kneighborsclassifier__weights": ["uniform", "distance"],
+        }
+        search = GridSearchCV(make_pipeline(StandardScaler(), model), grid, cv=3, n_jobs=n_jobs)
+        return search.fit(X, y).cv_results_["mean_test_score"]
+
+    expected = scores(neighbors.KNeighborsClassifier(), None)
+    assert_array_equal(scores(nearkin.KNeighborsClassifier(), 2), expected)
+
+
+def test_n_jobs_does_not_oversubscribe(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert [thread_count(n_jobs) for n_jobs in (None, -1, 3, -10_000)] == [None, None, 3, 1]
+    with joblib.parallel_config(n_jobs=3):
+        assert thread_count(None) == 3
+    workers = joblib.Parallel(2, backend="threading")
+    assert workers(joblib.delayed(thread_count)(n) for n in (None, -1, 2)) == [1, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        (nearkin.KNeighborsClassifier(weights="gaussian"), "predict_proba"),
+        (nearkin.RadiusNeighborsRegressor(5, metric="manhattan"), "predict"),
+        (nearkin.LocalOutlierFactor(novelty=True), "score_samples"),
+        (nearkin.KNNImputer(missing_values=X[0, 0]), "transform"),
+    ],
+)
+def test_saved_models_answer_alike(model, method, tmp_path):
+    expected = getattr(model.fit(X, y), method)(X)
+    joblib.dump(model, tmp_path / "model")
+    mapped = joblib.load(tmp_path / "model", mmap_mode="r")
+    for loaded in (pickle.loads(pickle.dumps(model)), mapped):
+        assert_array_equal(getattr(loaded, method)(X), expected)
+
+
+def test_bagging_gives_the_ensemble_that_scikit_learn_gives():
+    # Bagging resamples for scikit-learn's classifier, and passes counts as sample_weight to ours.
+    ours, theirs = (
+        BaggingClassifier(library.KNeighborsClassifier(), max_samples=0.5, random_state=0)
+        .fit(X[:100], y[:100])
+        .predict_proba(X[100:])
+        for library in (nearkin, neighbors)
+    )
+    assert_allclose(ours, theirs)
+
+
+def test_boosting_starts_from_the_unweighted_model():
+    # Its weights sum to 1, which must not be taken for a single neighbour's worth.
+    model = nearkin.KNeighborsClassifier(15)
+    first = AdaBoostClassifier(model, n_estimators=2).fit(X, y).estimators_[0]
+    assert_allclose(first.predict_proba(X), model.fit(X, y).predict_proba(X))
+
+
+def test_a_graph_feeds_dbscan():
+    points, _ = make_blobs(200, random_state=0)
+    chained = make_pipeline(
+        nearkin.RadiusNeighborsTransformer(radius=0.5), DBSCAN(0.5, metric="precomputed")
+    )
+    assert_array_equal(chained.fit_predict(points), DBSCAN(0.5).fit_predict(points))
+
+
+def test_a_graph_feeds_isomap():
+    options = {"n_neighbors": 10, "eigen_solver": "dense"}
+    chained = make_pipeline(
+        nearkin.KNeighborsTransformer(n_neighbors=10), Isomap(metric="precomputed", **options)
+    )
+    assert_allclose(chained.fit_transform(X), Isomap(**options).fit_transform(X), atol=1e-8)
+
+
+def test_a_graph_feeds_tsne():
+    chained = make_pipeline(
+        nearkin.KNeighborsTransformer(n_neighbors=31),
+        TSNE(perplexity=10, metric="precomputed", init="random", max_iter=300, random_state=0),
+    )
+    assert trustworthiness(X, chained.fit_transform(X)) > 0.9
+
+
+def test_smote_makes_the_same_rows():
+    smote = pytest.importorskip("imblearn.over_sampling").SMOTE
+    rare = (np.arange(len(X)) < 30).astype(int)
+    ours = smote(k_neighbors=nearkin.NearestNeighbors(n_neighbors=6), random_state=0)
+    expected, _ = smote(k_neighbors=5, random_state=0).fit_resample(X, rare)
+    assert_array_equal(ours.fit_resample(X, rare)[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("interface", "kind"), [("spmatrix", sparse.csr_matrix), ("sparray", sparse.csr_array)]
+)
+def test_graphs_follow_the_sparse_interface(interface, kind):
+    with sklearn.config_context(sparse_interface=interface):
+        for graph in (nearkin.kneighbors_graph(X, 2), nearkin.radius_neighbors_graph(X, 2.0)):
+            assert type(graph) is kind
+            assert graph.indices.dtype == graph.indptr.dtype == np.int32
