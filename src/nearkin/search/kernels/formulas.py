@@ -92,7 +92,7 @@ def sqeuclidean(settings: Span, a: Span, b: Span, width: int) -> float:
 
 def root_reach(settings: Span, query: Span, distance: float, width: int) -> float:
     """For a distance that is a multiple of the squared Euclidean one, which may underflow."""
-    return sqrt(distance * settings[STRETCH] + 1e-300)
+    return (distance * settings[STRETCH] + 1e-300) ** 0.5
 
 
 def manhattan(settings: Span, a: Span, b: Span, width: int) -> float:
@@ -144,7 +144,7 @@ def to_unit(settings: Span, row: Span, _: Span, width: int) -> float:
 
 def to_centred_unit(settings: Span, row: Span, _: Span, width: int) -> float:
     # Measuring from the first value makes a constant row exactly zero.
-    scale = 1.0 if _products(row, row, width, 1.0) < LARGE_SUM else 1 / RESCALE
+    scale = _rescue(_products(row, row, width, 1.0))
     origin = row[0] * scale
     for _ in range(2):
         sums = full(0, np.float64, 8)

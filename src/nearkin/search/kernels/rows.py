@@ -125,11 +125,18 @@ def embed_row(space: Space, row: Span, width: int, out: Span, limit: float) -> N
 
 
 @inline
+def with_margin(reach: float, reach_unit: float) -> float:
+    """A metric's reach in the filter's unit, with room for the exact formula's own rounding."""
+    reach = (reach + 1e-307) * reach_unit  # Subnormal distances round coarsely.
+    return reach + abs(reach) * 2.0**-20 + 2.0**-50
+
+
+@inline
 def reach_in(space: Space, query: Span, width: int, distance: float) -> float:
     """How far the filter must look for rows at this distance from a prepared query."""
     if space.reach:
         distance = call(space.reach, space.settings, query, distance, width)
-    return (distance + 1e-307) * space.reach_unit  # Subnormal distances round coarsely.
+    return with_margin(distance, space.reach_unit)
 
 
 @inner

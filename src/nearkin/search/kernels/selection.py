@@ -95,8 +95,6 @@ def _waiting_at(pool: Pool, query: int) -> int:
 def _set_bound(kit: Any, source: Any, pool: Pool, query: int, bound: int) -> None:
     state = pool.states[query]
     reach = kit.reach(source, query, to_distance(bound))
-    # The margin covers the exact function's own rounding, and rounding to float32.
-    reach += abs(reach) * 2.0**-20 + 2.0**-50
     state.bound, state.reach = bound, maximum(minimum(reach, UNBOUNDED), -UNBOUNDED / 4)
 
 
