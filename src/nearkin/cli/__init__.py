@@ -1,0 +1,5 @@
+"""The `nearkin` command. Heavy libraries load only once a command runs, so help is quick."""
+
+from nearkin.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,121 @@
+"""The groups of options that commands share, each declared once."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import BadParameter, Option
+
+
+@dataclass
+class Columns:
+    columns: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Measure only these columns.")
+    ] = None
+    ignore: Annotated[list[str] | None, Option(metavar="A,B", help="Leave these columns out.")] = (
+        None
+    )
+    id: Annotated[str | None, Option(metavar="COL", help="The column that names the rows.")] = None
+
+
+@dataclass
+class Distance:
+    k: Annotated[
+        int | None,
+        Option("-k", min=1, metavar="N", help="Neighbours. [default: 5, or all rows if fewer]"),
+    ] = None
+    metric: Annotated[
+        str | None, Option(metavar="NAME", help="euclidean (default), manhattan, cosine, ...")
+    ] = None
+    scale: Annotated[
+        Literal["z", "none"] | None, Option(help="Numbers as z-scores (default), or as they are.")
+    ] = None
+    missing: Annotated[
+        Literal["mean", "drop"], Option(help="Put gaps at the mean, or drop rows that have them.")
+    ] = "mean"
+    device: Annotated[Literal["cpu", "cuda"], Option(help="Where to search.")] = "cpu"
+
+
+@dataclass
+class Vote:
+    task: Annotated[
+        Literal["classify", "regress"] | None,
+        Option(help="Predict a class or a number. [default: by the target's values]"),
+    ] = None
+    weights: Annotated[
+        str | None, Option(metavar="NAME", help="uniform (default), distance, gaussian, ...")
+    ] = None
+    seed: Annotated[
+        int, Option(min=0, metavar="N", help="Seeds the test split; nothing else is random.")
+    ] = 0
+
+
+@dataclass
+class Reading:
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")] = None
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Such as cp1250.")] = None
+    separator: Annotated[
+        str | None, Option(metavar="CHAR", help="One character, tab or space.")
+    ] = None
+    decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark.")] = None
+    dates: Annotated[Literal["dmy", "mdy"] | None, Option(help="Day first or month first.")] = None
+    header: Annotated[
+        str | None, Option(metavar="N|none", help="The header's line, counted from 1.")
+    ] = None
+    na: Annotated[
+        list[str] | None, Option(metavar="[COL=]VALUE", help="Read this as a gap. Repeatable.")
+    ] = None
+    types: Annotated[
+        list[str] | None,
+        Option("--as", metavar="COL=TYPE", help="number, category, date or text. Repeatable."),
+    ] = None
+
+
+@dataclass
+class Output:
+    output: Annotated[
+        Path | None,
+        Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="Write .csv, .tsv, .json, .jsonl, .xlsx, .parquet or .txt.",
+        ),
+    ] = None
+    format: Annotated[
+        Literal["table", "csv", "json"] | None,
+        Option(help="[default: table, or by the extension of -o]"),
+    ] = None
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass parameter, and hand the command whole groups."""
+    own = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @functools.wraps(command)
+    def gather(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field: given.pop(field) for field in fields[name]})
+        command(**given)
+
+    flat = [
+        field.replace(kind=field.KEYWORD_ONLY)
+        for parameter in own
+        for field in (fields[parameter.name].values() if parameter.name in groups else [parameter])
+    ]
+    gather.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    gather.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return gather
+
+
+def pair(text: str, flag: str) -> tuple[str, str]:
+    """Split COL=VALUE."""
+    column, equals, value = text.partition("=")
+    if not equals or not column.strip():
+        raise BadParameter(f"{text!r} is not COL=VALUE.", param_hint=flag)
+    return column.strip(), value.strip()

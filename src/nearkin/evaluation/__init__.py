@@ -1,0 +1,1 @@
+"""Score table models on rows that they have not seen."""

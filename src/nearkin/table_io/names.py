@@ -1,0 +1,61 @@
+"""Decide when two spellings are the same name."""
+
+import unicodedata
+from collections.abc import Collection, Iterable
+
+import polars as pl
+
+from nearkin.table_io.messages import listing, option, remark, suggestion
+
+
+def label_keys(labels: pl.Series) -> pl.Series:
+    """Return keys that ignore letter case, spacing, Unicode form and a final full stop."""
+    return (
+        labels.cast(pl.String)
+        .str.normalize("NFKC")
+        .str.to_lowercase()
+        .str.replace_all(r"\s+", " ")
+        .str.strip_chars()
+        .str.replace(r"(\w)\.$", "$1")
+    )
+
+
+def name_key(name: str) -> str:
+    """Return a column name's key, which ignores letter case and what parts its words."""
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split())
+
+
+def match_column(wanted: str, names: Collection[str]) -> str | None:
+    """Return the column spelled `wanted`, or else the only one spelled nearly so."""
+    if wanted in names:
+        return wanted
+    key = name_key(wanted)
+    matches = [name for name in names if name_key(name) == key]
+    return matches[0] if len(matches) == 1 else None
+
+
+def find_column(wanted: str, names: Collection[str], asked_by: str) -> str:
+    """Like `match_column`, but a miss is an error that blames the option `asked_by`."""
+    found = match_column(str(wanted), names)
+    if found is None:
+        hint = suggestion(str(wanted), names) or f" The columns are {listing(names, 30)}."
+        raise ValueError(f"There is no column {wanted!r} for {option(asked_by)}.{hint}")
+    return found
+
+
+def free_name(name: str, taken: Iterable[str]) -> str:
+    """Return `name`, or the first of name_2, name_3, ... that is not taken."""
+    used = taken if isinstance(taken, set) else set(taken)
+    candidate, copy = name, 1
+    while candidate in used:
+        copy += 1
+        candidate = f"{name}_{copy}"
+    return candidate
+
+
+def append_column(frame: pl.DataFrame, column: pl.Series) -> pl.DataFrame:
+    """Add a result's column without replacing one of the user's."""
+    name = free_name(column.name, frame.columns)
+    if name != column.name:
+        remark(f"The table has its own {column.name!r}, so the new column is {name!r}.")
+    return frame.with_columns(column.rename(name))

@@ -1,0 +1,1 @@
+"""Neighbours and predictions for tables with text, dates and gaps."""

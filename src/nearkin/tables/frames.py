@@ -1,0 +1,116 @@
+"""Take in any data frame or array as a Polars frame."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.table_io.messages import listing, suggestion
+from nearkin.table_io.names import match_column
+
+
+def as_frame(table: Any, names: Sequence[str] | None = None) -> pl.DataFrame:
+    """Return `table` with NaN as a gap. An array's columns get `names`, or column_1, ..."""
+    if isinstance(table, pl.LazyFrame):
+        table = table.collect()
+    if isinstance(table, dict) or (
+        isinstance(table, list) and table and isinstance(table[0], dict)
+    ):
+        table = pl.DataFrame(table, strict=False, infer_schema_length=None)
+    if not isinstance(table, pl.DataFrame):
+        import narwhals as nw  # the command line never needs it
+
+        frame = nw.from_native(table, eager_only=True, pass_through=True)
+        if isinstance(frame, nw.DataFrame):
+            table = pl.DataFrame(
+                [_from_narwhals(c).rename(str(c.name)) for c in frame.iter_columns()]
+            )
+        else:
+            table = _from_array(table, names)
+    return table.with_columns(pl.col(pl.Float32, pl.Float64).fill_nan(None))
+
+
+def as_target(values: Any, n_rows: int) -> pl.Series:
+    """Return the targets as one series, with NaN as a gap."""
+    if not isinstance(values, pl.Series):
+        import narwhals as nw
+
+        series = nw.from_native(values, series_only=True, pass_through=True)
+        if isinstance(series, nw.Series):
+            values = _from_narwhals(series).rename(str(series.name or ""))
+        else:
+            array = _as_array(values)
+            if array.ndim == 0 or array.size != len(array):
+                raise ValueError(f"y has shape {array.shape}. Give one target for each row.")
+            values = _from_values(array.ravel())
+    if len(values) != n_rows:
+        raise ValueError(f"y has {len(values)} values for {n_rows} rows. Give one for each row.")
+    return values.fill_nan(None) if values.dtype.is_float() else values
+
+
+def select_by_name(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """Return the named columns of new rows, in that order."""
+    others = [name for name in frame.columns if name not in names]
+    found = {name: name if name in frame else match_column(name, others) for name in names}
+    if lacking := [name for name, match in found.items() if match is None]:
+        raise ValueError(
+            f"The new rows lack {listing(lacking)}, which the distance uses."
+            f"{suggestion(lacking[0], others)} Add what is missing, or leave it out of training."
+        )
+    return pl.DataFrame(
+        [frame[match].rename(name) for name, match in found.items() if match is not None]
+    )
+
+
+def _as_array(values: Any) -> np.ndarray:
+    # NumPy would turn the numbers in a list that also holds text into text.
+    return (
+        np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
+    )
+
+
+def _from_array(table: Any, names: Sequence[str] | None) -> pl.DataFrame:
+    array = _as_array(table)
+    if array.ndim != 2:
+        raise ValueError(
+            f"Expected a data frame or a 2-D array, but got {type(table).__name__} of shape "
+            f"{array.shape}. Read a file with nearkin.read_table; wrap a single row in a list."
+        )
+    if names is None:
+        names = [f"column_{position + 1}" for position in range(array.shape[1])]
+    if len(names) != array.shape[1]:
+        raise ValueError(
+            f"The array has {array.shape[1]} columns, but the training table had {len(names)}. "
+            "Give the same columns in the same order, or a data frame."
+        )
+    return pl.DataFrame({name: _from_values(c) for name, c in zip(names, array.T, strict=True)})
+
+
+def _from_values(values: np.ndarray) -> pl.Series:
+    if values.dtype != object:
+        return pl.Series(values)
+    cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in values]
+    return pl.Series([None if cell != cell else cell for cell in cells], strict=False)
+
+
+def _from_narwhals(column: Any) -> pl.Series:
+    """Copy a column by way of NumPy, which needs no PyArrow."""
+    import narwhals as nw
+
+    gaps = column.is_null().to_numpy()
+    known = column.drop_nulls()
+    zoned = column.dtype == nw.Datetime and column.dtype.time_zone is not None
+    if zoned:
+        known = known.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    array = known.to_numpy()
+    if array.dtype.kind in "mM":
+        array = array.astype(f"{array.dtype.kind}8[us]")
+    values = _from_values(array)
+    if column.dtype in (nw.Categorical, nw.Enum):
+        values = (
+            values.cast(pl.String).cast(pl.Categorical) if values.dtype == pl.String else values
+        )
+    if not gaps.any():
+        return values
+    return values.gather(pl.Series(np.cumsum(~gaps) - 1).set(pl.Series(gaps), None))

@@ -1,0 +1,165 @@
+"""The rows of a table that are most like a given row. Imports no scikit-learn."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from nearkin.table_io.columns import Table
+from nearkin.table_io.messages import OptionError, listing, option, remark
+from nearkin.table_io.names import append_column
+from nearkin.table_io.options import ReadOptions
+from nearkin.table_io.reading import type_values
+from nearkin.tables.frames import as_frame
+from nearkin.tables.lookup import find_row, name_columns
+from nearkin.tables.roles import ColumnNames, Roles, assign_roles, named_columns
+from nearkin.tables.space import TableSpace, check_k
+
+
+class TableNeighbors:
+    """Find similar rows in a table with numbers, text, dates and gaps.
+
+    Parameters
+    ----------
+    columns, ignore : the only columns to measure, or those to leave out
+    id : the column that names the rows; it never enters the distance
+    metric : a metric of `Index`
+    scale : "z" for z-scores, or "none"
+    missing : "mean" puts a gap at the mean; "drop" keeps rows with gaps from being neighbours
+    device : "cpu" or "cuda"
+
+    Examples
+    --------
+    >>> trees = {"tree": ["oak", "elm", "yew"], "height": [30, 28, 12]}
+    >>> TableNeighbors(scale="none").fit(trees).similar("Oak", k=1).rows()
+    [('elm', 28, 2.0)]
+    """
+
+    def __init__(
+        self,
+        *,
+        columns: ColumnNames = None,
+        ignore: ColumnNames = None,
+        id: str | None = None,
+        metric: str = "euclidean",
+        scale: str = "z",
+        missing: str = "mean",
+        device: str = "cpu",
+    ) -> None:
+        self.columns, self.ignore, self.id = columns, ignore, id
+        self.metric, self.scale, self.missing, self.device = metric, scale, missing, device
+
+    def fit(self, table: Any) -> Self:
+        """Learn the encoding and index the rows of a pandas or Polars frame, or an array."""
+        frame = as_frame(table)
+        roles = assign_roles(frame, self.columns, self.ignore, self.id)
+        self.space_ = self._space(frame, roles)
+        self.table_, self.roles_ = frame, roles
+        self.name_columns_ = named_columns(self.id, frame, "id") or name_columns(
+            frame, roles.identifiers
+        )
+        return self
+
+    def similar(
+        self,
+        name: object = None,
+        k: int | None = None,
+        *,
+        row: int | None = None,
+        like: Mapping[str, Any] | None = None,
+    ) -> pl.DataFrame:
+        """Return the k rows most like one row, nearest first, with their `distance`.
+
+        Give the row's `name`, its number from 0, or values for some columns in `like`, which are
+        then the only ones measured. By default k is 5, or all the other rows if they are fewer.
+        """
+        return self.describe(*self.nearest(name, k, row=row, like=like))
+
+    def nearest(
+        self,
+        name: object = None,
+        k: int | None = None,
+        *,
+        row: int | None = None,
+        like: Mapping[str, Any] | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Like `similar`, but return the distances and the row numbers."""
+        self._check_fitted()
+        if sum(choice is not None for choice in (name, row, like)) != 1:
+            raise OptionError(f"Give exactly one of a name, {option('row')} and {option('like')}.")
+        if like is not None:
+            return self._nearest_like(like, k)
+        if row is None:
+            row = find_row(self.table_, self.name_columns_, name)
+        if not isinstance(row, Integral) or not 0 <= row < self.table_.height:
+            raise ValueError(
+                f"{option('row', row)} is not in the table. "
+                f"Rows count from 0 to {self.table_.height - 1}."
+            )
+        indexed = row in self.space_.rows
+        k = check_k(k, len(self.space_.rows) - indexed)
+        distances, rows = self.space_.nearest(self.table_.slice(row, 1), k + indexed)
+        others = rows != row
+        return distances[others][:k], rows[others][:k]
+
+    def similar_all(self, k: int | None = None) -> pl.DataFrame:
+        """Return every row's k neighbours: `query` and `row` numbers, their columns, `distance`."""
+        self._check_fitted()
+        indexed = self.space_.rows
+        k = check_k(k, len(indexed) - 1)
+        distances, found = self.space_.index.search(k=k)
+        queries, rows = np.repeat(indexed, k), indexed[found.ravel()]
+        leading = [pl.Series("query", queries)]
+        for name in [name for name in self.name_columns_ if name in self.roles_.identifiers][:1]:
+            leading.append(self.table_[name].gather(queries).rename(f"query_{name}"))
+        leading.append(pl.Series("row", rows))
+        result = self.describe(distances.ravel(), rows)
+        own = result.columns
+        for column in leading:
+            result = append_column(result, column)
+        return result[result.columns[len(own) :] + own]
+
+    def describe(self, distances: np.ndarray, rows: np.ndarray) -> pl.DataFrame:
+        """Return the table's `rows` with a last column of `distances`."""
+        return append_column(self.table_[rows], pl.Series("distance", distances))
+
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "space_"):
+            raise ValueError("This TableNeighbors has no table yet. Call fit(table) first.")
+
+    def _space(self, frame: pl.DataFrame, roles: Roles) -> TableSpace:
+        return TableSpace(
+            frame,
+            roles,
+            metric=self.metric,
+            scale=self.scale,
+            missing=self.missing,
+            device=self.device,
+        )
+
+    def _nearest_like(
+        self, like: Mapping[str, Any], k: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        query = as_frame(type_values(like, ReadOptions(), Table(self.table_)))
+        values = query.columns
+        if not values or (unused := [name for name in values if name not in self.roles_.used]):
+            cause = (
+                f"names {listing(unused)}, which the distance leaves out" if values else "is empty"
+            )
+            raise ValueError(f"{option('like')} {cause}. Give some of {listing(self.roles_.used)}.")
+        roles = Roles(
+            [name for name in self.roles_.numbers if name in values],
+            [name for name in self.roles_.categories if name in values],
+        )
+        for name in roles.categories:
+            label = query[name].cast(pl.String)[0]
+            if label is not None and label not in self.table_[name].cast(pl.String):
+                remark(f"No row has {label!r} in {name!r}, so all rows are equally far on it.")
+        space = self.space_
+        if roles.used != self.roles_.used:
+            remark(f"Measured distance on {listing(roles.used)} alone.")
+            space = self._space(self.table_, roles)
+        distances, rows = space.nearest(query, check_k(k, len(space.rows)))
+        return distances[0], rows[0]

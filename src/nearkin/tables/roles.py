@@ -1,0 +1,115 @@
+"""Choose the columns that enter the distance."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from nearkin.table_io.messages import listing, option, remark
+from nearkin.table_io.names import find_column
+
+ColumnNames = str | Sequence[str] | None
+
+_ID_ENDINGS = {"id", "uid", "uuid", "guid", "pid"}
+_SERIAL_ENDINGS = {"no", "nr", "number", "key", "code"}
+_SERIAL_NAMES = {"", "index", "idx", "row", "rowid", "unnamed 0"}
+_SHORTEST_RUN = 30
+
+
+@dataclass
+class Roles:
+    """What each column of a training table is for."""
+
+    numbers: list[str] = field(default_factory=list)  # dates and times too
+    categories: list[str] = field(default_factory=list)
+    identifiers: list[str] = field(default_factory=list)  # the user's `id` first
+
+    @property
+    def used(self) -> list[str]:
+        return self.numbers + self.categories
+
+
+def named_columns(names: ColumnNames, frame: pl.DataFrame, asked_by: str) -> list[str]:
+    """Resolve one name or several to the frame's own spellings."""
+    wanted = [] if names is None else [names] if isinstance(names, str) else names
+    return list(dict.fromkeys(find_column(name, frame.columns, asked_by) for name in wanted))
+
+
+def assign_roles(
+    frame: pl.DataFrame, columns: ColumnNames, ignore: ColumnNames, id: str | None
+) -> Roles:
+    """Use every column that can tell rows apart, except identifiers, and say what is left out.
+
+    A column that is named in `columns` is never taken for an identifier.
+    """
+    if frame.is_empty():
+        raise ValueError("The table has no rows. Give it at least one.")
+    roles = Roles(identifiers=named_columns(id, frame, "id"))
+    chosen = named_columns(columns, frame, "columns")
+    barred = {*named_columns(ignore, frame, "ignore"), *roles.identifiers}
+    offered = [frame[name] for name in chosen or frame.columns if name not in barred]
+    left_out: dict[str, list[str]] = {}
+    for column in offered:
+        if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
+            reason = "neither numbers, dates nor labels"
+        elif column.null_count() == len(column):
+            reason = "empty"
+        elif _is_constant(column):
+            reason = "constant"
+        elif not chosen and _is_identifier(column, alone=len(offered) == 1):
+            roles.identifiers.append(column.name)
+            reason = "identifier"
+        else:
+            (roles.numbers if _is_quantity(column) else roles.categories).append(column.name)
+            continue
+        left_out.setdefault(reason, []).append(column.name)
+
+    reasons = "; ".join(f"{listing(names)} ({reason})" for reason, names in left_out.items())
+    if not roles.used:
+        raise ValueError(
+            f"No column is left to measure distance on{reasons and ': ' + reasons}. "
+            f"Name columns that vary with {option('columns')}, or ignore fewer."
+        )
+    if reasons:
+        remedy = f" {option('columns')} chooses the columns." if "identifier" in left_out else ""
+        remark(f"Left out {reasons}.{remedy}")
+    return roles
+
+
+def _is_quantity(column: pl.Series) -> bool:
+    return column.dtype.is_numeric() or column.dtype.is_temporal()
+
+
+def _is_constant(column: pl.Series) -> bool:
+    # A gap is a category of its own, but among numbers it sits at the mean.
+    return column.min() == column.max() if _is_quantity(column) else column.n_unique() == 1
+
+
+def _is_identifier(column: pl.Series, *, alone: bool) -> bool:
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.name).lower())
+    last = words[-1] if words else ""
+    known = column.drop_nulls()
+    if column.dtype == pl.String:
+        telling = last in _ID_ENDINGS or last == "name"
+        return known.n_unique() > len(column) * (0.5 if telling else 0.9)
+    if not column.dtype.is_numeric():
+        return False
+    values = known.cast(pl.Float64)
+    if not (values == values.floor()).all():
+        return False
+    distinct = known.n_unique()
+    if _ID_ENDINGS & {last, *words[:1]}:
+        return distinct > len(known) / 2
+    if distinct < len(column):
+        return False
+    if " ".join(words) in _SERIAL_NAMES:
+        return True
+    # Distinct whole numbers this close together are row numbers, even after a split.
+    low, high = values.sort().gather([0, -1])
+    packed = high - low < 2.5 * distinct and not 1500 <= low <= high <= 2100
+    named = last in _SERIAL_ENDINGS
+    # An unnamed first column is what pandas and R write their row numbers to.
+    counts_rows = column.name == "column_1" and low <= 1 and high - low == distinct - 1
+    long = distinct >= _SHORTEST_RUN
+    return not alone and (counts_rows or (named and (packed or long)) or (packed and long))
