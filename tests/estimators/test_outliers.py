@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
 
 from nearkin import LocalOutlierFactor
 
@@ -62,6 +63,14 @@ def test_novelty_takes_a_frame_with_gaps():
     frame = pd.DataFrame({"a": [0, 1, 2, 3, 4.0], "b": [0, np.nan, 2, 3, 4]})
     model = LocalOutlierFactor(2, novelty=True, metric="nan_euclidean").fit(frame)
     assert model.predict(pd.DataFrame({"a": [2.5, 90], "b": np.nan})).tolist() == [1, -1]
+
+
+def test_a_failed_refit_leaves_no_scores_in_use():
+    model = LocalOutlierFactor(1, novelty=True).fit([[0], [1]])
+    with pytest.raises(ValueError, match="n_samples_fit = 1"):
+        model.fit([[0]])
+    with pytest.raises(NotFittedError):
+        model.predict([[0]])
 
 
 def test_contamination_is_the_share_of_outliers():

@@ -91,16 +91,16 @@ def test_radius_neighbours_predict_the_weighted_mean(weights, seed, radius):
 
 @pytest.mark.parametrize("weights", ["uniform", "rank"])
 @pytest.mark.parametrize("n_classes", [3, 128, 129, 400])
-@pytest.mark.parametrize("dtype", [str, object, int, float])
-def test_the_winner_has_most_votes_and_then_sorts_first(weights, n_classes, dtype):
+@pytest.mark.parametrize(("dtype", "k"), [(str, 6), (object, 9), (int, 9), (float, 2)])
+def test_the_winner_has_most_votes_and_then_sorts_first(weights, n_classes, dtype, k):
     rng = np.random.default_rng(n_classes)
     X, queries = rng.integers(0, 30, (800, 1)), np.arange(-4, 34)[:, None]
     labels = rng.permutation(np.arange(800) % n_classes)
     labels = (labels.astype(str) if dtype is object else labels).astype(dtype)
     many = np.tile(queries, (20, 1))  # enough for the votes to be sorted, not tabulated
 
-    expected = [naive_winner(naive_voters(X, q, weights, k=6), labels) for q in queries]
-    found = KNeighborsClassifier(6, weights=weights).fit(X, labels).predict(many)
+    expected = [naive_winner(naive_voters(X, q, weights, k=k), labels) for q in queries]
+    found = KNeighborsClassifier(k, weights=weights).fit(X, labels).predict(many)
     assert found.dtype == labels.dtype
     assert found.tolist() == expected * 20
 
@@ -123,6 +123,22 @@ def test_whole_sample_weights_are_copies(weights, seed, k, share_kept):
     ):
         expected = model.fit(X.repeat(counts, axis=0), y.repeat(counts)).predict(queries)
         assert_allclose(model.fit(X, y, counts).predict(queries), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("k", [1, 3, 7, 8, 20])
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+def test_a_prediction_does_not_depend_on_the_batch(k, weights):
+    rng = np.random.default_rng(k)
+    X, queries = rng.normal(size=(2, 300, 3))
+    for y in (rng.normal(size=300), rng.normal(size=(300, 2))):
+        model = KNeighborsRegressor(k, weights=weights).fit(X, y)
+        in_parts = np.concatenate([model.predict(part) for part in np.split(queries, [1, 150])])
+        assert_array_equal(model.predict(queries), in_parts)
+
+
+def test_a_row_never_votes_for_itself_when_few_rows_have_a_weight():
+    model = KNeighborsRegressor(3).fit([[0], [1], [2], [3]], [10, 20, 30, 40], [1, 0, 0, 1])
+    assert_array_equal(model.predict(None), [40, 25, 25, 10])
 
 
 def test_sample_weights_below_one_scale_the_votes():

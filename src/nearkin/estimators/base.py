@@ -14,14 +14,15 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin.estimators.inputs import check_distances, check_rows
 from nearkin.estimators.metrics import (
     TREES,
+    AnyIndex,
     build_index,
     check_algorithm,
     effective_metric,
+    set_threads,
     tree_metric,
 )
-from nearkin.estimators.parameters import COUNT, check_parameter, check_parameters, thread_count
+from nearkin.estimators.parameters import COUNT, check_parameter, check_parameters
 from nearkin.estimators.weights import split_by_query
-from nearkin.search import Index
 
 Metric = str | Callable[..., float]
 
@@ -81,19 +82,17 @@ class NeighborsBase(BaseEstimator):
         if self.effective_metric_ == "haversine" and rows.shape[1] != 2 and not self._sparse_fit:
             self._index: Any = None  # scikit-learn lets this fit pass, and refuses the queries
         else:
-            self._index = build_index(
-                rows,
-                self.effective_metric_,
-                self.effective_metric_params_,
-                thread_count(self.n_jobs),
-                self.device,
-            )
+            self._index = self._index_of(rows)
         if self._sparse_fit and self.algorithm in TREES:
             warnings.warn(
                 f"algorithm={self.algorithm!r} is ignored for sparse input. Use algorithm='auto'.",
                 stacklevel=3,
             )
         self.n_samples_fit_ = rows.shape[0]
+
+    def _index_of(self, rows: Any) -> AnyIndex:
+        metric, params = self.effective_metric_, self.effective_metric_params_
+        return build_index(rows, metric, params, self.n_jobs, self.device)
 
     def _check_rows(self, X: Any, *, reset: bool) -> Any:
         metric = self.effective_metric_
@@ -112,8 +111,7 @@ class NeighborsBase(BaseEstimator):
                 f"Haversine distance works in 2 dimensions, but X has {self.n_features_in_} "
                 "columns. Fit on latitude and longitude alone, in radians."
             )
-        if isinstance(self._index, Index):
-            self._index.threads = thread_count(self.n_jobs)
+        set_threads(self._index, self.n_jobs)
         if X is None:
             return None
         queries = self._check_rows(X, reset=False)

@@ -16,10 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin.estimators.base import Metric
 from nearkin.estimators.inputs import check_rows
-from nearkin.estimators.metrics import AnyIndex, build_index
-from nearkin.estimators.parameters import COUNT, check_parameter, check_parameters, thread_count
+from nearkin.estimators.metrics import AnyIndex, build_index, set_threads
+from nearkin.estimators.parameters import COUNT, check_parameter, check_parameters
 from nearkin.estimators.weights import Weights, first_usable, neighbour_weights, weighted_means
-from nearkin.search import Index
 
 _CANDIDATES_AT_ONCE = 2**21
 
@@ -149,7 +148,7 @@ class KNNImputer(TransformerMixin, BaseEstimator):
         if callable(self.metric):
             params["missing_values"] = self.missing_values
             values = np.where(np.isnan(values), self._marker(), values)
-        return build_index(values, self.metric, params, thread_count(None), self.device)
+        return build_index(values, self.metric, params, None, self.device)
 
     def _as_queries(self, X: np.ndarray) -> np.ndarray:
         if callable(self.metric) or _means_nan(self.missing_values):
@@ -158,8 +157,7 @@ class KNNImputer(TransformerMixin, BaseEstimator):
 
     def _fills(self, X: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Return a value for each gap; the gaps are listed in row order."""
-        if isinstance(self._index, Index):
-            self._index.threads = thread_count(None)
+        set_threads(self._index, None)
         k, n_rows = self.n_neighbors, len(self._values)
         width = min(2 * k + 6, n_rows)
         fills = np.full(len(rows), np.nan)

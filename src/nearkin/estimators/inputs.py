@@ -15,24 +15,24 @@ from sklearn.utils.validation import check_array, validate_data
 
 from nearkin.search.precomputed import is_nearest_first
 
-# Converting a frame just to look at it is only worth the risk of waste when it is short.
-_SHORT_FRAME = 1000
+# Larger frames gain nothing from the shortcut, and may be costly to convert only to be looked at.
+_SMALL_FRAME_CELLS = 200_000
 
 
 def check_rows(
     estimator: Any, X: Any, *, reset: bool, allow_nan: bool, accept_sparse: Any = "csr"
 ) -> Any:
     """Return X as a numeric matrix; record its columns if `reset`, or else compare them."""
-    rows = _plain_rows(X, None if reset else getattr(estimator, "feature_names_in_", None))
-    if rows is not None and (reset or rows.shape[1] == estimator.n_features_in_):
-        if isinstance(rows, np.ndarray):
-            plain = _is_clean(rows, allow_nan)
-        else:
-            plain = accept_sparse and _is_clean(rows.data, allow_nan)
-        if plain:
-            if reset:
-                estimator.n_features_in_ = rows.shape[1]
-                vars(estimator).pop("feature_names_in_", None)
+    rows, names = _plain_rows(X)
+    if rows is not None and _is_clean(rows, allow_nan) and (accept_sparse or _is_dense(rows)):
+        if reset:
+            estimator.n_features_in_ = rows.shape[1]
+            estimator.__dict__.pop("feature_names_in_", None)
+            if names:
+                estimator.feature_names_in_ = np.array(names, dtype=object)
+            return rows
+        known = list(getattr(estimator, "feature_names_in_", ()))
+        if rows.shape[1] == estimator.n_features_in_ and names == known:
             return rows
     options = {
         "accept_sparse": accept_sparse,
@@ -76,6 +76,8 @@ def check_targets(estimator: Any, y: Any, n_rows: int) -> np.ndarray:
             f"{type(estimator).__name__} requires y to be passed, but the target y is None. "
             "Call fit(X, y)."
         )
+    if hasattr(y, "to_numpy") and isinstance(getattr(y, "dtype", None), np.dtype):
+        y = y.to_numpy()
     plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiubU"
     if not (plain and _is_clean(y, allow_nan=False)):
         y = check_array(y, accept_sparse="csr", ensure_2d=False, dtype=None, input_name="y")
@@ -142,25 +144,30 @@ def _encode_numbers(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(labels, return_inverse=True)
 
 
-def _plain_rows(X: Any, names: np.ndarray | None) -> Any:
-    """Return X as a non-empty numeric array or CSR matrix with the given column names, or None."""
-    if names is not None:
-        if not hasattr(X, "to_numpy") or not hasattr(X, "columns") or len(X) > _SHORT_FRAME:
-            return None
-        if list(X.columns) != names.tolist():
-            return None
-        X = X.to_numpy()
+def _plain_rows(X: Any) -> tuple[Any, list[str]]:
+    """Return X as a non-empty numeric array or CSR matrix, or else None, and its column names."""
+    names: list[str] = []
+    if hasattr(X, "to_numpy") and hasattr(X, "columns"):
+        columns = X.columns
+        names = columns.tolist() if hasattr(columns, "tolist") else list(columns)
+        if len(X) * len(names) > _SMALL_FRAME_CELLS or set(map(type, names)) != {str}:
+            return None, names
+        X = X.to_numpy() if len(set(names)) == len(names) else None
     elif type(X) is list:
         try:
             X = np.asarray(X)
         except ValueError:
-            return None
-    if type(X) not in (np.ndarray, sparse.csr_array, sparse.csr_matrix):
-        return None
-    return X if X.ndim == 2 and X.dtype.kind in "fiub" and all(X.shape) else None
+            return None, names
+    plain = type(X) in (np.ndarray, sparse.csr_array, sparse.csr_matrix)
+    return X if plain and X.ndim == 2 and X.dtype.kind in "fiub" and all(X.shape) else None, names
 
 
-def _is_clean(values: np.ndarray, allow_nan: bool) -> bool:
+def _is_dense(matrix: Any) -> bool:
+    return isinstance(matrix, np.ndarray)
+
+
+def _is_clean(matrix: Any, allow_nan: bool) -> bool:
+    values = matrix if _is_dense(matrix) else matrix.data
     if values.dtype.kind != "f":
         return True
     return not np.isinf(values).any() if allow_nan else bool(np.isfinite(values).all())

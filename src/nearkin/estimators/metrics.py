@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.estimators.parameters import POWER, ParameterError, check_parameter
+from nearkin.estimators.parameters import POWER, ParameterError, check_parameter, thread_count
 from nearkin.search import Index
 from nearkin.search.precomputed import CallableIndex, PrecomputedIndex
 
@@ -75,7 +75,7 @@ def check_algorithm(algorithm: str, metric: Any, params: dict[str, Any]) -> None
 
 
 def build_index(
-    rows: Any, metric: Any, params: dict[str, Any], threads: int | None, device: str
+    rows: Any, metric: Any, params: dict[str, Any], n_jobs: int | None, device: str
 ) -> AnyIndex:
     """Index a copy of the rows under an effective metric."""
     if _is_object(metric):
@@ -98,7 +98,13 @@ def build_index(
         covariance = params.pop("V")
         if "VI" not in params:
             params["VI"] = np.linalg.inv(covariance)
-    return Index(rows, metric, threads=threads, device=device, **params)
+    return Index(rows, metric, threads=thread_count(n_jobs), device=device, **params)
+
+
+def set_threads(index: AnyIndex, n_jobs: int | None) -> None:
+    """Choose the threads afresh, since a query may run in another worker than the fit did."""
+    if isinstance(index, Index):
+        index.threads = thread_count(n_jobs)
 
 
 def tree_metric(tree: Any) -> Any:

@@ -73,7 +73,11 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
                 stacklevel=2,
             )
         self.n_neighbors_ = max(1, min(self.n_neighbors, self.n_samples_fit_ - 1))
-        distances, rows = self.kneighbors(None, self.n_neighbors_)
+        try:
+            distances, rows = self.kneighbors(None, self.n_neighbors_)
+        except BaseException:
+            del self.n_samples_fit_  # or an earlier fit's scores would pass for this one's
+            raise
         self._k_distances = distances[:, -1].copy()
         reach = self._mean_reach(distances, rows)
         smallest = reach[reach > 0].min() if (reach > 0).any() else 0.0

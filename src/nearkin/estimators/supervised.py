@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.estimators.base import KNeighborsMixin, RadiusNeighborsMixin
+from nearkin.estimators.metrics import set_threads
 from nearkin.estimators.weights import Weights, first_usable, neighbour_weights
 
 
@@ -31,13 +32,24 @@ class KVotersMixin(KNeighborsMixin):
     weights: Weights
     _sample_weight: np.ndarray | None
 
+    def _build(self, rows: Any) -> None:
+        super()._build(rows)
+        self._kept: Any = None
+        self._kept_index: Any = None
+        if self._sample_weight is not None and not self._sample_weight.all():
+            # `kneighbors` still answers from every row, so the voters get an index of their own.
+            self._kept = np.flatnonzero(self._sample_weight)
+            self._kept_index = self._index_of(self._against_kept(rows[self._kept]))
+
     def _voters(self, X: Any) -> Voters:
         queries = self._queries(X)
-        distances, rows = self._search(queries, None)
+        search = self._search if self._kept is None else self._search_kept
+        distances, rows = search(queries, None)
         if self._sample_weight is None:
             return Voters(rows, neighbour_weights(distances, self.weights))
-        self._pass_over_weightless(queries, distances, rows, self._sample_weight)
         masses = self._sample_weight[rows]
+        if queries is None:
+            masses[rows == np.arange(len(rows))[:, None]] = 0
         places = np.where(masses > 0, np.clip(masses, 1, self.n_neighbors), 0)
         free = self.n_neighbors - (np.cumsum(places, axis=1) - places)
         shares = np.clip(free, 0, places) * np.minimum(masses, 1)
@@ -46,26 +58,23 @@ class KVotersMixin(KNeighborsMixin):
         distances = np.where(shares > 0, distances, farthest)
         return Voters(rows, neighbour_weights(distances, self.weights)).scaled(shares)
 
-    def _pass_over_weightless(
-        self, queries: Any, distances: np.ndarray, rows: np.ndarray, masses: np.ndarray
-    ) -> None:
-        """Replace, in place, neighbours of weight 0 by the next ones that have a weight."""
-        k = width = rows.shape[1]
-        most = self.n_samples_fit_
-        if self._is_graph(queries):
-            most = np.diff((self._index.points if queries is None else queries).indptr).min()
-        most -= queries is None
-        short = np.flatnonzero((masses[rows] == 0).any(axis=1))
-        while len(short):
-            width = min(3 * width, most)
-            if queries is None:
-                wide_distances, wide_rows = (part[short] for part in self._search(None, width))
-            else:
-                wide_distances, wide_rows = self._search(queries[short], width)
-            usable = masses[wide_rows] > 0
-            chosen = first_usable(usable, k)
-            distances[short], rows[short] = wide_distances[chosen], wide_rows[chosen]
-            short = short[(usable.sum(axis=1) < k) & (width < most)]
+    def _search_kept(self, queries: Any, k: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """Search the rows that have a weight. If they are too few, a row may find itself last."""
+        own = queries is None
+        k = self._checked_k(k, queries, own)
+        set_threads(self._kept_index, self.n_jobs)
+        distances, found = self._kept_index.search(
+            self._against_kept(self._index.points if own else queries),
+            k=min(k + own, len(self._kept)),
+        )
+        rows = self._kept[found]
+        if not own:
+            return distances, rows
+        others = first_usable(rows != np.arange(len(rows))[:, None], k)
+        return distances[others], rows[others]
+
+    def _against_kept(self, X: Any) -> Any:
+        return X[:, self._kept] if self.effective_metric_ == "precomputed" else X
 
 
 class RadiusVotersMixin(RadiusNeighborsMixin):

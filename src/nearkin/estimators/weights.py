@@ -6,6 +6,7 @@ CSR matrix. Weights of None mean that all neighbours count alike.
 """
 
 from collections.abc import Callable
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -23,6 +24,8 @@ WEIGHT_NAMES = ("uniform", "distance", *KERNELS, "rank")
 
 # Above this many (query, class) cells per neighbour, sorting the votes beats tabulating them.
 _CELLS_PER_VOTE = 16
+# Up to this k, whole columns are faster than NumPy's loop over short rows, and sum in its order.
+_FEW = 7
 
 
 def neighbour_weights(
@@ -94,6 +97,12 @@ def winning_classes(
     n_queries = _n_queries(codes, starts)
     if n_queries * n_classes <= _CELLS_PER_VOTE * codes.size + 10_000:
         return class_totals(codes, weights, n_classes, starts).argmax(axis=1)
+    if starts is None and codes.shape[1] <= _FEW:
+        # Credit each voter with the weight of those who agree with it.
+        voters = np.ascontiguousarray(codes.T)
+        says = np.ones(len(voters), np.int8) if weights is None else weights.T
+        support = sum((voters == voter) * say for voter, say in zip(voters, says, strict=True))
+        return np.where(support == np.max(support, axis=0), voters, voters.max()).min(axis=0)
     cells, votes = np.unique(_cells(codes, n_classes, starts), return_inverse=True)
     totals = np.bincount(votes, None if weights is None else weights.ravel())
     queries, classes = np.divmod(cells, n_classes)
@@ -215,6 +224,8 @@ def _cells(codes: np.ndarray, n_classes: int, starts: np.ndarray | None) -> np.n
 def _reduce(operation: np.ufunc, values: np.ndarray, starts: np.ndarray | None) -> np.ndarray:
     """Combine each query's entries into one; a query with none gets 0."""
     if starts is None:
+        if values.shape[1] <= _FEW and len(values) > 200:
+            return reduce(operation, values.swapaxes(0, 1))
         return operation.reduce(values, axis=1)
     filled = starts[1:] > starts[:-1]
     reduced = np.zeros((len(filled), *values.shape[1:]), values.dtype)
