@@ -76,6 +76,7 @@ def test_bad_queries(queries, cause):
         (KNeighborsClassifier, np.array(["a", None] * 3), None, "mixes text with None"),
         (KNeighborsRegressor, np.array(["a", "b"] * 3), None, "classifier"),
         (KNeighborsRegressor, np.array([1, None] * 3), None, "None"),
+        (KNeighborsRegressor, y.astype("datetime64[D]"), None, "datetime"),
         (KNeighborsRegressor, y, y - 1, "negative"),
         (KNeighborsRegressor, y, y * np.nan, "NaN"),
     ],

@@ -91,7 +91,7 @@ def test_radius_neighbours_predict_the_weighted_mean(weights, seed, radius):
 
 @pytest.mark.parametrize("weights", ["uniform", "rank"])
 @pytest.mark.parametrize("n_classes", [3, 128, 129, 400])
-@pytest.mark.parametrize(("dtype", "k"), [(str, 6), (object, 9), (int, 9), (float, 2)])
+@pytest.mark.parametrize(("dtype", "k"), [(str, 6), (object, 9), (int, 9), (float, 2), (bytes, 3)])
 def test_the_winner_has_most_votes_and_then_sorts_first(weights, n_classes, dtype, k):
     rng = np.random.default_rng(n_classes)
     X, queries = rng.integers(0, 30, (800, 1)), np.arange(-4, 34)[:, None]
@@ -206,6 +206,14 @@ def test_pandas_text_labels(dtype):
     model = KNeighborsClassifier(1).fit([[0], [1], [2]], labels)
     assert model.classes_.tolist() == ["ash", "oak"]
     assert model.predict([[1], [2]]).tolist() == ["ash", "oak"]
+
+
+@pytest.mark.parametrize("model", [KNeighborsRegressor(2), RadiusNeighborsRegressor(2)])
+@pytest.mark.parametrize(("given", "returned"), [("f4", "f4"), ("u1", "f8"), ("O", "f8")])
+def test_a_mean_is_a_float_whatever_the_targets_are(model, given, returned):
+    found = model.fit([[0], [1]], np.array([200, 255], given)).predict([[0]])
+    assert found.dtype == returned
+    assert found.tolist() == [227.5]
 
 
 def test_targets_and_weights_are_copied():

@@ -128,11 +128,12 @@ def encode_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         codes = np.fromiter(map(places.__getitem__, items), np.intp, len(items))
     else:
         classes, codes = _encode_numbers(labels)
-        discrete = labels.dtype.kind in "iub" or (
+        discrete = labels.dtype.kind in "iubS" or (
             labels.dtype.kind == "f" and bool((classes == classes.round()).all())
         )
     if not discrete or 2 * len(classes) > len(labels):
-        check_classification_targets(labels)  # objects to what looks like a regression target
+        # It refuses, or warns of, what looks like a regression target.
+        check_classification_targets(codes if discrete else labels)
     # The narrowest type keeps the random reads of a vote in cache.
     return classes, codes.astype(np.min_scalar_type(-len(classes)))
 

@@ -18,6 +18,8 @@ class _Regressor(RegressorMixin, NeighborsBase):
         rows = self._training_rows(X)
         y = check_targets(self, y, rows.shape[0])
         try:
+            if y.dtype.kind not in "fiubO":
+                raise TypeError(f"its dtype is {y.dtype}")
             self._targets = y.astype(np.float32 if y.dtype == np.float32 else np.float64)
         except (TypeError, ValueError) as error:
             raise ValueError(
@@ -102,4 +104,4 @@ class RadiusNeighborsRegressor(_Regressor, RadiusVotersMixin):
                 "zero weights; predicting NaN for them. Use a larger radius.",
                 stacklevel=2,
             )
-        return means
+        return means.astype(self._targets.dtype, copy=False)
