@@ -9,6 +9,7 @@ from nearkin.cli.results import Destination, in_own_words
 from nearkin.table_io.messages import OptionError, listing, option, remark
 from nearkin.table_io.names import append_column
 from nearkin.tables.predictors import predictor_for
+from nearkin.tables.roles import is_identifier
 from nearkin.tables.targets import split_target
 
 
@@ -55,10 +56,16 @@ def _only_absent_column(train: pl.DataFrame, new: pl.DataFrame) -> str:
         for c in train
         if not c.is_null().all() and (c.name not in new or new[c.name].is_null().all())
     ]
+    if len(absent) > 1:
+        absent = [
+            name
+            for name in absent
+            if train[name].dtype.is_numeric() or not is_identifier(train[name])
+        ]
     if len(absent) != 1:
         hint = f" The new rows lack {listing(absent)}." if absent else ""
         raise OptionError(f"Name the column to predict with --target.{hint}")
-    remark(f"Predicting {absent[0]!r}, the one column that the new rows lack. --target overrides.")
+    remark(f"Predicting {absent[0]!r}, which the new rows lack. --target overrides.")
     return absent[0]
 
 

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 
 import chardet
-import clevercsv
 import polars as pl
 
 from nearkin.table_io.grid import Grid, text_cells
@@ -14,7 +13,8 @@ from nearkin.table_io.options import WHITESPACE, ReadOptions
 
 # Left to choose among all encodings, detectors mistake short Western text for others.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-_SEPARATORS = ",;\t|"
+_SEPARATORS = "\t;|,"  # the comma last, as it also serves in numbers and names
+_QUOTED = re.compile(r'"[^"]*"')
 _SAMPLE_LINES = 100
 _SAMPLE_CHARACTERS = 20_000
 _SPACED_CELL = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
@@ -41,9 +41,8 @@ def decode(content: bytes, encoding: str | None) -> str:
         remark(
             f"Read the text as cp1252 (Western). If letters look wrong, use {option('encoding')}."
         )
-    if "\r" in text:
-        text = re.sub(r"\r*\n|\r", "\n", text) if "\r\r\n" in text else text.replace("\r\n", "\n")
-        text = text.replace("\r", "\n")
+    if "\r" in text:  # a file written as text on Windows can have a doubled return
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     return text.removeprefix("\ufeff")
 
 
@@ -63,19 +62,19 @@ def split_text(text: str, options: ReadOptions) -> Grid:
 
 
 def _find_separator(lines: list[str]) -> str:
-    sample = "\n".join(lines)
-    if len(sample) > _SAMPLE_CHARACTERS:  # whole lines only, and at least a few
-        ends = [match.start() for match in re.finditer("\n", sample)] + [len(sample)]
-        sample = sample[
-            : next(end for end in ends[min(4, len(ends) - 1) :] if end > _SAMPLE_CHARACTERS)
-        ]
-    present = [mark for mark in _SEPARATORS if mark in sample]
-    if len(present) > 1:
-        dialect = clevercsv.Detector().detect(sample, delimiters=present)
-        usual = max(present, key=lambda mark: sum(mark in line for line in lines))
-        separator = (dialect and dialect.delimiter) or usual
+    bare = [_QUOTED.sub("", line) for line in lines]
+    counts = {mark: [line.count(mark) for line in bare] for mark in _SEPARATORS}
+    present = [mark for mark in _SEPARATORS if any(counts[mark])] or [","]
+    even = [mark for mark in present if len(set(counts[mark])) == 1]
+    if even or len(present) == 1:
+        separator = (even or present)[0]
     else:
-        separator = present[0] if present else ","
+        import clevercsv  # slow to import, and most files leave no doubt
+
+        sample = "\n".join(lines[: max(5, _SAMPLE_CHARACTERS // max(map(len, lines)))])
+        dialect = clevercsv.Detector().detect(sample, delimiters=present)
+        usual = max(present, key=lambda mark: sum(map(bool, counts[mark])))
+        separator = (dialect and dialect.delimiter) or usual
     return WHITESPACE if _is_aligned(lines, separator) else separator
 
 
@@ -92,9 +91,8 @@ def _is_aligned(lines: list[str], separator: str) -> bool:
     if not separated and padded:
         return True
     # Else "Ann Lee" in a one-column file would be cut in two.
-    return _count_numbers(rows) > _count_numbers([line.split(separator) for line in lines]) and (
-        len(rows[0]) > 1 or width > 2
-    )
+    cut = [line.split(separator) for line in lines]
+    return len(rows[0]) > 1 and _count_numbers(rows) > _count_numbers(cut)
 
 
 def _count_numbers(rows: list[list[str]]) -> int:

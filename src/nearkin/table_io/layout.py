@@ -1,34 +1,28 @@
 """Find the table in a grid: its header, and the titles and notes that are no part of it.
 
-A header is told from data by its misfits: words above columns of numbers, dates or flags.
 Every line that is skipped gets a remark.
 """
 
+import math
+import operator
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from textwrap import shorten
 
 import polars as pl
 
 from nearkin.table_io.grid import Grid, trimmed
-from nearkin.table_io.labels import NUMBER_GAPS, unguarded
+from nearkin.table_io.labels import unguarded
 from nearkin.table_io.messages import counted, listing, option, remark
-from nearkin.table_io.names import free_name, name_key
-from nearkin.table_io.options import WHITESPACE
-
-Row = Sequence[str | None]
+from nearkin.table_io.names import free_name
+from nearkin.table_io.numbers import parse_marked, strip_signs
+from nearkin.table_io.options import WHITESPACE, ReadOptions
+from nearkin.table_io.shapes import Sample, filled
 
 _TOP_ROWS = 100
 _BOTTOM_ROWS = 30
-_SHAPES = {
-    "date": re.compile(r"\d{1,4}[-/.](\d{1,2}|[a-z]{3})[-/.]\d{1,4}([ t].*)?|\d+:\d\d.*", re.I),
-    "number": re.compile(r"[-+\u2212($€£¥₹\s]*[.,]?\d[\d.,'\s]*(e[-+]?\d+)?[-%)$€£¥₹\s]*", re.I),
-    "flag": re.compile(r"true|false|yes|no", re.I),
-}
-_PROSE = re.compile(r"^[#*`(\[©]|:|\S+\s+\S+\s+\S+\s+\S")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.I)
 
 
@@ -44,110 +38,7 @@ class Body:
         return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
 
 
-def _shape(cell: str | None) -> str | None:
-    if cell is None or cell.lower() in NUMBER_GAPS:
-        return None
-    return next((name for name, shape in _SHAPES.items() if shape.fullmatch(cell)), "word")
-
-
-def _filled(row: Row) -> list[str]:
-    return [cell for cell in row if cell is not None]
-
-
-class _Top:
-    """The first rows of a grid, and what they say that a data row looks like."""
-
-    def __init__(self, rows: Sequence[Row], lines: Sequence[int]) -> None:
-        self.rows, self.lines = rows, lines
-        self.width = max(len(_filled(row)) for row in rows)
-        self.wide = [i for i, row in enumerate(rows) if self.is_wide(row)]
-        self.shapes: dict[int, str] = {}  # only the columns that hold values, not words
-        below = [rows[i] for i in self.wide[1:] or range(self.wide[0] + 1, len(rows))]
-        for column, cells in enumerate(zip(*(below or rows[-1:]), strict=True)):
-            counts = Counter(shape for shape in map(_shape, cells) if shape)
-            shape = max(_SHAPES, key=counts.__getitem__)
-            if counts[shape] and 2 * counts[shape] >= counts.total():
-                self.shapes[column] = shape
-
-    def is_wide(self, row: Row) -> bool:
-        # A header may leave its first cell empty; a title never does.
-        return 2 * len(_filled(row)) + (row[0] is None) > self.width
-
-    def fit(self, row: Row) -> tuple[int, int]:
-        """Count the cells in value columns that look like their column, and that do not."""
-        found = [(_shape(row[column]), shape) for column, shape in self.shapes.items()]
-        fits = sum(seen == shape for seen, shape in found)
-        return fits, sum(seen is not None for seen, _ in found) - fits
-
-    def follows_blank(self, i: int) -> bool:
-        return i > 0 and self.lines[i] > self.lines[i - 1] + 1
-
-    def header(self) -> int | None:
-        """Return the row that names the columns, if one does."""
-        ranked, data_above = [], False
-        for i in self.wide:
-            fits, misfits = self.fit(self.rows[i])
-            # "Exported,2024-01-31" passes for data in a narrow table, so look past a blank line.
-            if misfits and (not data_above or (self.follows_blank(i) and not fits)):
-                names = len(set(_filled(self.rows[i]))) - fits
-                ranked.append((names, self.follows_blank(i) and not data_above, -i))
-            data_above = data_above or (fits > 0 and not misfits)
-        first = self.wide[0]
-        if ranked:
-            best = -max(ranked)[2]
-            # Years as names, above a first data row that has a stray word.
-            return first if best > first and self._has_counting_names(first) else best
-        if self.shapes:
-            return first if self._has_counting_names(first) else None
-        # Words throughout: the fullest row, unless its cells come again below it.
-        first = next(i for i in self.wide if len(_filled(self.rows[i])) >= self.width - 1)
-        repeats = sum(
-            cell is not None and any(row[column] == cell for row in self.rows[first + 1 :])
-            for column, cell in enumerate(self.rows[first])
-        )
-        return None if 2 * repeats > self.width else first
-
-    def _has_counting_names(self, i: int) -> bool:
-        """Tell whether row `i`, unlike those below it, holds years or 0, 1, 2, ..."""
-
-        def counts(row: Row) -> bool:
-            cells = _filled([row[column] for column in self.shapes])
-            if not cells or not all(cell.isdecimal() and len(cell) < 5 for cell in cells):
-                return False
-            values = [int(cell) for cell in cells]
-            if len(values) > 2 and values == list(range(len(values))):
-                return True
-            steps = {(a < b) - (a > b) for a, b in pairwise(values)}
-            return all(1900 <= value <= 2100 for value in values) and steps in ({1}, {-1}, set())
-
-        below = self.rows[i + 1 :]
-        return counts(self.rows[i]) and 2 * sum(map(counts, below)) < len(below)
-
-    def header_naming(self, known: Collection[str]) -> int | None:
-        """Return the first row that holds the most of the `known` names, if any holds one."""
-        keys = {name_key(name) for name in known}
-        hits = [len(keys & {name_key(cell) for cell in _filled(row)}) for row in self.rows]
-        return hits.index(max(hits)) if max(hits) else None
-
-    def is_units(self, row: Row) -> bool:
-        fits, misfits = self.fit(row)
-        return not fits and misfits > 1
-
-    def is_note(self, row: Row, *, set_apart: bool) -> bool:
-        """Tell whether a row at the bottom is a note or a total."""
-        cells = _filled(row)
-        fits, misfits = self.fit(row)
-        if _TOTAL.fullmatch(cells[0]):
-            return fits > 0 and all(_shape(cell) != "word" for cell in cells[1:])
-        if fits or self.width < 2 or (len(cells) > 1 and self.is_wide(row) and not set_apart):
-            return False
-        prose = _PROSE.search(cells[0]) is not None
-        return prose or (
-            not self.is_wide(row) and row[0] is not None and (set_apart or misfits > 0)
-        )
-
-
-def find_table(grid: Grid, header: int | str | None, known: Collection[str] = ()) -> Body:
+def find_table(grid: Grid, options: ReadOptions, known: Collection[str] = ()) -> Body:
     """Return the data rows. `known` holds column names to look for, from another file."""
     cells, lines = trimmed(grid.cells), grid.lines
     if cells.width:
@@ -156,17 +47,18 @@ def find_table(grid: Grid, header: int | str | None, known: Collection[str] = ()
     if cells.is_empty():
         raise ValueError("The file is empty. Export or save it again.")
     cells = _with_values(cells)
-    top = _Top(cells.head(_TOP_ROWS).rows(), lines.head(_TOP_ROWS).to_list())
+    header, gaps = options.header, [gap for gaps in options.na.values() for gap in gaps]
+    top = Sample(cells.head(_TOP_ROWS).rows(), lines.head(_TOP_ROWS).to_list(), gaps)
 
     at = _header_row(top, lines, header, known)
-    first = at if at is not None else 0 if header == "none" else _first_data_row(top)
+    first = at if at is not None else 0 if header == "none" else top.first_data_row()
     if first and header is None:
         remark(
             f"Skipped {counted(first, 'line')} above the table, which starts at line "
             f"{lines[first]}. {option('header')} gives the header's line."
         )
     start = first + (at is not None)
-    if at is not None and start + 1 < cells.height and top.is_units(cells.row(start)):
+    if at is not None and top.is_units(start):
         remark(f"Skipped line {lines[start]}, which holds units or names in place of values.")
         start += 1
     stop = _end_of_data(top, cells, lines, start)
@@ -192,11 +84,12 @@ def _with_values(cells: pl.DataFrame, named: Collection[str] = ()) -> pl.DataFra
 
 
 def _header_row(
-    top: _Top, lines: pl.Series, header: int | str | None, known: Collection[str]
+    top: Sample, lines: pl.Series, header: int | str | None, known: Collection[str]
 ) -> int | None:
     if known and (at := top.header_naming(known)) is not None:
         return at
-    if header == "none":
+    untitled = known and all(re.fullmatch(r"column_\d+", name) for name in known)
+    if header == "none" or (header is None and untitled):
         return None
     if header is not None:
         if (at := lines.index_of(header)) is None:
@@ -207,12 +100,12 @@ def _header_row(
         return at
     at = top.header()
     if at is None:
-        line = top.lines[_first_data_row(top)]
+        line = top.lines[top.first_data_row()]
         remark(
             f"Line {line} looks like data, so the columns are named column_1, column_2 and so "
             f"on. If it is the header, use {option('header', line)}."
         )
-    elif top.shapes and not top.fit(top.rows[at])[1]:
+    elif operator.gt(*top.fit(top.rows[at])):  # more values than words
         remark(
             f"Took the numbers on line {top.lines[at]} as column names. "
             f"If they are data, use {option('header', 'none')}."
@@ -220,24 +113,33 @@ def _header_row(
     return at
 
 
-def _first_data_row(top: _Top) -> int:
-    return next(i for i, row in enumerate(top.rows) if top.is_wide(row) or top.fit(row)[0])
-
-
-def _end_of_data(top: _Top, cells: pl.DataFrame, lines: pl.Series, start: int) -> int:
+def _end_of_data(top: Sample, cells: pl.DataFrame, lines: pl.Series, start: int) -> int:
     floor = max(start + 1, cells.height - _BOTTOM_ROWS)
-    blanks = [i for i in range(floor, cells.height) if lines[i] > lines[i - 1] + 1]
     stop = cells.height
-    while stop > floor and top.is_note(
-        cells.row(stop - 1), set_apart=any(blank < stop for blank in blanks)
-    ):
+    for i in reversed(range(floor, cells.height)):
+        if not top.is_note(cells.row(i), set_apart=True):
+            break
+        if lines[i] > lines[i - 1] + 1:
+            stop = i
+    while stop > floor and top.is_note(cells.row(stop - 1), set_apart=False):
         stop -= 1
+    if stop > floor and _TOTAL.fullmatch(label := filled(cells.row(stop - 1))[0]):
+        if any(_ends_in_sum(cells[start:stop, column]) for column in top.shapes):
+            stop -= 1
+        else:
+            remark(f"Kept line {lines[stop - 1]} ({label!r}), which is not the sum of the others.")
     if stop < cells.height:
         remark(
             f"Skipped {counted(cells.height - stop, 'line')} of notes or totals below the table, "
-            f"from line {lines[stop]} ({_filled(cells.row(stop))[0][:40]!r})."
+            f"from line {lines[stop]} ({shorten(filled(cells.row(stop))[0], 50)!r})."
         )
     return stop
+
+
+def _ends_in_sum(cells: pl.Series) -> bool:
+    digits = strip_signs(cells).digits
+    readings = (parse_marked(digits, mark).cast(pl.Float64) for mark in ".,")
+    return any(v[-1] and math.isclose(v[:-1].sum(), v[-1], rel_tol=0.01) for v in readings)
 
 
 def _check_widths(

@@ -52,7 +52,9 @@ def option(name: str, value: object = None, *, column: str | None = None) -> str
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     """Refuse a value that is neither None nor one of `choices`."""
     if value is not None and value not in choices:
-        raise OptionError(f"{option(name, value)} is not known. Use one of {listing(choices)}.")
+        raise OptionError(
+            f"{option(name, value)} is not known. Use one of {listing(choices, len(choices))}."
+        )
 
 
 def listing(items: Iterable[object], limit: int = 8) -> str:

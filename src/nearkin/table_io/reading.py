@@ -1,9 +1,7 @@
 """Read a table from a file of any supported format."""
 
 import gzip
-import io
 import os
-import re
 import sys
 import zlib
 from collections.abc import Callable, Mapping
@@ -16,16 +14,16 @@ from nearkin.table_io.columns import ColumnReader, Table
 from nearkin.table_io.delimited import decode, split_text
 from nearkin.table_io.grid import trimmed
 from nearkin.table_io.labels import blanked
-from nearkin.table_io.layout import Body, column_names, find_table
+from nearkin.table_io.layout import Body, find_table
 from nearkin.table_io.messages import suggestion
 from nearkin.table_io.names import find_column, match_column
 from nearkin.table_io.options import ReadOptions, gap_values
+from nearkin.table_io.records import is_json, is_parquet, read_json, read_parquet
 from nearkin.table_io.workbooks import read_sheet
 
 Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON_START = re.compile(r'\s*(\[)?\s*\{\s*"')
 
 
 def read_table(
@@ -81,21 +79,18 @@ def load_table(
     content = _content(source)
     known = [] if like is None else like.frame.columns
     separator, keep_text = None, False
-    if content.startswith(b"PAR1") and b"\x00" in content[:1000]:
-        body, keep_text = _typed_body(pl.read_parquet, content, "Parquet"), True
+    if is_parquet(content):
+        body, keep_text = read_parquet(content), True
     elif content.startswith(_WORKBOOK_STARTS):
         grid = read_sheet(content, options.sheet, sheet_may_differ=like is not None)
-        body = find_table(grid, options.header, known)
-    elif start := _JSON_START.match(text := decode(content, options.encoding)):
-        reader = pl.read_json if start[1] else pl.read_ndjson
-        body = _typed_body(
-            lambda file: reader(file, infer_schema_length=None), text.encode(), "JSON"
-        )
+        body = find_table(grid, options, known)
+    elif is_json(text := decode(content, options.encoding)):
+        body = read_json(text)
     else:
         del content
         grid = split_text(text, options)
         del text
-        body, separator = find_table(grid, options.header, known), grid.separator
+        body, separator = find_table(grid, options, known), grid.separator
     return _type_body(body, options, like, is_unused, separator=separator, keep_text=keep_text)
 
 
@@ -166,21 +161,6 @@ def _file_content(path: Path) -> bytes:
         raise FileNotFoundError(f"There is no file {str(path)!r}.{hint}") from None
 
 
-def _typed_body(read: Callable[[io.BytesIO], pl.DataFrame], content: bytes, form: str) -> Body:
-    try:
-        frame = read(io.BytesIO(content))
-    except pl.exceptions.PolarsError as error:
-        cause = str(error).splitlines()[0]
-        raise ValueError(f"The file is not valid {form} ({cause}). Export it again.") from None
-    if frame.is_empty():
-        raise ValueError("The table has no rows. Export it again, with its rows.")
-    frame.columns = column_names(frame.columns)
-    frame = frame.with_columns(
-        pl.col(pl.Float32, pl.Float64).fill_nan(None), pl.col(pl.Decimal).cast(pl.Float64)
-    )
-    return Body(trimmed(frame))
-
-
 def _adopt_names(body: Body, known: list[str]) -> None:
     """Respell column names that differ from the training table's only in case or spacing."""
     unknown = [name for name in body.cells.columns if name not in known]
@@ -193,7 +173,7 @@ def _adopt_names(body: Body, known: list[str]) -> None:
 def _without(column: pl.Series, markers: list[str]) -> pl.Series:
     """Turn the user's markers into gaps: by value among numbers, else by spelling."""
     if column.dtype.is_numeric():
-        values = pl.Series(markers).str.replace(",", ".").cast(pl.Float64, strict=False)
+        values = pl.Series(markers).cast(pl.Float64, strict=False)
         return blanked(column, column.cast(pl.Float64).is_in(values.drop_nulls().implode()))
     if column.dtype == pl.String:
         return blanked(column, column.str.to_lowercase().is_in([m.lower() for m in markers]))

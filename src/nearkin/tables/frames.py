@@ -23,9 +23,9 @@ def as_frame(table: Any, names: Sequence[str] | None = None) -> pl.DataFrame:
 
         frame = nw.from_native(table, eager_only=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):
-            table = pl.DataFrame(
-                [_from_narwhals(c).rename(str(c.name)) for c in frame.iter_columns()]
-            )
+            table = pl.DataFrame([_from_narwhals(c) for c in frame.iter_columns()])
+            declared = [str(n) for n, t in frame.schema.items() if t in (nw.Categorical, nw.Enum)]
+            table = table.with_columns(pl.col(declared).cast(pl.String).cast(pl.Categorical))
         else:
             table = _from_array(table, names)
     return table.with_columns(pl.col(pl.Float32, pl.Float64).fill_nan(None))
@@ -38,7 +38,7 @@ def as_target(values: Any, n_rows: int) -> pl.Series:
 
         series = nw.from_native(values, series_only=True, pass_through=True)
         if isinstance(series, nw.Series):
-            values = _from_narwhals(series).rename(str(series.name or ""))
+            values = _from_narwhals(series)
         else:
             array = _as_array(values)
             if array.ndim == 0 or array.size != len(array):
@@ -106,11 +106,7 @@ def _from_narwhals(column: Any) -> pl.Series:
     array = known.to_numpy()
     if array.dtype.kind in "mM":
         array = array.astype(f"{array.dtype.kind}8[us]")
-    values = _from_values(array)
-    if column.dtype in (nw.Categorical, nw.Enum):
-        values = (
-            values.cast(pl.String).cast(pl.Categorical) if values.dtype == pl.String else values
-        )
+    values = _from_values(array).rename(str(column.name))
     if not gaps.any():
         return values
     return values.gather(pl.Series(np.cumsum(~gaps) - 1).set(pl.Series(gaps), None))

@@ -25,7 +25,7 @@ class TableNeighbors:
     ----------
     columns, ignore : the only columns to measure, or those to leave out
     id : the column that names the rows; it never enters the distance
-    metric : a metric of `Index`
+    metric : "euclidean", "manhattan", "cosine" and others
     scale : "z" for z-scores, or "none"
     missing : "mean" puts a gap at the mean; "drop" keeps rows with gaps from being neighbours
     device : "cpu" or "cuda"

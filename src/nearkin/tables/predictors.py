@@ -102,7 +102,7 @@ class TableClassifier(ClassifierMixin, _TablePredictor):
     Parameters
     ----------
     k : neighbours that vote; by default 5, or all rows if they are fewer
-    metric : a metric of `Index`; Euclidean by default
+    metric : "euclidean" (the default), "manhattan", "cosine" and others
     weights : as for `KNeighborsClassifier`; uniform by default
     scale : "z" (the default) for z-scores, or "none"
     missing : "mean" puts a gap at the mean; "drop" also leaves out training rows with gaps

@@ -57,7 +57,7 @@ def assign_roles(
             reason = "empty"
         elif _is_constant(column):
             reason = "constant"
-        elif not chosen and _is_identifier(column, alone=len(offered) == 1):
+        elif not chosen and is_identifier(column, alone=len(offered) == 1):
             roles.identifiers.append(column.name)
             reason = "identifier"
         else:
@@ -86,7 +86,8 @@ def _is_constant(column: pl.Series) -> bool:
     return column.min() == column.max() if _is_quantity(column) else column.n_unique() == 1
 
 
-def _is_identifier(column: pl.Series, *, alone: bool) -> bool:
+def is_identifier(column: pl.Series, *, alone: bool = False) -> bool:
+    """Tell whether a column names rows. One that is `alone` needs a name that says so."""
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.name).lower())
     last = words[-1] if words else ""
     known = column.drop_nulls()

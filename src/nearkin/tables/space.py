@@ -13,6 +13,18 @@ from nearkin.tables.encoding import TextbookEncoder
 from nearkin.tables.roles import Roles
 
 DEFAULT_K = 5
+# The metrics that mean something for encoded rows and need no parameter.
+_METRICS = (
+    "euclidean",
+    "manhattan",
+    "chebyshev",
+    "cosine",
+    "correlation",
+    "hamming",
+    "canberra",
+    "braycurtis",
+    "jaccard",
+)
 
 # Scaling rounds, so rows that are equally far in the table can differ in the last digits.
 _TIE_TOLERANCE = 1e-10
@@ -62,8 +74,7 @@ class TableSpace:
         check_choice("scale", scale, ("z", "none"))
         check_choice("missing", missing, ("mean", "drop"))
         check_choice("device", device, ("cpu", "cuda"))
-        if metric == "dot":
-            raise OptionError(f"{option('metric', metric)} is not a distance. Use cosine.")
+        check_choice("metric", metric, _METRICS)
         metric = metric or "euclidean"
         frame = frame[roles.used]
         self.rows = np.arange(frame.height)

@@ -1,0 +1,231 @@
+"""However a file is saved or dressed, the same table comes out."""
+
+import gzip
+import io
+import json
+import zipfile
+from datetime import date
+
+import polars as pl
+import pytest
+import xlsxwriter
+
+from nearkin import read_table
+from nearkin.table_io.messages import OptionError
+
+NAMES = ["town", "rent", "rooms"]
+ROWS = [("Besançon", 640.5, 2), ("Le Mans", 1210.25, 4), ("Nîmes", 580.0, 1), ("Pau", 700.75, 3)]
+CLEAN = "town,rent,rooms\n" + "".join(f"{a},{b},{c}\n" for a, b, c in ROWS)
+HEADER, _, DATA = CLEAN.partition("\n")
+RECORDS = [dict(zip(NAMES, row, strict=True)) for row in ROWS]
+
+SAME = {
+    **{name: CLEAN.encode(name) for name in ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"]},
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "doubled cr": CLEAN.replace("\n", "\r\r\n"),
+    "no final newline": CLEAN.rstrip(),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "padded": CLEAN.replace(",", " ,  "),
+    "continental": CLEAN.replace(",", ";").replace(".", ","),
+    "aligned": "".join(f"{a:<12}{b:>9}{c:>7}\n" for a, b, c in [NAMES, *ROWS]),
+    "aligned, decimal comma": "".join(
+        f"{a:<12}{b:>9}{c:>7}\n".replace(".", ",") for a, b, c in [NAMES, *ROWS]
+    ),
+    "single spaces": CLEAN.replace(",", " ").replace("Le Mans", '"Le Mans"'),
+    "quote after space": CLEAN.replace(",1210.25", ', "1,210.25"'),
+    "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "title": "Rents\n\n" + CLEAN,
+    "title with commas": "Rents, by town, in euros\n\n" + CLEAN,
+    "export details": "Exported,2024-05-01\nRows,4\n\n" + CLEAN,
+    "export details, no blank line": "Exported,2024-05-01\nRows,4\n" + CLEAN,
+    "comment": "# rents; monthly\n" + CLEAN,
+    "group names": "place,flat,flat\n" + CLEAN,
+    "units": f"{HEADER}\n,EUR,count\n{DATA}",
+    "notes": CLEAN + "\nSource: the town halls, 2024\nProvisional\n",
+    "note in the last line": CLEAN + "* rents exclude heating\n",
+    "total": CLEAN + "Total,3131.5,10\n",
+    "empty rows": CLEAN.replace("\nNî", "\n,,\n  \nNî") + ",,\n",
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "decomposed accents": CLEAN.replace("î", "i\u0302"),
+    "json lines": "\n".join(map(json.dumps, RECORDS)),
+    "json array": json.dumps(RECORDS, indent=1),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_same_table(read, name):
+    table = read(SAME[name])
+    assert (table.columns, table.rows()) == (NAMES, ROWS)
+
+
+@pytest.mark.parametrize("name", ["title", "units", "notes", "total"])
+def test_skipped_lines_get_a_remark(read, caplog, name):
+    read(SAME[name])
+    assert "Skipped" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "rows"),
+    [
+        (DATA, ["column_1", "column_2", "column_3"], ROWS),
+        ("a,a,a_2\n1,2,3\n", ["a", "a_3", "a_2"], [(1, 2, 3)]),
+        (",x\n0,5.5\n1,6.5\n", ["column_1", "x"], [(0, 5.5), (1, 6.5)]),
+        ("land,2019,2020\nPeru,5,6\n", ["land", "2019", "2020"], [("Peru", 5, 6)]),
+        ("0,1,2\n5,6,7\n8,1,1\n", ["0", "1", "2"], [(5, 6, 7), (8, 1, 1)]),
+        ("id,400,410\n1,5,6\n2,7,8\n", ["id", "400", "410"], [(1, 5, 6), (2, 7, 8)]),
+        (
+            "2019,a\n2020,b\n2021,a\n",
+            ["column_1", "column_2"],
+            [(2019, "a"), (2020, "b"), (2021, "a")],
+        ),
+        ("name\nAnn Lee\nBo Chan\n", ["name"], [("Ann Lee",), ("Bo Chan",)]),
+        (
+            "street\n12 High St\n3 Low Rd\n4 Elm Rd\n",
+            ["street"],
+            [("12 High St",), ("3 Low Rd",), ("4 Elm Rd",)],
+        ),
+        ("x\n1\n2\n", ["x"], [(1,), (2,)]),
+        ("a,b\nx,y\nx,z\n", ["a", "b"], [("x", "y"), ("x", "z")]),
+        ("p,q\np,r\ns,q\n", ["column_1", "column_2"], [("p", "q"), ("p", "r"), ("s", "q")]),
+        (
+            "a,b,c\nx,1,2\ny,3,4\nz,,\n",
+            ["a", "b", "c"],
+            [("x", 1, 2), ("y", 3, 4), ("z", None, None)],
+        ),
+        ("a,b\nx,1\n\ny,3\nz,\n", ["a", "b"], [("x", 1), ("y", 3), ("z", None)]),
+        ("a,b\nx,1\nthe end of the road,\n", ["a", "b"], [("x", 1), ("the end of the road", None)]),
+        ("a,b\nShell,1\nTotal,7\n", ["a", "b"], [("Shell", 1), ("Total", 7)]),
+        (
+            "a,b\nx,u\ny,v\nthe end of the road,w\n",
+            ["a", "b"],
+            [("x", "u"), ("y", "v"), ("the end of the road", "w")],
+        ),
+        (
+            'a,b\n5" nail,1\nx,2\n6" nail,3\n',
+            ["a", "b"],
+            [('5" nail', 1), ("x", 2), ('6" nail', 3)],
+        ),
+        ('a,b\n"two\nlines",1\n"say ""hi""",2\n', ["a", "b"], [("two\nlines", 1), ('say "hi"', 2)]),
+        ("a,b\nx;y;z,1\nu;v;w,2\n", ["a", "b"], [("x;y;z", 1), ("u;v;w", 2)]),
+        ("a;b\n1,5;2,5\n3,5;4,5\n", ["a", "b"], [(1.5, 2.5), (3.5, 4.5)]),
+        ("1,5;2,5\n3,5;4,5\n", ["column_1", "column_2"], [(1.5, 2.5), (3.5, 4.5)]),
+        ("a, m;b, kg\n1,5;2,5\n3,5;4,5\n", ["a, m", "b, kg"], [(1.5, 2.5), (3.5, 4.5)]),
+        ("a\tb\n1,5\t2,5\n3,5\t4,5\n", ["a", "b"], [(1.5, 2.5), (3.5, 4.5)]),
+    ],
+)
+def test_header_and_rows(read, text, names, rows):
+    table = read(text)
+    assert (table.columns, table.rows()) == (names, rows)
+
+
+def test_options_override_the_reader(read):
+    assert read("7,8\n1,2\n", header=1).columns == ["7", "8"]
+    assert read("a,b\nc,d\n", header="none").rows() == [("a", "b"), ("c", "d")]
+    assert read("x,y\n\nu,v\n1,2\n", header=3).columns == ["u", "v"]
+    assert read("a:b\n1:2\n", separator=":").rows() == [(1, 2)]
+    assert read("a,b\nŁódź,1\n".encode("cp1250"), encoding="cp1250").rows() == [("Łódź", 1)]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        (" \n,,\n", "empty"),
+        ("a,b\n", "no rows"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3"),
+        ("a,b\n" + "1,2\n" * 500 + "3,4,5\n", "Line 502"),
+        ('a,b\n1,"x\n2,y\n3,z\n', "Line 2 opens a quote"),
+        ("a   b   c\n1   2   3\n4       6\n7   8   9\n", "Line 3"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "encoding"),
+        (b"PK\x03\x04 broken", "damaged"),
+        (gzip.compress(CLEAN.encode())[:-9], "damaged"),
+        ('{"a": 1}\n{"a": \n', "JSON"),
+    ],
+)
+def test_bad_files_name_the_cause(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"header": 0},
+        {"decimal": ";"},
+        {"separator": "ab"},
+        {"encoding": "x"},
+        {"types": {"a": "int"}},
+    ],
+)
+def test_bad_options(read, options):
+    with pytest.raises(OptionError, match=next(iter(options))):
+        read(CLEAN, **options)
+
+
+def test_a_missing_file_suggests_its_neighbour(tmp_path):
+    (tmp_path / "rents.csv").write_text("a\n1\n")
+    with pytest.raises(FileNotFoundError, match=r"Did you mean 'rents\.csv'"):
+        read_table(tmp_path / "rent.csv")
+
+
+def workbook(**sheets):
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, {"default_date_format": "dd/mm/yyyy"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number + 1, 1, row)
+    return buffer.getvalue()
+
+
+def test_workbook_cells_keep_their_values(read):
+    rows = [
+        (1.234, 1e-12, date(2024, 2, 1), True, "007", "1,5"),
+        (2.345, 0.1234567890123, date(2024, 3, 1), False, "010", "2,5"),
+    ]
+    table = read(workbook(one=[["Title"], [], list("abcdef"), *rows]))
+    assert table.rows() == [(*rows[0][:5], 1.5), (*rows[1][:5], 2.5)]
+
+
+def test_a_late_word_in_a_workbook_is_not_lost(read):
+    with pytest.raises(ValueError, match="'many' at line 1503"):
+        read(workbook(one=[["a", "b"], *[[i, 1] for i in range(1500)], ["many", 1]]))
+
+
+def test_sheets(read):
+    book = workbook(cover=[["Rents"]], old=[["a", "b"], [1, 2]], new=[NAMES, *ROWS])
+    with pytest.raises(ValueError, match=r"'old', 'new'.*sheet="):
+        read(book)
+    with pytest.raises(ValueError, match="no sheet 'newer'"):
+        read(book, sheet="newer")
+    assert read(book, sheet="New").rows() == read(book, sheet=3).rows() == ROWS
+    assert read(workbook(cover=[["Rents"]], new=[NAMES, *ROWS])).rows() == ROWS
+
+
+def test_ods(read):
+    def cell(value):
+        if isinstance(value, str):
+            text = f"<text:p>{value}</text:p>"
+            return f'<table:table-cell office:value-type="string">{text}</table:table-cell>'
+        return f'<table:table-cell office:value-type="float" office:value="{value}"/>'
+
+    rows = "".join(
+        f"<table:table-row>{''.join(map(cell, r))}</table:table-row>" for r in [NAMES, *ROWS]
+    )
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="s">{rows}</table:table>')
+    assert read(buffer.getvalue()).rows() == ROWS
+
+
+def test_parquet_keeps_its_types(read):
+    frame = pl.DataFrame({"code": ["1", "2"], "x": [1.5, -9.0], "on": [date(2024, 1, 2), None]})
+    frame.write_parquet(buffer := io.BytesIO())
+    assert read(buffer.getvalue()).equals(frame)
+    changed = read(buffer.getvalue(), na=-9, types={"code": "number"})
+    assert changed["code", "x"].rows() == [(1, 1.5), (2, None)]
