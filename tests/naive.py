@@ -15,7 +15,9 @@ def _cosine(a, b):
 
 def _haversine(a, b):
     half = np.sin((a - b) / 2) ** 2
-    return 2 * np.arcsin(np.sqrt(half[..., 0] + np.cos(a[..., 0]) * np.cos(b[..., 0]) * half[..., 1]))
+    return 2 * np.arcsin(
+        np.sqrt(half[..., 0] + np.cos(a[..., 0]) * np.cos(b[..., 0]) * half[..., 1])
+    )
 
 
 def _nan_euclidean(a, b):
@@ -65,7 +67,9 @@ FORMULAS = {
 def distances(queries, points, metric="euclidean", **options):
     points = np.asarray(points, dtype=np.float64)
     with np.errstate(invalid="ignore"):
-        rows = [FORMULAS[metric](query[None], points, **options) for query in np.asarray(queries, float)]
+        rows = [
+            FORMULAS[metric](query[None], points, **options) for query in np.asarray(queries, float)
+        ]
     return np.array(rows)
 
 
@@ -78,8 +82,10 @@ def nearest(matrix, k, skip_own=False):
 
 
 def within(matrix, radius, skip_own=False):
-    """For each row of a distance matrix, its (distance, column) pairs up to the radius, in order."""
+    """For each row of a distance matrix, its sorted (distance, column) pairs up to the radius."""
     return [
         sorted((row[j], j) for j in np.flatnonzero(row <= limit) if not (skip_own and i == j))
-        for i, (row, limit) in enumerate(zip(matrix, np.broadcast_to(radius, len(matrix)), strict=True))
+        for i, (row, limit) in enumerate(
+            zip(matrix, np.broadcast_to(radius, len(matrix)), strict=True)
+        )
     ]

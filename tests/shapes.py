@@ -74,5 +74,16 @@ def extreme_codes(rng, n, d):
     return rng.choice([-1.0, 1.0], (n, 1)) * (1 + 0.01 * normal(rng, n, d))
 
 
-EVERYDAY = [normal, uniform, clusters, low_rank, heavy_tails, outlier, mixed_units, one_hot, duplicates, ordered]
+EVERYDAY = [
+    normal,
+    uniform,
+    clusters,
+    low_rank,
+    heavy_tails,
+    outlier,
+    mixed_units,
+    one_hot,
+    duplicates,
+    ordered,
+]
 ALL = [*EVERYDAY, whole_numbers, offset, huge, tiny, all_magnitudes, extreme_codes]

@@ -1,4 +1,4 @@
-"""No filter ever rules out a true neighbour. test_instruction_sets.py reruns these on each path."""
+"""No filter ever rules out a true neighbour. test_processes.py reruns these on each path."""
 
 import naive
 import numpy as np
@@ -38,7 +38,10 @@ def test_queries_from_elsewhere(metric, shift, width):
 def test_whole_numbers_equal_the_formula_around_each_block_edge(metric, n_rows):
     rng = np.random.default_rng(n_rows)
     for width in (1, 3, 4, 5, 8, 9, 63, 64, 65):
-        points, queries = shapes.whole_numbers(rng, n_rows, width), shapes.whole_numbers(rng, 13, width)
+        points, queries = (
+            shapes.whole_numbers(rng, n_rows, width),
+            shapes.whole_numbers(rng, 13, width),
+        )
         k = min(n_rows, 18)
         expected = naive.nearest(naive.distances(queries, points, metric), k)
         assert_same(Index(points, metric).search(queries, k), expected)
@@ -81,7 +84,10 @@ def test_very_wide_rows(metric):
 @pytest.mark.parametrize("width", [2, 30])
 def test_threads_and_batches_do_not_change_the_answer(width):
     rng = np.random.default_rng(3)
-    points, queries = shapes.whole_numbers(rng, 20_000, width), shapes.whole_numbers(rng, 900, width)
+    points, queries = (
+        shapes.whole_numbers(rng, 20_000, width),
+        shapes.whole_numbers(rng, 900, width),
+    )
     expected = naive.nearest(naive.distances(queries[:100], points), 9)
     for threads in (1, 2, 7):
         index = Index(points, threads=threads)

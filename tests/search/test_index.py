@@ -34,7 +34,11 @@ def test_every_float16_is_read_exactly():
 
 def test_layout_does_not_matter_and_the_rows_are_copied():
     expected = naive.nearest(naive.distances(POINTS[:9], POINTS), 3)
-    for points in (np.asfortranarray(POINTS * 1.0), (POINTS * 1.0).repeat(2, 1)[:, ::2], POINTS * 1.0):
+    for points in (
+        np.asfortranarray(POINTS * 1.0),
+        (POINTS * 1.0).repeat(2, 1)[:, ::2],
+        POINTS * 1.0,
+    ):
         index, queries = Index(points), points[:9].copy(order="K")
         points[:] = 0
         assert_same(index.search(queries, 3), expected)
@@ -48,7 +52,7 @@ def test_one_query_and_none():
 
 
 def test_queries_that_are_converted_in_parts(monkeypatch):
-    monkeypatch.setattr("nearkin.search.index._CONVERTED_VALUES", 500)
+    monkeypatch.setattr("nearkin.search.cpu._CONVERTED_VALUES", 500)
     index = Index(POINTS)
     assert_same(index.search(POINTS, 3), index.search(POINTS * 1.0, 3))
     parts, whole = index.within(POINTS, 70), index.within(POINTS * 1.0, 70)
@@ -82,7 +86,10 @@ def test_progress_counts_up_to_all_queries():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: Index([[1, 2], [3, np.nan]]), "points contains NaN in row 1, column 1.*nan_euclidean"),
+        (
+            lambda: Index([[1, 2], [3, np.nan]]),
+            "points contains NaN in row 1, column 1.*nan_euclidean",
+        ),
         (lambda: Index(np.float16([[1], [np.inf]]), "nan_euclidean"), "infinity in row 1"),
         (lambda: Index(np.ma.masked_equal([[1], [2]], 2)), "NaN in row 1"),
         (lambda: Index([[1, 2]]).search([[0, -np.inf]]), "queries contains infinity in row 0"),

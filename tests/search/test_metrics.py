@@ -65,7 +65,9 @@ def test_metrics_without_a_unit_ignore_it(metric, unit):
 
 
 def test_a_very_large_power():
-    assert_allclose(distances([0, 0], [[3, 3], [0.1, 0]], "minkowski", p=5000), [[3 * 2**0.0002, 0.1]])
+    assert_allclose(
+        distances([0, 0], [[3, 3], [0.1, 0]], "minkowski", p=5000), [[3 * 2**0.0002, 0.1]]
+    )
 
 
 @pytest.mark.parametrize(("metric", "options"), PLAIN + WITH_OPTIONS)

@@ -13,7 +13,9 @@ METRICS = ["euclidean", "sqeuclidean", "manhattan", "cosine", "dot"]
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("density", [0.005, 0.2])
-@pytest.mark.parametrize("shape", [shapes.normal, shapes.whole_numbers, shapes.offset, shapes.all_magnitudes])
+@pytest.mark.parametrize(
+    "shape", [shapes.normal, shapes.whole_numbers, shapes.offset, shapes.all_magnitudes]
+)
 def test_sparse_rows_give_the_bits_of_dense_ones(metric, density, shape):
     rng = np.random.default_rng(0)
     rows = shape(rng, 730, 150) * (rng.random((730, 150)) < density)

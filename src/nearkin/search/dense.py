@@ -9,7 +9,7 @@ from nearkin.search.inputs import as_storable, kernel_rows, refuse_faults
 from nearkin.search.jobs import Job
 from nearkin.search.kernels import cells, tree, walk
 from nearkin.search.kernels.byte_math import BLOCK
-from nearkin.search.kernels.rows import Dense, DenseSource, Rows
+from nearkin.search.kernels.rows import Dense, DenseSource, Rows, Space
 from nearkin.search.kernels.selection import Answers, make_pool
 from nearkin.search.metrics import Metric
 from nearkin.search.threads import run_over
@@ -31,19 +31,43 @@ def _by_cell(homes: np.ndarray, n_cells: int, order: np.ndarray) -> np.ndarray:
     return starts[:-1]
 
 
+def draw_sample(points: np.ndarray, metric: Metric, count: int) -> tuple[Space, np.ndarray]:
+    """The metric with a unit that suits the rows, and `count` of them embedded without it."""
+    space = metric.space(points.shape[1])
+    sample = np.zeros((count + 1, space.stride))  # The last row is working memory.
+    unit = tree.draw_sample(kernel_rows(points), len(points), space, sample)
+    return metric.space(points.shape[1], unit), sample
+
+
+def search_cost(shape: tuple[int, int], metric: Metric) -> float:
+    """Rough nanoseconds for one query."""
+    n_rows, width = shape[0], metric.filter_width or shape[1]
+    if not metric.filters:
+        return n_rows * (10 + shape[1])
+    return 300 + (n_rows if width > 12 else min(n_rows, 200 * 2**width)) * (width + 16) / 128
+
+
+def packing_cost(shape: tuple[int, int]) -> float:
+    return shape[0] * (60 + 2 * shape[1])
+
+
 class DenseEngine:
     def __init__(self, matrix: Any, metric: Metric, threads: int | None) -> None:
         points = as_storable(matrix)
         self._metric, self.shape = metric, points.shape
         given = kernel_rows(points)
-        self._nodes, cell_table = self._grow(given)
+        self._nodes, cell_table = self._grow(points)
         rows = np.zeros(len(points) + 1, np.int32)  # The last one ends any run of copies.
         homes = self._locate(points, given, "points", 0, threads)
         starts = _by_cell(homes, len(cell_table), rows[:-1])
         sizes = starts[1:] - starts[:-1]
         blocks = (sizes + (BLOCK - 1)) // BLOCK
         ends = blocks.cumsum()
-        cell_table["start"], cell_table["size"], cell_table["block"] = starts[:-1], sizes, ends - blocks
+        cell_table["start"], cell_table["size"], cell_table["block"] = (
+            starts[:-1],
+            sizes,
+            ends - blocks,
+        )
         stride, words = self._space.stride, metric.filter.block_words(self._space.width)
         self._tree = tree.Tree(
             self._nodes,
@@ -57,22 +81,20 @@ class DenseEngine:
         self._stored = np.empty(points.shape, points.dtype)
         self._points = kernel_rows(self._stored)
         self._has_copies = self._pack(given, sizes, threads) < len(points)
-        width = self._space.width
-        scanned = len(points) if width > 12 else min(len(points), 200 * 2**width)
-        self._cost = 300 + scanned * (width + 16) / 128 if metric.filters else len(points) * (10 + points.shape[1])
+        self._cost = search_cost(self.shape, metric)
 
-    def _grow(self, points: Rows) -> tuple[np.ndarray, np.ndarray]:
-        n_rows, space = self.shape[0], self._metric.space(points.width)
-        cell_size = _cell_size(space.width)
+    def _grow(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        n_rows, cell_size = len(points), _cell_size(self._metric.filter_width or points.shape[1])
         n_sampled = min(n_rows, max(n_rows * _SAMPLED_PER_CELL // cell_size, _SAMPLED_PER_CELL))
-        sample = np.zeros((n_sampled + 1, space.stride))
-        self._space = self._metric.space(points.width, tree.draw_sample(points, n_rows, space, sample))
+        self._space, sample = draw_sample(points, self._metric, n_sampled)
         nodes, cell_table = np.empty(2 * n_sampled, tree.NODE), np.empty(n_sampled, tree.CELL)
         work = np.empty(2 * n_sampled + 1, np.int32)
         n_cells = tree.grow(sample, self._space, _SAMPLED_PER_CELL, nodes, cell_table, work)
         return nodes[: 2 * n_cells - 1].copy(), cell_table[:n_cells].copy()
 
-    def _locate(self, array: np.ndarray, rows: Rows, name: str, first_row: int, threads: int | None) -> np.ndarray:
+    def _locate(
+        self, array: np.ndarray, rows: Rows, name: str, first_row: int, threads: int | None
+    ) -> np.ndarray:
         """The cell of each row. This pass also finds NaN and infinity."""
         space, homes = self._space, np.empty(len(array), np.int32)
 
@@ -94,7 +116,7 @@ class DenseEngine:
             bench = cells.make_bench(int(sizes[first:last].max()), space.stride)
             return cells.pack(kit, given, self._points, space, self._tree, first, last, bench)
 
-        distinct = sum(run_over(work, len(sizes), self.shape[0] * (60 + 2 * given.width), threads))
+        distinct = sum(run_over(work, len(sizes), packing_cost(self.shape), threads))
         cells.join_boxes(self._tree, space.stride)
         return distinct
 
@@ -125,18 +147,38 @@ class DenseEngine:
         width = self._space.width
         batch = 72 if width <= 8 else max(6, min(252, 2**19 // width // 6 * 6))
         numbers = self._row_numbers if own_rows else np.asarray
-        return Job(order, numbers, partial(self._answer, rows, homes, own_rows), batch, self._cost, own_rows)
+        return Job(
+            order,
+            numbers,
+            partial(self._answer, rows, homes, own_rows),
+            batch,
+            self._cost,
+            own_rows,
+        )
 
     def _answer(
-        self, rows: Rows, homes: np.ndarray, own_rows: bool, order: np.ndarray, k: int, batch: int, answers: Answers
+        self,
+        rows: Rows,
+        homes: np.ndarray,
+        own_rows: bool,
+        order: np.ndarray,
+        k: int,
+        batch: int,
+        answers: Answers,
     ) -> int:
         space = self._space
-        source = DenseSource(self._points, space, np.empty(batch * space.stride), np.empty(space.stride))
+        source = DenseSource(
+            self._points, space, np.empty(batch * space.stride), np.empty(space.stride)
+        )
         # The longer a row takes to measure, the more it pays to wait for a tighter bound.
-        pool = make_pool(batch, k, 0 if rows.width <= 16 else 128, self._tree.rows, self._has_copies)
+        pool = make_pool(
+            batch, k, 0 if rows.width <= 16 else 128, self._tree.rows, self._has_copies
+        )
         memory = walk.make_walk(batch, space.width, space.stride, len(self._nodes))
         queries = walk.Queries(rows, homes, order, int(own_rows))
-        return walk.search(self._metric.filter, _DENSE, source, self._tree, queries, memory, pool, answers)
+        return walk.search(
+            self._metric.filter, _DENSE, source, self._tree, queries, memory, pool, answers
+        )
 
 
 def _aligned_zeros(words: int) -> np.ndarray:

@@ -1,20 +1,18 @@
 """`Index`: check a request, hand it to an engine, and return the answer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from nearkin.search import inputs
-from nearkin.search.dense import DenseEngine
-from nearkin.search.jobs import Job, Pace, find_nearest, find_within
+from nearkin.search.cpu import CpuSearch
+from nearkin.search.devices import CudaSearch
+from nearkin.search.jobs import Pace
 from nearkin.search.metrics import find_metric
 
 Progress = Callable[[int, int], object]
-
-_CONVERTED_VALUES = 2**23  # Queries that need a copy get it in parts of this size.
-_QUERIES_AT_ONCE = 2**22
 
 
 class Index:
@@ -43,17 +41,13 @@ class Index:
     ) -> None:
         matrix = inputs.as_points(points)
         self.metric, self.threads, self.device, self._options = metric, threads, device, options
-        sparse = inputs.is_sparse(matrix)
-        self._metric = find_metric(metric, matrix.shape[1], options, sparse=sparse)
-        self._engine: Any
-        if device != "cpu":
-            raise ValueError(f"There is no device {device!r}. Use 'cpu' or 'cuda'.")
-        if sparse:
-            from nearkin.search.sparse import SparseEngine
-
-            self._engine = SparseEngine(matrix, self._metric)
-        else:
-            self._engine = DenseEngine(matrix, self._metric, self.threads)
+        found = find_metric(metric, matrix.shape[1], options, sparse=inputs.is_sparse(matrix))
+        self._signed = found.signed
+        self._engine = (
+            CpuSearch(matrix, found, self._threads)
+            if device == "cpu"
+            else CudaSearch(matrix, found, self._threads, device)
+        )
 
     @property
     def threads(self) -> int | None:
@@ -97,11 +91,7 @@ class Index:
                 f"k={k} asks for more neighbours than the {available} {rows_meant} in the index. "
                 f"Use k <= {available}, or build the index from more rows."
             )
-        distances, rows = np.empty((count, k)), np.empty((count, k), np.int64)
-        pace = self._pace(progress, count)
-        for part, job in self._jobs(queries):
-            find_nearest(job, distances[part], rows[part], pace)
-        return distances, rows
+        return self._engine.search(queries, count, k, self._pace(progress, count))
 
     def within(
         self,
@@ -121,19 +111,11 @@ class Index:
         >>> graph.indices.tolist(), graph.data.tolist()
         ([1, 0, 2], [0.0, 5.0, 5.0])
         """
-        from scipy import sparse
-
         if order not in ("distance", "row"):
             raise ValueError(f"There is no order {order!r}. Use 'distance' or 'row'.")
         queries, count = self._checked(queries)
-        radii, pace = inputs.as_radii(radius, count, self._metric.signed), self._pace(progress, count)
-        graphs = [
-            find_within(job, radii[part], len(self), order == "row", pace)
-            for part, job in self._jobs(queries)
-        ]
-        if not graphs:
-            return sparse.csr_array((0, len(self)))
-        return graphs[0] if len(graphs) == 1 else sparse.vstack(graphs, format="csr")
+        radii = inputs.as_radii(radius, count, self._signed)
+        return self._engine.within(queries, radii, order == "row", self._pace(progress, count))
 
     def _checked(self, queries: Any) -> tuple[Any, int]:
         if queries is None:
@@ -152,15 +134,3 @@ class Index:
             progress(done, count)
 
         return Pace(self._threads, advance)
-
-    def _jobs(self, queries: Any) -> Iterator[tuple[slice, Job]]:
-        if queries is None:
-            yield slice(None), self._engine.own_job()
-            return
-        count, width = queries.shape
-        stays_sparse = inputs.is_sparse(queries) and not isinstance(self._engine, DenseEngine)
-        as_it_is = inputs.is_storable(queries) or stays_sparse
-        step = _QUERIES_AT_ONCE if as_it_is else _CONVERTED_VALUES // width + 1
-        for first in range(0, count, step):
-            part = slice(first, first + step)
-            yield part, self._engine.job(queries if count <= step else queries[part], first, self._threads)

@@ -108,7 +108,9 @@ def kernel_rows(array: np.ndarray) -> Rows:
     return Rows(data, _TYPE_CODES[array.dtype], array.shape[1], array.shape[1] * array.itemsize)
 
 
-def refuse_faults(faults: int, matrix: Any, name: str, allows_nan: bool, first_row: int = 0) -> None:
+def refuse_faults(
+    faults: int, matrix: Any, name: str, allows_nan: bool, first_row: int = 0
+) -> None:
     """Raise if `faults` has HAS_INFINITY, or HAS_NAN where that is not allowed."""
     if not faults & (HAS_INFINITY if allows_nan else HAS_INFINITY | HAS_NAN):
         return
@@ -125,7 +127,9 @@ def refuse_faults(faults: int, matrix: Any, name: str, allows_nan: bool, first_r
 
 def find_faults(values: Any) -> int:
     """HAS_NAN and HAS_INFINITY for an array or a tensor."""
-    return HAS_NAN * bool((values != values).any()) + HAS_INFINITY * bool((abs(values) == np.inf).any())
+    return HAS_NAN * bool((values != values).any()) + HAS_INFINITY * bool(
+        (abs(values) == np.inf).any()
+    )
 
 
 def as_count(value: Any, name: str) -> int:

@@ -30,7 +30,9 @@ class Pace(NamedTuple):
     advance: Callable[[int], None] | None  # Told how many more queries are done.
 
 
-def _spread(job: Job, k: int, pace: Pace, stop: np.ndarray, work: Callable[[np.ndarray, int], Any]) -> list[Any]:
+def _spread(
+    job: Job, k: int, pace: Pace, stop: np.ndarray, work: Callable[[np.ndarray, int], Any]
+) -> list[Any]:
     """Return work(handles, threads) for stretches of the job's queries."""
     count = len(job.order)
     cost = count * (job.cost + 40 * k)
@@ -84,7 +86,9 @@ def find_within(job: Job, radii: np.ndarray, n_rows: int, by_row: bool, pace: Pa
                 return
             numbers = job.numbers(some)
             sizes = counts[numbers]
-            pieces.append((numbers, sizes, (found[0][:size].copy(), found[1][:size].astype(np.int32))))
+            pieces.append(
+                (numbers, sizes, (found[0][:size].copy(), found[1][:size].astype(np.int32)))
+            )
             if len(again := some[sizes < 0]):
                 larger = min(16 * k, n_rows + 1)
                 if 4 * len(again) > len(some):

@@ -24,7 +24,7 @@ def padded(width: int) -> int:
     return -(-width // 8) * 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Metric:
     """See kernels/formulas.py for what the functions must do."""
 
@@ -58,11 +58,21 @@ class Metric:
         stride = padded(max(width, filter_width))
         prepare, distance, embed = addresses
         return Space(
-            self.settings, prepare, distance, embed, reach, filter_width, stride, unit, unit**self.filter.DEGREE
+            self.settings,
+            prepare,
+            distance,
+            embed,
+            reach,
+            filter_width,
+            stride,
+            unit,
+            unit**self.filter.DEGREE,
         )
 
 
-def _settings(*rows: np.ndarray, power: float = 0, stretch: float = 1, drift: float = 0, variant: int = 0) -> np.ndarray:
+def _settings(
+    *rows: np.ndarray, power: float = 0, stretch: float = 1, drift: float = 0, variant: int = 0
+) -> np.ndarray:
     scalars = np.zeros(formulas.SCALARS)
     scalars[[formulas.POWER, formulas.STRETCH, formulas.DRIFT, formulas.VARIANT]] = (
         power, stretch, drift, variant,
@@ -92,7 +102,9 @@ def _minkowski(width: int, p: float = 2, w: Any = None) -> Metric:
         raise ValueError(f"p={p!r} is not a Minkowski power. Use a number above 0, such as 1 or 2.")
     if w is None and p in _BY_POWER:
         return _FIXED[_BY_POWER[p]]
-    weights = np.ones(width) if w is None else _array_option(w, "w", (width,), "a weight per column")
+    weights = (
+        np.ones(width) if w is None else _array_option(w, "w", (width,), "a weight per column")
+    )
     if (weights < 0).any() or not weights.any():
         raise ValueError("w has negative weights, or only zeros. Use weights of 0 or more.")
     dropping = None if weights.all() else formulas.drop_unweighted
@@ -105,7 +117,9 @@ def _minkowski(width: int, p: float = 2, w: Any = None) -> Metric:
     scales = (weights / weights.max()) ** (1 / p)
     settings = _settings(weights, scales, power=p, stretch=stretch or np.inf, drift=4 * _EPSILON)
     embed = None if w is None else formulas.scale_columns
-    return Metric(formulas.minkowski, kit, dropping, embed, formulas.linear_reach, settings=settings)
+    return Metric(
+        formulas.minkowski, kit, dropping, embed, formulas.linear_reach, settings=settings
+    )
 
 
 def _seuclidean(width: int, V: Any = None) -> Metric:
@@ -135,7 +149,12 @@ def _mahalanobis(width: int, VI: Any = None, V: Any = None) -> Metric:
     stretch = shrink * (1 + doubt / least)
     settings = _settings(scales, scales * shrink, matrix, factor, stretch=stretch, drift=doubt)
     return Metric(
-        formulas.mahalanobis, _EUCLIDEAN, None, formulas.whiten, formulas.linear_reach, settings=settings
+        formulas.mahalanobis,
+        _EUCLIDEAN,
+        None,
+        formulas.whiten,
+        formulas.linear_reach,
+        settings=settings,
     )
 
 
@@ -157,19 +176,29 @@ def _haversine(width: int) -> Metric:
             "Give (latitude, longitude) in radians."
         )
     functions = (formulas.to_latitude_cosine, formulas.onto_sphere, formulas.chord_reach)
-    return Metric(formulas.haversine, _EUCLIDEAN, *functions, filter_width=3, check=_check_latitudes)
+    return Metric(
+        formulas.haversine, _EUCLIDEAN, *functions, filter_width=3, check=_check_latitudes
+    )
 
 
 def _hamming(width: int) -> Metric:
     settings = _settings(stretch=width)
-    return Metric(formulas.hamming, grid_filter.Hamming(), reach=formulas.scaled_reach, settings=settings)
+    return Metric(
+        formulas.hamming, grid_filter.Hamming(), reach=formulas.scaled_reach, settings=settings
+    )
 
 
-_half_squared = partial(Metric, formulas.cosine, _EUCLIDEAN, reach=formulas.root_reach, settings=_settings(stretch=2))
+_half_squared = partial(
+    Metric, formulas.cosine, _EUCLIDEAN, reach=formulas.root_reach, settings=_settings(stretch=2)
+)
 _FIXED = {
     "euclidean": Metric(formulas.euclidean, _EUCLIDEAN, sparse_form=inverted.SQUARES),
     "sqeuclidean": Metric(
-        formulas.sqeuclidean, _EUCLIDEAN, reach=formulas.root_reach, settings=_settings(), sparse_form=inverted.SQUARES
+        formulas.sqeuclidean,
+        _EUCLIDEAN,
+        reach=formulas.root_reach,
+        settings=_settings(),
+        sparse_form=inverted.SQUARES,
     ),
     "manhattan": Metric(formulas.manhattan, _MANHATTAN, sparse_form=inverted.ABSOLUTES),
     "chebyshev": Metric(formulas.chebyshev, _CHEBYSHEV),
@@ -177,7 +206,10 @@ _FIXED = {
     "correlation": _half_squared(formulas.to_centred_unit),
     "dot": Metric(formulas.dot, _INNER_PRODUCT, sparse_form=inverted.PRODUCTS),
     "nan_euclidean": Metric(
-        formulas.nan_euclidean, grid_filter.SharedEuclidean(), reach=formulas.shared_reach, allows_nan=True
+        formulas.nan_euclidean,
+        grid_filter.SharedEuclidean(),
+        reach=formulas.shared_reach,
+        allows_nan=True,
     ),
     "braycurtis": _unfiltered(formulas.braycurtis),
     "canberra": _unfiltered(formulas.canberra),
@@ -186,6 +218,7 @@ _FIXED = {
         for variant, name in enumerate(formulas.BOOLEAN_METRICS)
     },
 }
+GPU_METRICS = tuple(_FIXED[name] for name in ("euclidean", "cosine", "manhattan"))
 _MADE_TO_FIT: dict[str, Callable[..., Metric]] = {
     "minkowski": _minkowski,
     "seuclidean": _seuclidean,
@@ -193,7 +226,13 @@ _MADE_TO_FIT: dict[str, Callable[..., Metric]] = {
     "haversine": _haversine,
     "hamming": _hamming,
 }
-_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev", "p": "minkowski"}
+_ALIASES = {
+    "l2": "euclidean",
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "infinity": "chebyshev",
+    "p": "minkowski",
+}
 _BY_POWER: dict[float, str] = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
 

@@ -43,7 +43,9 @@ def _fill_dense(a: Any, b: Any, metric: Metric, out: np.ndarray, threads: int | 
 
     def work(first: int, last: int) -> None:
         buffers = np.empty((9, space.stride))
-        rows.measure_all(inputs.kernel_rows(a), inputs.kernel_rows(b), space, first, last, buffers, out)
+        rows.measure_all(
+            inputs.kernel_rows(a), inputs.kernel_rows(b), space, first, last, buffers, out
+        )
 
     run_over(work, len(a), out.size * (4 + a.shape[1] / 8), threads)
 

@@ -53,9 +53,13 @@ def _unit_rows(rows: Csr) -> Csr:
     return Csr(starts, np.insert(rows.columns, empty, -1), np.insert(values, empty, 1.0))
 
 
-def sparse_source(points: Csr, space: Space, queries: Csr, longest_pair: int) -> inverted.SparseSource:
+def sparse_source(
+    points: Csr, space: Space, queries: Csr, longest_pair: int
+) -> inverted.SparseSource:
     size = 8 * longest_pair + 8  # At worst, all columns fall in one lane.
-    return inverted.SparseSource(points, space, queries, np.empty(9, np.int64), np.empty(2 * size), size)
+    return inverted.SparseSource(
+        points, space, queries, np.empty(9, np.int64), np.empty(2 * size), size
+    )
 
 
 def longest_pair(a: Csr, b: Csr) -> int:
@@ -75,7 +79,9 @@ class SparseEngine:
         self._sizes = np.pad(sizes, (0, -len(sizes) % 8))
         self._columns, renumbered = np.unique(rows.columns, return_inverse=True)
         shape = (self.shape[0], max(len(self._columns), 1))
-        self._by_column = _as_csr(csr_array((rows.values, renumbered, rows.starts), shape=shape).tocsc())
+        self._by_column = _as_csr(
+            csr_array((rows.values, renumbered, rows.starts), shape=shape).tocsc()
+        )
         self._longest = _longest(self._points)
         self._rows = np.arange(self.shape[0] + 1, dtype=np.int32)
 
@@ -100,7 +106,7 @@ class SparseEngine:
 
     def _job(self, queries: Csr, own_rows: bool) -> Job:
         embedded, sizes = self._embed(queries)
-        places = np.searchsorted(self._columns, embedded.columns)
+        places: Any = np.searchsorted(self._columns, embedded.columns)
         known = places < len(self._columns)
         known[known] = self._columns[places[known]] == embedded.columns[known]
         longest = self._longest + _longest(queries)
@@ -113,11 +119,21 @@ class SparseEngine:
             (longest + 16) * 2.0**-50,
             self.shape[0],
         )
-        order, answer = np.arange(len(sizes), dtype=np.int32), partial(self._answer, queries, postings, longest)
+        order, answer = (
+            np.arange(len(sizes), dtype=np.int32),
+            partial(self._answer, queries, postings, longest),
+        )
         return Job(order, np.asarray, answer, 8, 2000 + 2 * self.shape[0], own_rows)
 
     def _answer(
-        self, queries: Csr, postings: inverted.Postings, longest: int, order: np.ndarray, k: int, batch: int, answers: Answers
+        self,
+        queries: Csr,
+        postings: inverted.Postings,
+        longest: int,
+        order: np.ndarray,
+        k: int,
+        batch: int,
+        answers: Answers,
     ) -> int:
         source = sparse_source(self._points, self._space, queries, longest)
         pool, sums = make_pool(1, k, 128, self._rows, False), np.full(padded(self.shape[0]), -0.0)

@@ -83,7 +83,9 @@ def _instruction(emit: Callable[..., Any], dtype: Any) -> Any:
 
 def _multiply_add(builder: Any, total: Any, unsigned: Any, signed: Any) -> Any:
     if VNNI:
-        return call_llvm(builder, "llvm.x86.avx512.vpdpbusd.512", total.type, [total, unsigned, signed])
+        return call_llvm(
+            builder, "llvm.x86.avx512.vpdpbusd.512", total.type, [total, unsigned, signed]
+        )
     if INSTRUCTION_SET == "avx2":
         operands = [builder.bitcast(x, _vector(8)) for x in (unsigned, signed)]
         products = call_llvm(builder, "llvm.x86.avx2.pmadd.ub.sw", _vector(16), operands)

@@ -46,9 +46,9 @@ class Bench(NamedTuple):
 
 
 def make_bench(largest_cell: int, stride: int) -> Bench:
-    members = (np.empty(largest_cell, np.int32) for _ in range(3))
+    members, leaders, places = np.empty((3, largest_cell), np.int32)
     values = np.empty((2 + WITNESSES + WITNESSES // 2) * stride)
-    return Bench(np.empty(8 * largest_cell + 8, np.int32), *members, values)
+    return Bench(np.empty(8 * largest_cell + 8, np.int32), members, leaders, places, values)
 
 
 @inline
@@ -57,7 +57,7 @@ def _hash(row: Span, width: int) -> int:
     for c in range(0, width, 8):
         mixed = (mixed ^ view(load(row + c, 8), np.uint32)) * 0x85EBCA6B
         mixed = mixed ^ (mixed >> 15)
-    return (np.int64(total(mixed * mixed + mixed * 0x2C1B3C6D)) * 0x61C8864680B583EB) >> 33 & 0x7FFFFFFF
+    return ((total(mixed * mixed + mixed * 0x2C1B3C6D) * 0x61C8864680B583EB) >> 33) & 0x7FFFFFFF
 
 
 @inline
@@ -129,7 +129,9 @@ def _find_origin(space: Space, witnesses: Span, origin: Span) -> None:
         three = witnesses + 3 * (i - WITNESSES) * stride
         for c in range(0, space.width, 8):
             a, b = load(three + c, 8), load(three + (stride + c), 8)
-            median = maximum(minimum(a, b), minimum(maximum(a, b), load(three + (2 * stride + c), 8)))
+            median = maximum(
+                minimum(a, b), minimum(maximum(a, b), load(three + (2 * stride + c), 8))
+            )
             median = where(median == median, median, where(a == a, a, b))
             store(witnesses + (i * stride + c), median)
     for c in range(0, space.width, 8):
@@ -139,7 +141,14 @@ def _find_origin(space: Space, witnesses: Span, origin: Span) -> None:
 
 @kernel
 def pack(
-    kit: Any, points: Rows, stored: Rows, space: Space, tree: Tree, first: int, last: int, bench: Bench
+    kit: Any,
+    points: Rows,
+    stored: Rows,
+    space: Space,
+    tree: Tree,
+    first: int,
+    last: int,
+    bench: Bench,
 ) -> int:
     """Pack cells first to last, whose members are in tree.rows. Return their distinct rows."""
     source, target, metric, index, work = (
@@ -149,7 +158,10 @@ def pack(
     row, embedded, witnesses = work.values, work.values + stride, work.values + 2 * stride
     for number in range(first, last):
         cell, origin = index.cells[number], index.origins + number * stride
-        box, blocks = index.boxes + cell.node * 2 * stride, index.blocks + cell.block * index.block_words
+        box, blocks = (
+            index.boxes + cell.node * 2 * stride,
+            index.blocks + cell.block * index.block_words,
+        )
         copy(work.members, index.rows + cell.start, cell.size)
         cell.distinct = _survey(source, metric, cell.size, box, work)
         distinct += cell.distinct

@@ -67,7 +67,9 @@ def _scatter(codes: Span, count: int, lane: Span) -> None:
 
 
 @inline
-def _lay_grid(cell: Record, origin: Span, box: Span, witnesses: Span, count: int, space: Space, top: int) -> None:
+def _lay_grid(
+    cell: Record, origin: Span, box: Span, witnesses: Span, count: int, space: Space, top: int
+) -> None:
     """Move the origin from the cell's centre to the grid's corner, and set the grid's step."""
     extents = full(0, np.float64, 8)
     for c in range(0, space.width, 8):
@@ -105,12 +107,16 @@ class Manhattan(Kit):
 
     @staticmethod
     @inline
-    def open_cell(cell: Record, origin: Span, box: Span, witnesses: Span, count: int, space: Space) -> None:
+    def open_cell(
+        cell: Record, origin: Span, box: Span, witnesses: Span, count: int, space: Space
+    ) -> None:
         _lay_grid(cell, origin, box, witnesses, count, space, 255)
 
     @staticmethod
     @inline
-    def encode(cell: Record, origin: Span, row: Span, width: int, block: Span, lane: int, work: Span) -> None:
+    def encode(
+        cell: Record, origin: Span, row: Span, width: int, block: Span, lane: int, work: Span
+    ) -> None:
         errors = full(0, np.float64, 8)
         for c in range(0, width, 8):
             values = _on_grid(load(row + c, 8), origin + c, cell.scale, 255)
@@ -133,7 +139,9 @@ class Manhattan(Kit):
 
     @staticmethod
     @inline
-    def aim(cell: Record, origin: Span, box: Span, query: Span, space: Space, reach: float, probe: Span) -> None:
+    def aim(
+        cell: Record, origin: Span, box: Span, query: Span, space: Space, reach: float, probe: Span
+    ) -> None:
         outside = errors = full(0, np.float64, 8)
         for c in range(0, space.width, 8):
             nearest, gaps = _outside(query, box, box + space.stride, c)
@@ -175,7 +183,9 @@ class Chebyshev(Manhattan):
 
     @staticmethod
     @inline
-    def encode(cell: Record, origin: Span, row: Span, width: int, block: Span, lane: int, work: Span) -> None:
+    def encode(
+        cell: Record, origin: Span, row: Span, width: int, block: Span, lane: int, work: Span
+    ) -> None:
         for c in range(0, width, 8):
             values = _on_grid(load(row + c, 8), origin + c, cell.scale, 255)
             _store_bytes(cast(work, np.uint8) + c, rint(values))
@@ -189,7 +199,9 @@ class Chebyshev(Manhattan):
 
     @staticmethod
     @inline
-    def aim(cell: Record, origin: Span, box: Span, query: Span, space: Space, reach: float, probe: Span) -> None:
+    def aim(
+        cell: Record, origin: Span, box: Span, query: Span, space: Space, reach: float, probe: Span
+    ) -> None:
         width = space.width
         gap = _greatest_gap(query, box, box + space.stride, width)
         for c in range(0, width, 8):
@@ -222,7 +234,9 @@ def _greatest_gap(query: Span, low: Span, high: Span, width: int) -> float:
 
 
 @inline
-def _code_with_gaps(row: Span, origin: Span, scale: float, width: int, out: Span, gap: int) -> float:
+def _code_with_gaps(
+    row: Span, origin: Span, scale: float, width: int, out: Span, gap: int
+) -> float:
     """Write seven-bit codes, with `gap` for NaN. Return the length of their error."""
     errors = full(0, np.float64, 8)
     for c in range(0, width, 8):
@@ -247,12 +261,16 @@ class SharedEuclidean(Manhattan):
 
     @staticmethod
     @inline
-    def open_cell(cell: Record, origin: Span, box: Span, witnesses: Span, count: int, space: Space) -> None:
+    def open_cell(
+        cell: Record, origin: Span, box: Span, witnesses: Span, count: int, space: Space
+    ) -> None:
         _lay_grid(cell, origin, box, witnesses, count, space, 127)
 
     @staticmethod
     @inline
-    def encode(cell: Record, origin: Span, row: Span, width: int, block: Span, lane: int, work: Span) -> None:
+    def encode(
+        cell: Record, origin: Span, row: Span, width: int, block: Span, lane: int, work: Span
+    ) -> None:
         codes = cast(work, np.int32)
         error = _code_with_gaps(row, origin, cell.scale, width, codes, _MISSING)
         _scatter(codes, (width + 3) // 4, block + (CODES + lane))
@@ -269,7 +287,9 @@ class SharedEuclidean(Manhattan):
 
     @staticmethod
     @inline
-    def aim(cell: Record, origin: Span, box: Span, query: Span, space: Space, reach: float, probe: Span) -> None:
+    def aim(
+        cell: Record, origin: Span, box: Span, query: Span, space: Space, reach: float, probe: Span
+    ) -> None:
         width, facts = space.width, cast(probe, np.float32)
         _code_with_gaps(query, origin, cell.scale, width, probe + FACTS, 0)
         highs = probe + (FACTS + (width + 7) // 8 * 2)
@@ -313,7 +333,9 @@ class Hamming(Manhattan):
 
     @staticmethod
     @inline
-    def encode(cell: Record, origin: Span, row: Span, width: int, block: Span, lane: int, work: Span) -> None:
+    def encode(
+        cell: Record, origin: Span, row: Span, width: int, block: Span, lane: int, work: Span
+    ) -> None:
         _hash_values(row, width, work)
         _scatter(cast(work, np.int32), (width + 3) // 4, block + (CODES + lane))
         cast(block, np.float32)[TERMS + lane] = 0.0
@@ -328,7 +350,9 @@ class Hamming(Manhattan):
 
     @staticmethod
     @inline
-    def aim(cell: Record, origin: Span, box: Span, query: Span, space: Space, reach: float, probe: Span) -> None:
+    def aim(
+        cell: Record, origin: Span, box: Span, query: Span, space: Space, reach: float, probe: Span
+    ) -> None:
         _hash_values(query, space.width, probe + FACTS)
         cast(probe, np.float32)[GAIN], cast(probe, np.float32)[BASE] = 1.0, 0.0
 

@@ -132,7 +132,13 @@ def _lows(postings: Postings, shared: Lanes, sizes: Lanes, query_size: float) ->
 
 @kernel
 def search(
-    kit: Any, source: SparseSource, postings: Postings, order: Span, sums: Span, pool: Pool, answers: Answers
+    kit: Any,
+    source: SparseSource,
+    postings: Postings,
+    order: Span,
+    sums: Span,
+    pool: Pool,
+    answers: Answers,
 ) -> int:
     """Answer these queries. `sums` comes as -0.0, padded. Return the number of rows written."""
     rows, index, best, out = spans(source), spans(postings), spans(pool), spans(answers)

@@ -10,10 +10,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import llvmlite.binding as llvm
 from numba import njit, types
-from numba.core import caching, typing
+from numba.core import caching, compiler, typing
 from numba.core.ccallback import CFunc
+from numba.core.codegen import JITCodeLibrary
 from numba.core.imputils import lower_builtin, lower_getattr_generic
+from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
 from numba.extending import NativeValue, infer_getattr, models, register_model, unbox
 
@@ -37,33 +40,75 @@ def _cached(compiled: Any, function: Callable[..., Any]) -> Any:
     return compiled
 
 
+class _KernelLibrary(JITCodeLibrary):
+    """Optimised once, as written: the loops are vectorised by hand, and most are short."""
+
+    def _optimize_final_module(self) -> None:
+        tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+        tuning.loop_vectorization = tuning.slp_vectorization = False
+        tuning.loop_unrolling = tuning.loop_interleaving = False
+        passes = llvm.create_pass_builder(self._codegen._tm, tuning)
+        passes.getModulePassManager().run(self._final_module, passes)
+
+
+class _InnerLibrary(JITCodeLibrary):
+    """Left as IR for the kernel to link. Numba would compile it again at each level of calls."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _KernelCompiler(compiler.Compiler):
+    def compile_extra(self, func: Callable[..., Any]) -> Any:
+        self.state.library = _KernelLibrary(self.state.targetctx.codegen(), func.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(func)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile, on first use, a function that Python calls."""
-    return _cached(njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function), function)
+    compiled = njit(nogil=True, no_cfunc_wrapper=True, pipeline_class=_KernelCompiler, **_OPTIONS)
+    return _cached(compiled(function), function)
 
 
-def _plain(kind: Any) -> Any:
-    return types.intp if isinstance(kind, types.Integer) else types.unliteral(kind)
+def inner(function: Callable[..., Any], always_inline: bool = False) -> Any:
+    """Let kernels call a function. Its integer arguments are int64, whatever is passed."""
 
+    @cache
+    def compile_for(*kinds: Any) -> Any:
+        flags = cpu_target.options.parse_as_flags(compiler.Flags(), {"nopython": True, **_OPTIONS})
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.no_rewrites, flags.forceinline = True, always_inline
+        contexts = cpu_target.typing_context, cpu_target.target_context
+        library = _InnerLibrary(contexts[1].codegen(), function.__qualname__)
+        return compiler.compile_extra(*contexts, function, kinds, None, flags, {}, library)
 
-def inner(function: Callable[..., Any], **options: bool) -> Any:
-    """Compile a function that only kernels call."""
-    compiled = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS, **options)(function)
-    # Numba would compile one more copy for each constant or narrow integer that a caller passes.
-    resolve = compiled.get_call_template
-    compiled.get_call_template = lambda args, kws: resolve([*map(_plain, args)], kws)
-    return compiled
+    def typer(*kinds: Any) -> Any:
+        plain = (types.intp if isinstance(x, types.Integer) else types.unliteral(x) for x in kinds)
+        return compile_for(*plain).signature
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        compiled = compile_for(*signature.args)
+        context.add_linking_libs([compiled.library])
+        return context.call_internal_no_propagate(builder, compiled.fndesc, signature, values)[1]
+
+    return primitive(typer, function)(emit)
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """Like `inner`, for a function whose vectors must stay in its caller's registers."""
-    return inner(function, forceinline=True)
+    return inner(function, always_inline=True)
 
 
 @cache
 def callback(function: Callable[..., Any], signature: Any) -> CFunc:
     """Compile a function that kernels call by address, so that they need no copy per function."""
-    compiled = CFunc(function, (signature.args, signature.return_type), {}, dict(_OPTIONS))
+    compiled = CFunc(
+        function, (signature.args, signature.return_type), {}, dict(_OPTIONS), _KernelCompiler
+    )
     _cached(compiled, function).compile()
     return compiled
 
@@ -71,9 +116,9 @@ def callback(function: Callable[..., Any], signature: Any) -> CFunc:
 def primitive(typer: Callable[..., Any], key: Any = None, *patterns: tuple[Any, ...]) -> Any:
     """Define a function that emits LLVM IR in place, which costs next to no compile time.
 
-    `typer` maps argument types to the result type, or to None to refuse them. The decorated
-    function takes (context, builder, signature, values). With `key`, it extends that operator
-    for the argument types in `patterns`.
+    `typer` maps argument types to the result type or a signature, or to None to refuse them. The
+    decorated function takes (context, builder, signature, values). With `key`, it extends that
+    function or operator, for the argument types in `patterns`.
     """
 
     def register(emit: Callable[..., Any]) -> Any:
@@ -84,7 +129,7 @@ def primitive(typer: Callable[..., Any], key: Any = None, *patterns: tuple[Any, 
 
             def generic(self, args: Any, kws: Any) -> Any:
                 result = typer(*args)
-                return None if result is None else typing.signature(result, *args)
+                return typing.signature(result, *args) if isinstance(result, types.Type) else result
 
         Template.key = name
         infer_global(name, types.Function(Template))
@@ -125,7 +170,11 @@ class _KitMembers(AttributeTemplate):
 
     def generic_resolve(self, kind: _KitType, name: str) -> Any:
         member = getattr(kind.kit, name)
-        return types.literal(member) if isinstance(member, int) else types.Dispatcher(member)
+        return (
+            types.literal(member)
+            if isinstance(member, int)
+            else self.context.resolve_value_type(member)
+        )
 
 
 @lower_getattr_generic(_KitType)

@@ -100,7 +100,9 @@ def elementwise(emit: Callable[..., Any], key: Any = None, result: Any = None) -
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         common, given = _common(signature.args), zip(signature.args, values, strict=True)
         if not isinstance(common, LanesType):
-            scalars = (v if k == types.boolean else context.cast(builder, v, k, common) for k, v in given)
+            scalars = (
+                v if k == types.boolean else context.cast(builder, v, k, common) for k, v in given
+            )
             return emit(builder, common, *scalars)
         rows = zip(*(broadcast(context, builder, k, v, common) for k, v in given), strict=True)
         return cgutils.pack_array(builder, [emit(builder, common.dtype, *row) for row in rows])
@@ -121,7 +123,9 @@ def _arithmetic(for_floats: str, for_signed: str, for_unsigned: str = "") -> Cal
 def _comparison(symbol: str) -> Callable[..., Any]:
     def emit(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
         if isinstance(dtype, types.Float):
-            return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, a, b)
+            return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(
+                symbol, a, b
+            )
         return (builder.icmp_signed if dtype.signed else builder.icmp_unsigned)(symbol, a, b)
 
     return emit
@@ -153,7 +157,14 @@ for _key, _emit in {
     abs: _named("fabs"),
 }.items():
     elementwise(_emit, _key)
-for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+for _name, _symbol in {
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+    "eq": "==",
+    "ne": "!=",
+}.items():
     elementwise(_comparison(_symbol), getattr(operator, _name), types.boolean)
 
 minimum, maximum = elementwise(_extreme("<")), elementwise(_extreme(">"))
@@ -314,7 +325,9 @@ def store_chosen(context: Any, builder: Any, signature: Any, values: Any) -> Non
     for start in range(0, row.type.count, 8):
         part = packed = shuffle(builder, row, range(start, start + 8))
         mask = builder.and_(builder.lshr(chosen, chosen.type(start)), chosen.type(255))
-        order = builder.zext(builder.load(builder.gep(table, [mask]), align=1), ir.VectorType(_I32, 8))
+        order = builder.zext(
+            builder.load(builder.gep(table, [mask]), align=1), ir.VectorType(_I32, 8)
+        )
         for lane in map(_I32, range(8)):  # LLVM makes one permutation of these.
             value = builder.extract_element(part, builder.extract_element(order, lane))
             packed = builder.insert_element(packed, value, lane)

@@ -136,12 +136,16 @@ class Euclidean(Kit):
 
     @staticmethod
     @inline
-    def open_cell(cell: Record, origin: Span, box: Span, witnesses: Span, count: int, space: Space) -> None:
+    def open_cell(
+        cell: Record, origin: Span, box: Span, witnesses: Span, count: int, space: Space
+    ) -> None:
         cell.scale = cell.error = cell.length = 0.0
 
     @staticmethod
     @inline
-    def encode(cell: Record, origin: Span, row: Span, width: int, block: Span, lane: int, work: Span) -> None:
+    def encode(
+        cell: Record, origin: Span, row: Span, width: int, block: Span, lane: int, work: Span
+    ) -> None:
         scale, error, length, _ = _quantise(row, origin, width, False, work)
         for step in range((width + 3) // 4):
             block[CODES + step * BLOCK + lane] = cast(work, np.int32)[step] ^ -0x7F7F7F80
@@ -172,7 +176,9 @@ class Euclidean(Kit):
 
     @staticmethod
     @inline
-    def aim(cell: Record, origin: Span, box: Span, query: Span, space: Space, reach: float, probe: Span) -> None:
+    def aim(
+        cell: Record, origin: Span, box: Span, query: Span, space: Space, reach: float, probe: Span
+    ) -> None:
         scale, error, length, size = _code_query(query, origin, space.width, probe)
         facts, margin = cast(probe, np.float32), _slack(space.width)
         spread = cell.scale * cell.length
@@ -247,14 +253,18 @@ class InnerProduct(Euclidean):
 
     @staticmethod
     @inline
-    def aim(cell: Record, origin: Span, box: Span, query: Span, space: Space, reach: float, probe: Span) -> None:
+    def aim(
+        cell: Record, origin: Span, box: Span, query: Span, space: Space, reach: float, probe: Span
+    ) -> None:
         width, zeros = space.width, cast(probe + (FACTS + space.stride), np.float64)
         for c in range(0, width, 8):
             store(zeros + c, full(0, np.float64, 8))
         scale, error, _, size = _code_query(query, zeros, width, probe)
         facts, margin, length = cast(probe, np.float32), _slack(width), sqrt(size)
         facts[GAIN] = scale
-        facts[BIAS] = scale * (length * cell.error + (error + length * margin) * cell.length) * (1 + margin)
+        facts[BIAS] = (
+            scale * (length * cell.error + (error + length * margin) * cell.length) * (1 + margin)
+        )
         base = _greatest_product(query, origin, origin, width)
         if _greatest_product(query, box, box + space.stride, width) == 2.0**125:
             base = 2.0**125

@@ -140,7 +140,9 @@ def reach_in(space: Space, query: Span, width: int, distance: float) -> float:
 
 
 @inner
-def typical_offset(rows: Span, count: int, step: int, origins: Span, origin_step: int, width: int) -> float:
+def typical_offset(
+    rows: Span, count: int, step: int, origins: Span, origin_step: int, width: int
+) -> float:
     """Roughly the geometric mean of each row's largest offset from its origin, zeros aside."""
     exponents = counted = 0
     for i in range(count):
@@ -186,7 +188,9 @@ class Dense(Kit):
 
 
 @kernel
-def measure_all(a: Rows, b: Rows, space: Space, first: int, last: int, work: Span, out: Span) -> None:
+def measure_all(
+    a: Rows, b: Rows, space: Space, first: int, last: int, work: Span, out: Span
+) -> None:
     """Fill out[first:last] with those rows' distances to every row of `b`."""
     count, group = out.shape[1], len(work) - 1
     rows, others, metric = spans(a), spans(b), spans(space)

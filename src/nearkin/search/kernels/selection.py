@@ -137,7 +137,9 @@ def _cut_for(lows: Span, count: int, wanted: int) -> float:
 
 
 @inner
-def _move_between(pool: Pool, source: int, count: int, above: float, upto: float, target: int) -> int:
+def _move_between(
+    pool: Pool, source: int, count: int, above: float, upto: float, target: int
+) -> int:
     """Copy the waiting rows with above < low <= upto to another list, or within their own."""
     end = target
     for i in range(source, source + count, 8):
@@ -225,7 +227,9 @@ def _spell_out(pool: Pool, keys: Span, tags: Span, kept: int) -> int:
         tied += 1
         tie_ends = i + 1 == kept or keys[i + 1] != keys[i]
         if tied > 1 and (tie_ends or count > 2 * pool.k):
-            sort(out_keys + tie_start, out_tags + tie_start, count - tie_start, pool.stage + 2 * room)
+            sort(
+                out_keys + tie_start, out_tags + tie_start, count - tie_start, pool.stage + 2 * room
+            )
             count = minimum(count, pool.k)
         if tie_ends:
             tie_start, tied = count, 0
@@ -264,7 +268,9 @@ def deliver(pool: Pool, query: int, answers: Answers, number: int, packed: int) 
 
 
 @kernel
-def unpack(numbers: Span, counts: Span, piece: tuple[Span, Span], graph: tuple[Span, Span, Span]) -> None:
+def unpack(
+    numbers: Span, counts: Span, piece: tuple[Span, Span], graph: tuple[Span, Span, Span]
+) -> None:
     """Copy the packed (distances, rows) of these queries into CSR (data, indices, indptr)."""
     distances, rows, sizes = spans(piece[0]), spans(piece[1]), spans(counts)
     data, indices, starts = spans(graph[0]), spans(graph[1]), spans(graph[2])

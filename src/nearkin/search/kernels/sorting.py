@@ -25,12 +25,14 @@ def to_distance(key: int) -> float:
 
 
 @inner
-def merge(keys: Span, tags: Span, count: int, new_keys: Span, new_tags: Span, new: int, limit: int) -> None:
+def merge(
+    keys: Span, tags: Span, count: int, new_keys: Span, new_tags: Span, new: int, limit: int
+) -> None:
     """Merge sorted new pairs into sorted pairs, keeping the first `limit`. Spoils entry `limit`."""
     while count > 0 and new > 0:
         key, tag = keys[count - 1], tags[count - 1]
         new_key, new_tag = new_keys[new - 1], new_tags[new - 1]
-        old_last = np.int64((key > new_key) | ((key == new_key) & (tag > new_tag)))
+        old_last = ((key > new_key) | ((key == new_key) & (tag > new_tag))) * 1
         at = minimum(count + new - 1, limit)
         keys[at] = new_key ^ ((key ^ new_key) & -old_last)
         tags[at] = new_tag ^ ((tag ^ new_tag) & -old_last)

@@ -10,7 +10,15 @@ import numpy as np
 
 from nearkin.search.kernels.jit import inline, inner, kernel
 from nearkin.search.kernels.lanes import bits, full, load, maximum, minimum, store, view, where
-from nearkin.search.kernels.rows import COORDINATE_LIMIT, Rows, Space, clamped, embed_row, read_row, typical_offset
+from nearkin.search.kernels.rows import (
+    COORDINATE_LIMIT,
+    Rows,
+    Space,
+    clamped,
+    embed_row,
+    read_row,
+    typical_offset,
+)
 from nearkin.search.kernels.spans import Span, spans
 
 # The children are `left` and `left` + 1. A leaf is its own left child and splits at infinity,
@@ -40,7 +48,9 @@ class Tree(NamedTuple):
 
 
 @inner
-def _widest_column(sample: Span, members: Span, count: int, step: int, space: Space, work: Span) -> int:
+def _widest_column(
+    sample: Span, members: Span, count: int, step: int, space: Space, work: Span
+) -> int:
     """The column that varies most over every `step`-th member, or -1 if none varies."""
     first, best, most = sample + members[0] * space.stride, -1, 0.0
     voters = (count + step - 1) // step

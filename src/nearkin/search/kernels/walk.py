@@ -76,7 +76,7 @@ class Walk(NamedTuple):
 
 class Strip(NamedTuple):
     blocks: Span
-    count: int
+    n_blocks: int
     block_words: int
     width: int
 
@@ -101,7 +101,7 @@ def _scan_tile(
 ) -> int:
     """Offer the strip's rows that may be within reach. Return a bit for each query that got any."""
     facts, offered = cast(probes, np.float32), 0
-    for number in range(strip.count):
+    for number in range(strip.n_blocks):
         block = strip.blocks + number * strip.block_words
         sums = kit.sums(block, probes, strip.width)
         margins = kit.margins(sums, block, facts)
@@ -139,7 +139,14 @@ def _scan_strip(kit: Any, strip: Strip, first: int, count: int, walk: Walk, pool
 
 @inline
 def _scan_cell(
-    kit: Any, dense: Any, source: DenseSource, tree: Tree, node: int, count: int, walk: Walk, pool: Pool
+    kit: Any,
+    dense: Any,
+    source: DenseSource,
+    tree: Tree,
+    node: int,
+    count: int,
+    walk: Walk,
+    pool: Pool,
 ) -> None:
     space, number = source.space, tree.nodes[node].first
     cell, origin = tree.cells[number], tree.origins + number * space.stride
@@ -178,7 +185,15 @@ def _sift(kit: Any, box: Span, space: Space, count: int, walk: Walk, pool: Pool)
 
 @inline
 def _visit(
-    kit: Any, dense: Any, source: DenseSource, tree: Tree, top: int, count: int, walk: Walk, pool: Pool, stop: Span
+    kit: Any,
+    dense: Any,
+    source: DenseSource,
+    tree: Tree,
+    top: int,
+    count: int,
+    walk: Walk,
+    pool: Pool,
+    stop: Span,
 ) -> None:
     """Offer the listed queries every row under `top` that they may reach."""
     space, stack, depth = source.space, walk.stack, 2
@@ -199,7 +214,14 @@ def _visit(
 
 @inline
 def _search_batch(
-    kit: Any, dense: Any, source: DenseSource, tree: Tree, count: int, walk: Walk, pool: Pool, answers: Answers
+    kit: Any,
+    dense: Any,
+    source: DenseSource,
+    tree: Tree,
+    count: int,
+    walk: Walk,
+    pool: Pool,
+    answers: Answers,
 ) -> None:
     # Queries low to high have done all that is under `node`, except that `target` is next.
     low = high = paused = 0
@@ -237,13 +259,20 @@ def _search_batch(
 
 @inline
 def _number(queries: Queries, tree: Tree, position: int) -> int:
-    row = np.int64(tree.rows[position] if queries.stored else position)
+    row = tree.rows[position] if queries.stored else position
     return row ^ (row >> 63)
 
 
 @kernel
 def search(
-    kit: Any, dense: Any, source: DenseSource, tree: Tree, queries: Queries, walk: Walk, pool: Pool, answers: Answers
+    kit: Any,
+    dense: Any,
+    source: DenseSource,
+    tree: Tree,
+    queries: Queries,
+    walk: Walk,
+    pool: Pool,
+    answers: Answers,
 ) -> int:
     """Answer the queries, a batch at a time. Return the number of rows written."""
     n_queries, batch = len(queries.order), len(walk.homes)

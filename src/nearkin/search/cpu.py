@@ -1,0 +1,58 @@
+"""device="cpu": choose the engine for the rows, and feed it queries in parts of bounded size."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nearkin.search import inputs
+from nearkin.search.dense import DenseEngine
+from nearkin.search.jobs import Job, Pace, find_nearest, find_within
+from nearkin.search.metrics import Metric
+
+_CONVERTED_VALUES = 2**23  # Queries that need a copy get it in parts of this size.
+_QUERIES_AT_ONCE = 2**22
+
+
+class CpuSearch:
+    def __init__(self, matrix: Any, metric: Metric, threads: int | None) -> None:
+        self.shape, self._sparse = tuple(matrix.shape), inputs.is_sparse(matrix)
+        self._engine: Any
+        if self._sparse:
+            from nearkin.search.sparse import SparseEngine  # SciPy takes a while to import.
+
+            self._engine = SparseEngine(matrix, metric)
+        else:
+            self._engine = DenseEngine(matrix, metric, threads)
+
+    def points(self) -> Any:
+        return self._engine.points()
+
+    def search(self, queries: Any, count: int, k: int, pace: Pace) -> tuple[Any, Any]:
+        distances, rows = np.empty((count, k)), np.empty((count, k), np.int64)
+        for part, job in self._jobs(queries, pace):
+            find_nearest(job, distances[part], rows[part], pace)
+        return distances, rows
+
+    def within(self, queries: Any, radii: np.ndarray, by_row: bool, pace: Pace) -> Any:
+        from scipy import sparse
+
+        n_rows, jobs = self.shape[0], self._jobs(queries, pace)
+        graphs = [find_within(job, radii[part], n_rows, by_row, pace) for part, job in jobs]
+        if not graphs:
+            return sparse.csr_array((0, n_rows))
+        return graphs[0] if len(graphs) == 1 else sparse.vstack(graphs, format="csr")
+
+    def _jobs(self, queries: Any, pace: Pace) -> Iterator[tuple[slice, Job]]:
+        if queries is None:
+            yield slice(None), self._engine.own_job()
+            return
+        count, width = queries.shape
+        as_it_is = inputs.is_storable(queries) or (self._sparse and inputs.is_sparse(queries))
+        step = _QUERIES_AT_ONCE if as_it_is else _CONVERTED_VALUES // width + 1
+        for first in range(0, count, step):
+            part = slice(first, first + step)
+            yield (
+                part,
+                self._engine.job(queries if count <= step else queries[part], first, pace.threads),
+            )

@@ -1,0 +1,93 @@
+"""device="cuda": decide for each request whether the GPU or the CPU answers it sooner."""
+
+import re
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nearkin.search import inputs
+from nearkin.search.cpu import CpuSearch
+from nearkin.search.dense import packing_cost, search_cost
+from nearkin.search.jobs import Pace
+from nearkin.search.metrics import GPU_METRICS, Metric
+from nearkin.search.threads import usable_threads
+
+if TYPE_CHECKING:
+    from nearkin.search.gpu.engine import GpuEngine
+
+_MOST_NEIGHBOURS = 1024
+_TREE_COLUMNS = 6  # Up to here the CPU's tree skips so much that no scan can keep up.
+_GPU_LATENCY = 3e6  # Nanoseconds that even the smallest search takes there.
+
+
+def find_gpu(device: Any) -> Any:
+    if not re.fullmatch(r"cuda(:\d+)?", str(device)):
+        raise ValueError(f"There is no device {device!r}. Use 'cpu' or 'cuda'.")
+    try:
+        import torch
+        import triton  # noqa: F401
+    except ImportError as error:
+        raise ValueError(
+            f"device='cuda' needs {error.name}, which is not installed. "
+            "Run: pip install 'nearkin[gpu]', or use device='cpu'."
+        ) from None
+    count, number = torch.cuda.device_count(), torch.device(device).index
+    if not torch.cuda.is_available() or (number or 0) >= count:
+        raise ValueError(
+            f"device={str(device)!r} needs an NVIDIA GPU, but PyTorch {torch.__version__} finds "
+            f"{count}. Check the driver and that PyTorch is a CUDA build, or use device='cpu'."
+        )
+    return torch.device("cuda", torch.cuda.current_device() if number is None else number)
+
+
+class CudaSearch:
+    """The rows go to the side that suits their size, and to the other when a request needs it."""
+
+    def __init__(self, matrix: Any, metric: Metric, threads: int | None, device: Any) -> None:
+        self._device, self._metric, self._threads = find_gpu(device), metric, threads
+        self.shape, self._given_tensor = tuple(matrix.shape), inputs.is_tensor(matrix)
+        wide = self.shape[1] > _TREE_COLUMNS
+        self._suits_gpu = wide and metric in GPU_METRICS and not inputs.is_sparse(matrix)
+        self._first: GpuEngine | CpuSearch
+        if self._suits_gpu and (self._given_tensor or packing_cost(self.shape) > _GPU_LATENCY):
+            self._first = self._gpu = self._build_gpu(matrix)
+        else:
+            self._first = self._cpu = CpuSearch(matrix, metric, threads)
+
+    def _build_gpu(self, matrix: Any) -> "GpuEngine":
+        from nearkin.search.gpu.engine import GpuEngine
+
+        return GpuEngine(matrix, self._metric, self._device)
+
+    @cached_property
+    def _gpu(self) -> "GpuEngine":
+        return self._build_gpu(self.points())
+
+    @cached_property
+    def _cpu(self) -> CpuSearch:
+        return CpuSearch(self.points(), self._metric, self._threads)
+
+    def points(self) -> Any:
+        return self._first.points()
+
+    def search(self, queries: Any, count: int, k: int, pace: Pace) -> tuple[Any, Any]:
+        import torch
+
+        tensors = self._given_tensor if queries is None else inputs.is_tensor(queries)
+        cpu_time = (
+            count * (search_cost(self.shape, self._metric) + 40 * k) / usable_threads(pace.threads)
+        )
+        tiny = self._first is self.__dict__.get("_cpu") and cpu_time < _GPU_LATENCY
+        if not self._suits_gpu or k > _MOST_NEIGHBOURS or tiny:
+            found = self._cpu.search(queries, count, k, pace)
+            return tuple(torch.from_numpy(x).to(self._device) for x in found) if tensors else found
+        distances, rows = (
+            torch.empty((count, k), dtype=dtype, device=self._device if tensors else "cpu")
+            for dtype in (torch.float64, torch.int64)
+        )
+        self._gpu.search(queries, distances, rows, pace.advance)
+        return (distances, rows) if tensors else (distances.numpy(), rows.numpy())
+
+    def within(self, queries: Any, radii: np.ndarray, by_row: bool, pace: Pace) -> Any:
+        return self._cpu.within(queries, radii, by_row, pace)
