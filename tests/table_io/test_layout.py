@@ -87,6 +87,8 @@ def test_skipped_lines_get_a_remark(read, caplog, name):
             ["street"],
             [("12 High St",), ("3 Low Rd",), ("4 Elm Rd",)],
         ),
+        ("*,^a$\n1,2\n", ["*_", "^a$_"], [(1, 2)]),
+        ("a;b\nx,y\0;1\nz;2;\n", ["a", "b"], [("x,y", 1), ("z", 2)]),
         ("x\n1\n2\n", ["x"], [(1,), (2,)]),
         ("a,b\nx,y\nx,z\n", ["a", "b"], [("x", "y"), ("x", "z")]),
         ("p,q\np,r\ns,q\n", ["column_1", "column_2"], [("p", "q"), ("p", "r"), ("s", "q")]),

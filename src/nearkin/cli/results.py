@@ -56,9 +56,12 @@ class Destination:
         """Write the result. A table on screen gets `rows` as numbers, and keeps `first` in view."""
         if self.path is not None:
             content = _WRITERS[self.form](frame)
-            writing.write_atomically(
-                self.path, content.encode() if isinstance(content, str) else content
-            )
+            try:
+                writing.write_atomically(
+                    self.path, content.encode() if isinstance(content, str) else content
+                )
+            except OSError as error:  # it would name the draft, which the user never saw
+                raise OSError(error.errno, error.strerror, str(self.path)) from None
             remark(f"Wrote {counted(frame.height, 'row')} to {self.path}.")
         elif self.form == "txt":
             _print_table(frame, first, rows)

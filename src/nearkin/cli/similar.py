@@ -32,5 +32,8 @@ def show_similar(
         distances, rows = model.nearest(name, k, row=row, like=values)
         result = model.describe(distances, rows)
     added = [column for column in result.columns if column not in table.frame]
-    first = dict.fromkeys([*added, *model.name_columns_[:1], *(values or ())])
+    measured = list(values or model.roles_.used)
+    first = dict.fromkeys(
+        added + model.name_columns_[:1] + (measured if len(measured) <= 3 else [])
+    )
     destination.send(in_own_words(result, table.flag_words), first, rows)

@@ -72,7 +72,7 @@ def _find_separator(lines: list[str]) -> str:
         import clevercsv  # slow to import, and most files leave no doubt
 
         sample = "\n".join(lines[: max(5, _SAMPLE_CHARACTERS // max(map(len, lines)))])
-        dialect = clevercsv.Detector().detect(sample, delimiters=present)
+        dialect = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=present)
         usual = max(present, key=lambda mark: sum(map(bool, counts[mark])))
         separator = (dialect and dialect.delimiter) or usual
     return WHITESPACE if _is_aligned(lines, separator) else separator

@@ -177,6 +177,11 @@ def column_names(titles: Sequence[str | None]) -> list[str]:
         " ".join(unicodedata.normalize("NFC", title or "").split()) or f"column_{position}"
         for position, title in enumerate(plain, 1)
     ]
+    if patterns := [name for name in wanted if re.fullmatch(r"\^.*\$|\*", name)]:
+        remark(
+            f"Added '_' to the column names {listing(patterns)}, which Polars takes as patterns."
+        )
+        wanted = [name + "_" * (name in patterns) for name in wanted]
     names: list[str] = []
     taken, seen = set(wanted), set()
     for name in wanted:

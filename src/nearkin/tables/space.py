@@ -29,7 +29,7 @@ _METRICS = (
 # Scaling rounds, so rows that are equally far in the table can differ in the last digits.
 _TIE_TOLERANCE = 1e-10
 # Every training row may tie, so this bounds queries x rows in one search for ties.
-_PAIRS_AT_ONCE = 20_000_000
+_PAIRS_AT_ONCE = 4_000_000
 
 
 @dataclass
