@@ -128,13 +128,11 @@ def _estimators(job: Workload, points: Any, k: int, radius: float | None) -> Ite
             if job.metric in neighbors.VALID_METRICS[algorithm]:
                 model = estimator(algorithm=algorithm, n_jobs=-1, **settings)
                 yield Peer(name, model.fit, search)
-                if name == "intelex" and points.dtype == np.float64:
-                    yield Peer(name, model.fit, search, lambda rows: rows.astype(np.float32))
 
 
 def peers(job: Workload, points: Any, k: int, radius: float | None) -> Iterator[Peer]:
     if not sparse.issparse(points):
+        yield from _faiss(job, points, k, radius)
         if points.shape[1] < 128:
             yield from _trees(job, k, radius)
-        yield from _faiss(job, points, k, radius)
     yield from _estimators(job, points, k, radius)

@@ -39,8 +39,9 @@ def _estimate(peer: Peer, points: Any, queries: Any, built: bool, to_beat: float
     while True:
         some = queries[:: max(1, count // size)].copy()
         seconds = timing.time_once(lambda some=some: peer.search(index, some))
-        if some.shape[0] == count or (seconds > 0.05 and size > 128) or seconds > to_beat:
-            return building + seconds * count / some.shape[0]
+        estimate = building + seconds * count / some.shape[0]
+        if some.shape[0] == count or (seconds > 0.03 and (size > 128 or estimate > 10 * to_beat)):
+            return estimate
         size *= 4
 
 

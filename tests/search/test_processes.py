@@ -97,8 +97,9 @@ def test_the_cache_is_used_goes_stale_with_any_kernel_and_is_optional(tmp_path):
     )
     code = """
         import nearkin
-        from nearkin.search.kernels.rows import measure_all
-        print(nearkin.distances([0, 0], [3, 4]).item(), len(measure_all.stats.cache_hits))
+        from numba.core.event import install_recorder
+        with install_recorder("numba:run_pass") as compiling:
+            print(nearkin.distances([0, 0], [3, 4]).item(), int(not compiling.buffer))
         """
     place = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     assert [run(code, **place) for _ in range(2)] == ["5.0 0\n", "5.0 1\n"]

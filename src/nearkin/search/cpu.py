@@ -12,11 +12,13 @@ from nearkin.search.metrics import Metric
 
 _CONVERTED_VALUES = 2**23  # Queries that need a copy get it in parts of this size.
 _QUERIES_AT_ONCE = 2**22
+_GUESSED_K = 96
 
 
 class CpuSearch:
     def __init__(self, matrix: Any, metric: Metric, threads: int | None) -> None:
         self.shape, self._sparse = tuple(matrix.shape), inputs.is_sparse(matrix)
+        self._metric = metric
         self._engine: Any
         if self._sparse:
             from nearkin.search.sparse import SparseEngine  # SciPy takes a while to import.
@@ -30,9 +32,25 @@ class CpuSearch:
 
     def search(self, queries: Any, count: int, k: int, pace: Pace) -> tuple[Any, Any]:
         distances, rows = np.empty((count, k)), np.empty((count, k), np.int64)
+        guesses = self._guess(queries, count, k, pace.threads)
         for part, job in self._jobs(queries, pace):
-            find_nearest(job, distances[part], rows[part], pace)
+            some = None if guesses is None else guesses[part]
+            find_nearest(job, distances[part], rows[part], pace, some)
         return distances, rows
+
+    def _guess(self, queries: Any, count: int, k: int, threads: int | None) -> np.ndarray | None:
+        """For a large k, distances that are likely a little beyond each query's k-th.
+
+        Without them a search measures about k rows each time it doubles the rows it has seen.
+        """
+        n_rows = self.shape[0]
+        if k < _GUESSED_K or self._sparse or n_rows < 8 * k or count * k < n_rows // 8:
+            return None
+        expected = min(k // 12, 24)  # Sampled rows among the k nearest.
+        sample = CpuSearch(self._engine.every(k // expected), self._metric, threads)
+        queries = self.points() if queries is None else queries
+        rank = int(expected + 2.3 * expected**0.5)
+        return sample.search(queries, count, rank, Pace(threads, None))[0][:, -1].copy()
 
     def within(self, queries: Any, radii: np.ndarray, by_row: bool, pace: Pace) -> Any:
         from scipy import sparse

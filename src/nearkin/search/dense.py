@@ -9,19 +9,15 @@ from nearkin.search.inputs import as_storable, kernel_rows, refuse_faults
 from nearkin.search.jobs import Job
 from nearkin.search.kernels import cells, tree, walk
 from nearkin.search.kernels.byte_math import BLOCK
-from nearkin.search.kernels.rows import Dense, DenseSource, Rows, Space
-from nearkin.search.kernels.selection import Answers, make_pool
+from nearkin.search.kernels.rows import Dense, DenseSource, Rows, Space, group_size
+from nearkin.search.kernels.selection import Answers, Pool, make_pool
 from nearkin.search.metrics import Metric
 from nearkin.search.threads import run_over
 
 _SAMPLED_PER_CELL = 16
+_SPARE_VALUES = 256
 _DENSE = Dense()
 _FIRST_ROW = np.zeros(1, np.int32)
-
-
-def _cell_size(width: int) -> int:
-    """Coding a query for a cell has to pay, and boxes rule out less the more columns there are."""
-    return 256 if width <= 4 else 512 if width <= 16 else 1024 if width <= 64 else 2048
 
 
 def _by_cell(homes: np.ndarray, n_cells: int, order: np.ndarray) -> np.ndarray:
@@ -55,7 +51,7 @@ class DenseEngine:
     def __init__(self, matrix: Any, metric: Metric, threads: int | None) -> None:
         points = as_storable(matrix)
         self._metric, self.shape = metric, points.shape
-        given = kernel_rows(points)
+        self._kit, given = metric.filter_for(points.shape[1]), kernel_rows(points)
         self._nodes, cell_table = self._grow(points)
         rows = np.zeros(len(points) + 1, np.int32)  # The last one ends any run of copies.
         homes = self._locate(points, given, "points", 0, threads)
@@ -68,7 +64,7 @@ class DenseEngine:
             sizes,
             ends - blocks,
         )
-        stride, words = self._space.stride, metric.filter.block_words(self._space.width)
+        stride, words = self._space.stride, self._kit.block_words(self._space.width)
         self._tree = tree.Tree(
             self._nodes,
             np.empty(len(self._nodes) * 2 * stride),
@@ -81,10 +77,12 @@ class DenseEngine:
         self._stored = np.empty(points.shape, points.dtype)
         self._points = kernel_rows(self._stored)
         self._has_copies = self._pack(given, sizes, threads) < len(points)
+        self._spare: dict[tuple[int, int], Any] = {}
         self._cost = search_cost(self.shape, metric)
 
     def _grow(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        n_rows, cell_size = len(points), _cell_size(self._metric.filter_width or points.shape[1])
+        # The sample is float64 and is read by one thread, so wide rows get a thinner one.
+        n_rows, cell_size = len(points), self._kit.SMALLEST_CELL * (1 + (points.shape[1] > 48))
         n_sampled = min(n_rows, max(n_rows * _SAMPLED_PER_CELL // cell_size, _SAMPLED_PER_CELL))
         self._space, sample = draw_sample(points, self._metric, n_sampled)
         nodes, cell_table = np.empty(2 * n_sampled, tree.NODE), np.empty(n_sampled, tree.CELL)
@@ -110,7 +108,7 @@ class DenseEngine:
 
     def _pack(self, given: Rows, sizes: np.ndarray, threads: int | None) -> int:
         """Copy and code the rows. Return how many are distinct."""
-        kit, space = self._metric.filter, self._space
+        kit, space = self._kit, self._space
 
         def work(first: int, last: int) -> int:
             bench = cells.make_bench(int(sizes[first:last].max()), space.stride)
@@ -128,6 +126,10 @@ class DenseEngine:
         points = np.empty_like(self._stored)
         points[self._row_numbers(slice(-1))] = self._stored
         return points
+
+    def every(self, step: int) -> np.ndarray:
+        """One row in `step`, evenly over the cells."""
+        return self._stored[step // 2 :: step]
 
     def own_job(self) -> Job:
         sizes = self._tree.cells["size"]
@@ -166,18 +168,23 @@ class DenseEngine:
         batch: int,
         answers: Answers,
     ) -> int:
+        # Single queries come in loops, and making their memory takes longer than answering them.
+        source, memory, pool = self._spare.pop((k, batch), None) or self._workspace(k, batch)
+        queries = walk.Queries(rows, homes, order, own_rows)
+        written = walk.search(self._kit, _DENSE, source, self._tree, queries, memory, pool, answers)
+        if batch * (k + rows.width) <= _SPARE_VALUES:
+            self._spare = {(k, batch): (source, memory, pool)}
+        return written
+
+    def _workspace(self, k: int, batch: int) -> tuple[DenseSource, walk.Walk, Pool]:
         space = self._space
-        source = DenseSource(
-            self._points, space, np.empty(batch * space.stride), np.empty(space.stride)
-        )
+        buffers = np.empty(batch * space.stride), np.empty(group_size(space.stride) * space.stride)
         # The longer a row takes to measure, the more it pays to wait for a tighter bound.
-        pool = make_pool(
-            batch, k, 0 if rows.width <= 16 else 128, self._tree.rows, self._has_copies
-        )
-        memory = walk.make_walk(batch, space.width, space.stride, len(self._nodes))
-        queries = walk.Queries(rows, homes, order, int(own_rows))
-        return walk.search(
-            self._metric.filter, _DENSE, source, self._tree, queries, memory, pool, answers
+        patience = 0 if self.shape[1] <= 16 else 128
+        return (
+            DenseSource(self._points, space, *buffers),
+            walk.make_walk(batch, space.width, space.stride, len(self._nodes)),
+            make_pool(batch, k, patience, self._tree.rows, self._has_copies),
         )
 
 

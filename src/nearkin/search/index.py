@@ -20,7 +20,7 @@ class Index:
 
     Args:
         points: The rows: anything that NumPy can view, or a SciPy sparse array. They are copied.
-        metric: One of the names in docs/index.md.
+        metric: One of the names in docs/arrays.md.
         threads: How many to use. By default, every core that the process may use.
         device: "cpu", or "cuda" for an NVIDIA GPU. The answers are the same.
         **options: The metric's own, as SciPy names them: p, w, V or VI.

@@ -27,10 +27,15 @@ def is_tensor(data: Any) -> bool:
 
 def as_matrix(data: Any, name: str, *, one_row: bool = False) -> Any:
     """A 2-D array, sparse array or CUDA tensor of real numbers, copied only if it is a list."""
-    if is_tensor(data):
-        data = data.detach() if data.is_cuda else data.detach().numpy()
-    if not is_sparse(data) and not is_tensor(data):
-        data = _as_numbers(data, name)
+    if type(data) is not np.ndarray or data.dtype not in _TYPE_CODES:
+        if is_tensor(data):
+            data = data.detach() if data.is_cuda else data.detach().numpy()
+        elif not is_sparse(data):
+            data = _as_numbers(data, name)
+        if data.is_complex() if is_tensor(data) else data.dtype.kind == "c":
+            raise ValueError(
+                f"{name} holds complex numbers. Give the real and imaginary parts as separate columns."
+            )
     if one_row and data.ndim == 1:
         data = data.reshape(1, -1)
     if data.ndim != 2:
@@ -38,11 +43,7 @@ def as_matrix(data: Any, name: str, *, one_row: bool = False) -> Any:
             f"{name} must be a table of rows and columns, but has shape {tuple(data.shape)}. "
             f"For a single column, use {name}.reshape(-1, 1)."
         )
-    if "complex" in str(data.dtype) if type(data) is not np.ndarray else data.dtype.kind == "c":
-        raise ValueError(
-            f"{name} holds complex numbers. Give the real and imaginary parts as separate columns."
-        )
-    return data.tocsr() if is_sparse(data) else data
+    return data.tocsr() if hasattr(data, "tocsr") else data
 
 
 def _as_numbers(data: Any, name: str) -> np.ndarray:
@@ -103,9 +104,9 @@ def as_storable(matrix: Any) -> np.ndarray:
 
 
 def kernel_rows(array: np.ndarray) -> Rows:
-    data = array.reshape(-1).view(np.uint8)
-    data.flags.writeable = False  # One array type, so one compilation, whatever the caller's flags.
-    return Rows(data, _TYPE_CODES[array.dtype], array.shape[1], array.shape[1] * array.itemsize)
+    # Read-only bytes are one array type, so one compilation, whatever the caller's type and flags.
+    data, width = np.frombuffer(array.data.toreadonly(), np.uint8), array.shape[1]
+    return Rows(data, _TYPE_CODES[array.dtype], width, width * array.itemsize)
 
 
 def refuse_faults(

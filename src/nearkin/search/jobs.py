@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.search.kernels.selection import Answers, unpack
-from nearkin.search.threads import WORTH_THREADS, run_tasks, stretches, usable_threads
+from nearkin.search.threads import BRIEF, WORTH_THREADS, run_tasks, stretches, usable_threads
 
 _NO_RADII, _NO_COUNTS = np.empty(0), np.empty(0, np.int32)
 _WORKING_BYTES = 2**27  # For all threads together.
@@ -45,20 +45,28 @@ def _spread(
     tasks = [job.order[first:last] for first, last in stretches(count, parts)]
     advance = pace.advance
     on_done = None if advance is None else lambda task: advance(len(task))
-    return run_tasks(lambda task: work(task, threads), tasks, threads, stop, on_done)
+    watched = stop if cost > BRIEF or advance else None
+    return run_tasks(lambda task: work(task, threads), tasks, threads, watched, on_done)
 
 
 def _batch(job: Job, count: int, k: int, threads: int) -> int:
     return max(1, min(job.batch, count, _WORKING_BYTES // threads // (32 * k + 8192)))
 
 
-def find_nearest(job: Job, distances: np.ndarray, rows: np.ndarray, pace: Pace) -> None:
-    """Fill the two (queries, k) arrays."""
+def find_nearest(
+    job: Job, distances: np.ndarray, rows: np.ndarray, pace: Pace, guesses: np.ndarray | None
+) -> None:
+    """Fill the two (queries, k) arrays. A guess at a k-th distance saves time unless it is short."""
     k, stop = rows.shape[1] + job.own_rows, np.zeros(1, np.int8)
-    flat = distances.reshape(-1), rows.reshape(-1)
-    answers = Answers(*flat, _NO_RADII, _NO_COUNTS, 0, int(job.own_rows), 0, stop)
+    answers = Answers(distances, rows, _NO_RADII, _NO_COUNTS, 0, 0, int(job.own_rows), 0, stop)
+    if guesses is not None:
+        counts = np.zeros(len(rows), np.int32)
+        guessing = answers._replace(radii=guesses, counts=counts, bounded=1)
 
     def work(handles: np.ndarray, threads: int) -> None:
+        if guesses is not None:
+            job.answer(handles, k, _batch(job, len(handles), k, threads), guessing)
+            handles = handles[counts[job.numbers(handles)] < 0]
         job.answer(handles, k, _batch(job, len(handles), k, threads), answers)
 
     _spread(job, k, pace, stop, work)
@@ -79,15 +87,19 @@ def find_within(job: Job, radii: np.ndarray, n_rows: int, by_row: bool, pace: Pa
         step = max(1, _WORKING_BYTES // 2 // threads // (16 * k))
         for first in range(0, len(handles), step):
             some = handles[first : first + step]
-            found = np.empty(len(some) * k), np.empty(len(some) * k, np.int64)
-            answers = Answers(*found, radii, counts, 1, int(job.own_rows), int(by_row), stop)
+            found = np.empty((len(some), k)), np.empty((len(some), k), np.int64)
+            answers = Answers(*found, radii, counts, 1, 1, int(job.own_rows), int(by_row), stop)
             size = job.answer(some, k, _batch(job, len(some), k, threads), answers)
             if stop[0]:
                 return
             numbers = job.numbers(some)
             sizes = counts[numbers]
             pieces.append(
-                (numbers, sizes, (found[0][:size].copy(), found[1][:size].astype(np.int32)))
+                (
+                    numbers,
+                    sizes,
+                    (found[0].ravel()[:size].copy(), found[1].ravel()[:size].astype(np.int32)),
+                )
             )
             if len(again := some[sizes < 0]):
                 larger = min(16 * k, n_rows + 1)
@@ -96,10 +108,10 @@ def find_within(job: Job, radii: np.ndarray, n_rows: int, by_row: bool, pace: Pa
                 ask(again, larger, threads)
 
     _spread(job, 32, pace, stop, lambda handles, threads: ask(handles, usual_k[0], threads))
-    size = int(counts.sum(dtype=np.int64))
-    starts = np.zeros(len(counts) + 1, np.int32 if size < 2**31 else np.int64)
+    starts = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=starts[1:])
-    graph = np.empty(size), np.empty(size, starts.dtype), starts
+    distances, rows = np.empty(starts[-1]), np.empty(starts[-1], np.int32)
     while pieces:
-        unpack(*pieces.pop(), graph)
+        unpack(*pieces.pop(), (distances, rows, starts))
+    graph = distances, rows, starts.astype(np.int32) if len(rows) < 2**31 else starts
     return csr_array(graph, shape=(len(radii), n_rows))

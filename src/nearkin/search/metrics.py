@@ -4,12 +4,18 @@ import difflib
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from nearkin.search.kernels import formulas, grid_filter, inverted, product_filter
+from nearkin.search.kernels import (
+    coordinate_filter,
+    formulas,
+    grid_filter,
+    inverted,
+    product_filter,
+)
 from nearkin.search.kernels.jit import callback
 from nearkin.search.kernels.rows import Space
 
@@ -17,6 +23,7 @@ Formula = Callable[..., float]
 
 _EUCLIDEAN, _INNER_PRODUCT = product_filter.Euclidean(), product_filter.InnerProduct()
 _MANHATTAN, _CHEBYSHEV = grid_filter.Manhattan(), grid_filter.Chebyshev()
+_COORDINATES = coordinate_filter.Coordinates()
 _EPSILON = 2.0**-52
 
 
@@ -51,23 +58,25 @@ class Metric:
         """The metric as the kernels take it, for filter coordinates that are scaled by `unit`."""
         if self.filter.DEGREE == 2:  # Its square has to be a normal number too.
             unit = min(max(unit, 2.0**-200), 2.0**200)
-        on_rows = (self.prepare, self.distance, self.embed)
-        addresses = [callback(f, formulas.ON_ROWS).address if f else 0 for f in on_rows]
-        reach = callback(self.reach, formulas.ON_DISTANCE).address if self.reach else 0
         filter_width = self.filter_width or width
-        stride = padded(max(width, filter_width))
-        prepare, distance, embed = addresses
-        return Space(
-            self.settings,
-            prepare,
-            distance,
-            embed,
-            reach,
-            filter_width,
-            stride,
-            unit,
-            unit**self.filter.DEGREE,
+        stride, reach_unit = padded(max(width, filter_width)), unit**self.filter.DEGREE
+        return Space(self.settings, *self._addresses, filter_width, stride, unit, reach_unit)
+
+    @cached_property
+    def _addresses(self) -> tuple[int, int, int, int]:
+        def address(function: Formula | None, signature: Any) -> int:
+            return callback(function, signature).address if function else 0
+
+        return (
+            address(self.prepare, formulas.ON_ROWS),
+            address(formulas.for_groups(self.distance), formulas.ON_GROUP),
+            address(self.embed, formulas.ON_ROWS),
+            address(self.reach, formulas.ON_DISTANCE),
         )
+
+    def filter_for(self, width: int) -> Any:
+        few = (self.filter_width or width) <= coordinate_filter.MOST_COLUMNS
+        return _COORDINATES if few and self.filter is _EUCLIDEAN else self.filter
 
 
 def _settings(
@@ -226,6 +235,7 @@ _MADE_TO_FIT: dict[str, Callable[..., Metric]] = {
     "haversine": _haversine,
     "hamming": _hamming,
 }
+_NAMES = sorted([*_FIXED, *_MADE_TO_FIT])
 _ALIASES = {
     "l2": "euclidean",
     "l1": "manhattan",
@@ -238,11 +248,10 @@ _BY_POWER: dict[float, str] = {1: "manhattan", 2: "euclidean", np.inf: "chebyshe
 
 def find_metric(name: Any, width: int, options: dict[str, Any], *, sparse: bool) -> Metric:
     """The metric of that name for rows of this width, with options as SciPy names them."""
-    names = sorted([*_FIXED, *_MADE_TO_FIT])
     known = _ALIASES.get(name.lower(), name.lower()) if isinstance(name, str) else name
-    if known not in names:
-        close = difflib.get_close_matches(str(name), names, 1)
-        remedy = f"Did you mean {close[0]!r}?" if close else f"Use one of: {', '.join(names)}."
+    if known not in _NAMES:
+        close = difflib.get_close_matches(str(name), _NAMES, 1)
+        remedy = f"Did you mean {close[0]!r}?" if close else f"Use one of: {', '.join(_NAMES)}."
         raise ValueError(f"There is no metric {name!r}. {remedy}")
     options = {key: value for key, value in options.items() if value is not None}
     own_power = next((p for p, family in _BY_POWER.items() if family == known), None)

@@ -42,7 +42,7 @@ def _fill_dense(a: Any, b: Any, metric: Metric, out: np.ndarray, threads: int | 
     space = metric.space(a.shape[1])
 
     def work(first: int, last: int) -> None:
-        buffers = np.empty((9, space.stride))
+        buffers = np.empty((2 * max(4, min(128, 8192 // space.stride)), space.stride))
         rows.measure_all(
             inputs.kernel_rows(a), inputs.kernel_rows(b), space, first, last, buffers, out
         )

@@ -13,7 +13,8 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 # Work is counted in rough nanoseconds. Below this, waking threads costs more than it saves.
-WORTH_THREADS = 250_000
+WORTH_THREADS = 500_000
+BRIEF = 5e7  # Work that Ctrl-C can wait for.
 
 
 def _new_pool() -> None:
@@ -51,10 +52,10 @@ def run_tasks(
     stop: np.ndarray | None = None,
     on_done: Callable[[Task], None] | None = None,
 ) -> list[Result]:
-    """Return work(task) for each task, in any order. With no threads, the caller does the work.
+    """Return work(task) for each task, in any order.
 
-    Otherwise the caller only waits, so that it notices Ctrl-C, and then sets stop[0] for the
-    kernels to see. `on_done` is always called in the caller's thread.
+    Without `stop` the tasks must be short, and the caller takes its share. With it, the caller
+    only waits, so that it notices Ctrl-C and can set stop[0] for the kernels to see.
     """
     waiting, finished = iter(tasks), SimpleQueue[Any]()
 
@@ -62,14 +63,18 @@ def run_tasks(
         for task in waiting:
             try:
                 finished.put((task, work(task), None))
-            except BaseException as error:
+            except Exception as error:
                 finished.put((task, None, error))
+                return
 
     workers, results = [], []
     try:
-        workers = [_pool.submit(take_tasks) for _ in range(min(threads, len(tasks)))]
-        for task in tasks:
-            task, result, error = finished.get() if threads else (task, work(task), None)
+        for _ in range(min(threads, len(tasks)) - (stop is None)):
+            workers.append(_pool.submit(take_tasks))
+        if stop is None:
+            take_tasks()
+        for _ in tasks:
+            task, result, error = finished.get()
             if error:
                 raise error
             results.append(result)
@@ -92,5 +97,5 @@ def run_over(
         return [work(0, count)]
     usable = usable_threads(threads)
     # Stretches stay short enough for Ctrl-C, and many enough to even out the threads' loads.
-    parts = usable * int(max(min(4, cost / WORTH_THREADS / usable), cost / 5e7 / usable, 1))
+    parts = usable * int(max(min(4, cost / WORTH_THREADS / usable), cost / BRIEF / usable, 1))
     return run_tasks(lambda stretch: work(*stretch), stretches(count, parts), usable)

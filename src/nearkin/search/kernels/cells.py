@@ -33,81 +33,105 @@ from nearkin.search.kernels.spans import Record, Span, cast, copy, spans
 from nearkin.search.kernels.tree import Tree
 
 WITNESSES = 27  # Rows that settle a cell's origin: a median of medians of medians of three.
+_SPARSENESS = 8  # Slots of the hash table for each row. Collisions cost a mispredicted branch.
+_GOLDEN = 0x61C8864680B583EB
 
 
 class Bench(NamedTuple):
     """Working memory for packing cells."""
 
-    table: Span  # Open addressing: (hash, member + 1).
-    members: Span
+    table: Span  # Open addressing on the hashes: a member + 1, or 0.
+    members: Span  # Row numbers.
+    hashes: Span
     leaders: Span  # The first member that equals this one.
     places: Span
     values: Span  # Rows of one stride: two buffers, the witnesses, and their medians.
 
 
 def make_bench(largest_cell: int, stride: int) -> Bench:
-    members, leaders, places = np.empty((3, largest_cell), np.int32)
+    members, hashes, leaders, places = np.empty((4, largest_cell), np.int32)
     values = np.empty((2 + WITNESSES + WITNESSES // 2) * stride)
-    return Bench(np.empty(8 * largest_cell + 8, np.int32), members, leaders, places, values)
+    return Bench(
+        np.empty(_SPARSENESS * 2 * largest_cell + 1, np.int32),
+        members,
+        hashes,
+        leaders,
+        places,
+        values,
+    )
 
 
 @inline
-def _hash(row: Span, width: int) -> int:
-    mixed = view(lane_numbers(np.int32, 16), np.uint32) * 0x9E3779B1
-    for c in range(0, width, 8):
-        mixed = (mixed ^ view(load(row + c, 8), np.uint32)) * 0x85EBCA6B
-        mixed = mixed ^ (mixed >> 15)
-    return ((total(mixed * mixed + mixed * 0x2C1B3C6D) * 0x61C8864680B583EB) >> 33) & 0x7FFFFFFF
+def _copy_and_hash(target: Span, source: Span, size: int) -> int:
+    mixed, done = 0, size & -64
+    if done:
+        lanes = view(lane_numbers(np.int32, 16), np.uint32)
+        for at in range(0, done, 64):
+            piece = load(source + at, 64)
+            store(target + at, piece)
+            lanes = (lanes ^ view(piece, np.uint32)) * 0x85EBCA6B
+            lanes = lanes ^ (lanes >> 15)
+        mixed = total(view(lanes * (2 * view(lane_numbers(np.int32, 16), np.uint32) + 1), np.int64))
+    while done < size:
+        if size >= 8:  # The last word may overlap the one before.
+            done = minimum(done, size - 8)
+            eight = load(source + done, 8)
+            store(target + done, eight)
+            word, done = total(view(eight, np.int64)), done + 8
+        else:
+            target[done] = source[done]
+            word, done = source[done] + 0, done + 1
+        mixed = (mixed ^ word ^ (word >> 32)) * _GOLDEN
+        mixed ^= mixed >> 29
+    return (mixed * _GOLDEN) >> 33 & 0x7FFFFFFF
 
 
 @inline
-def _identical(a: Span, b: Span, width: int) -> bool:
-    differ = 0
-    for c in range(0, width, 8):
-        differ |= bits(load(cast(a, np.int64) + c, 8) != load(cast(b, np.int64) + c, 8))
+def _identical(a: Span, b: Span, size: int) -> bool:
+    differ, whole = 0, size & -16
+    for at in range(0, whole, 16):
+        differ |= bits(load(a + at, 16) != load(b + at, 16))
+    for at in range(whole, size):
+        differ |= a[at] != b[at]
     return differ == 0
 
 
 @inner
-def _survey(points: Rows, space: Space, size: int, box: Span, bench: Bench) -> int:
-    """Find each member's leader and each leader's number of copies, and the box of them all."""
-    row, other, slots, distinct = bench.values, bench.values + space.stride, 2, 0
-    while slots < 2 * size:
+def _gather(points: Rows, target: Span, count: int, bench: Bench) -> int:
+    """Copy the members, and find each one's leader. Return the number of leaders."""
+    size, slots, distinct = points.row_bytes, 1, 0
+    ahead = 24 if size <= 128 else 4
+    for i in range(count):
+        prefetch_row(points, bench.members[minimum(i + ahead, count - 1)])
+        source = points.data + bench.members[i] * size
+        bench.hashes[i] = _copy_and_hash(target + i * size, source, size)
+    while slots < _SPARSENESS * count:
         slots *= 2
-    for slot in range(2 * slots):
+    for slot in range(slots):
         bench.table[slot] = 0
-    for c in range(space.stride):
-        box[c], box[space.stride + c] = np.inf, -np.inf
-    for i in range(size):
-        prefetch_row(points, bench.members[minimum(i + 8, size - 1)])
-        read_row(points, bench.members[i], row)
-        mark = _hash(row, points.width)
-        slot = mark & (slots - 1)
-        while bench.table[2 * slot + 1]:
-            if bench.table[2 * slot] == mark:
-                read_row(points, bench.members[bench.table[2 * slot + 1] - 1], other)
-                if _identical(row, other, points.width):
-                    break
+    for i in range(count):
+        slot = bench.hashes[i] & (slots - 1)
+        while True:
+            other = bench.table[slot] - 1
+            if other < 0:
+                break
+            alike = bench.hashes[other] == bench.hashes[i]
+            if alike and _identical(target + i * size, target + other * size, size):
+                break
             slot = (slot + 1) & (slots - 1)
-        if not bench.table[2 * slot + 1]:
-            bench.table[2 * slot], bench.table[2 * slot + 1], bench.places[i] = mark, i + 1, 0
-            distinct += 1
-            embed_row(space, row, points.width, other, COORDINATE_LIMIT)
-            for c in range(0, space.width, 8):  # A gap could be anywhere.
-                values, high = load(other + c, 8), box + (space.stride + c)
-                known = values == values
-                store(box + c, minimum(where(known, values, -COORDINATE_LIMIT), load(box + c, 8)))
-                store(high, maximum(where(known, values, COORDINATE_LIMIT), load(high, 8)))
-        leader = bench.table[2 * slot + 1] - 1
-        bench.leaders[i] = leader
-        bench.places[leader] += 1
+        bench.leaders[i] = i if other < 0 else other
+        bench.table[slot] = bench.leaders[i] + 1
+        distinct += other < 0
     return distinct
 
 
 @inline
-def _store_rows(points: Rows, stored: Rows, rows: Span, cell: Record, bench: Bench) -> None:
-    """Copy the members into place, and leave the leaders' positions in `bench.leaders`."""
-    end, coded = cell.start, 0
+def _group_copies(points: Rows, stored: Rows, rows: Span, cell: Record, bench: Bench) -> None:
+    """Store the members again, each behind its leader. Leave the leaders' positions in `leaders`."""
+    for i in range(cell.size):
+        bench.places[i] = 0
+        bench.places[bench.leaders[i]] += 1
+    end, coded, size = cell.start, 0, points.row_bytes
     for i in range(cell.size):
         leader, row = bench.leaders[i], bench.members[i]
         if leader == i:
@@ -117,8 +141,20 @@ def _store_rows(points: Rows, stored: Rows, rows: Span, cell: Record, bench: Ben
         position = bench.places[leader]
         bench.places[leader] += 1
         rows[position] = row if leader == i else ~row
-        size = points.row_bytes
         copy(stored.data + position * size, points.data + row * size, size)
+
+
+@inner
+def _embed_into_box(
+    rows: Rows, position: int, space: Space, buffer: Span, out: Span, box: Span
+) -> None:
+    read_row(rows, position, buffer)
+    embed_row(space, buffer, rows.width, out, COORDINATE_LIMIT)
+    for c in range(0, space.width, 8):
+        # A NaN could be anywhere. Adding zero keeps LLVM from masked stores, which AMD runs slowly.
+        values, high = load(out + c, 8), box + (space.stride + c)
+        store(box + c, minimum(maximum(values, -COORDINATE_LIMIT), load(box + c, 8)) + 0.0)
+        store(high, maximum(minimum(values, COORDINATE_LIMIT), load(high, 8)) + 0.0)
 
 
 @inline
@@ -163,14 +199,20 @@ def pack(
             index.blocks + cell.block * index.block_words,
         )
         copy(work.members, index.rows + cell.start, cell.size)
-        cell.distinct = _survey(source, metric, cell.size, box, work)
+        cell.distinct = _gather(
+            source, target.data + cell.start * target.row_bytes, cell.size, work
+        )
         distinct += cell.distinct
-        if cell.size == 0:
-            continue
-        _store_rows(source, target, index.rows, cell, work)
+        if cell.distinct < cell.size:
+            _group_copies(source, target, index.rows, cell, work)
+        else:
+            for i in range(cell.size):
+                work.leaders[i] = cell.start + i
+        for c in range(stride):
+            box[c], box[stride + c] = np.inf, -np.inf
         for i in range(WITNESSES):
-            read_row(target, work.leaders[(i * 10 % WITNESSES) * cell.distinct // WITNESSES], row)
-            embed_row(metric, row, target.width, witnesses + i * stride, COORDINATE_LIMIT)
+            position = work.leaders[(i * 10 % WITNESSES) * cell.distinct // WITNESSES]
+            _embed_into_box(target, position, metric, row, witnesses + i * stride, box)
         _find_origin(metric, witnesses, origin)
         kit.open_cell(cell, origin, box, witnesses, WITNESSES, metric)
         for i in range(cell.distinct):
@@ -178,8 +220,7 @@ def pack(
             if i % BLOCK == 0:  # Lanes that no row fills are infinitely far.
                 store(cast(slot + BLOCK, np.float32), full(np.inf, np.float32, BLOCK))
             slot[i % BLOCK] = work.leaders[i]
-            read_row(target, work.leaders[i], row)
-            embed_row(metric, row, target.width, embedded, COORDINATE_LIMIT)
+            _embed_into_box(target, work.leaders[i], metric, row, embedded, box)
             kit.encode(cell, origin, embedded, metric.width, slot, i % BLOCK, row)
         kit.close_cell(cell, blocks, index.block_words)
     return distinct

@@ -13,6 +13,8 @@ A metric has up to four functions, all with the signatures below:
 """
 
 import math
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from numba import types
@@ -37,6 +39,7 @@ from nearkin.search.kernels.spans import Span, SpanType
 _ROW = SpanType(types.float64)
 ON_ROWS = types.float64(_ROW, _ROW, _ROW, types.intp)
 ON_DISTANCE = types.float64(_ROW, _ROW, types.float64, types.intp)
+ON_GROUP = types.float64(_ROW, _ROW, _ROW, types.intp, types.intp, _ROW)
 
 # `settings` holds these scalars, then padded rows: weights, column scales, and any matrices.
 POWER, STRETCH, DRIFT, VARIANT = range(4)
@@ -48,6 +51,21 @@ COSINE_SWITCH = 0.25
 BOOLEAN_METRICS = (
     "dice", "jaccard", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule",
 )  # fmt: skip
+
+
+@cache
+def for_groups(distance: Callable[..., float]) -> Callable[..., float]:
+    """A distance function for `count` padded rows in one call, so that their steps overlap."""
+
+    def measure(
+        settings: Span, query: Span, rows: Span, count: int, width: int, out: Span
+    ) -> float:
+        for i in range(count):
+            out[i] = distance(settings, query, rows + i * ((width + 7) & -8), width) + 0.0
+        return 0.0
+
+    measure.__qualname__ = f"measure_{distance.__name__}"  # It names the symbol and the cache file.
+    return measure
 
 
 @inline
@@ -80,12 +98,15 @@ def _products(a: Span, b: Span, width: int, scale: float) -> float:
     return total(sums)
 
 
+@inline
 def euclidean(settings: Span, a: Span, b: Span, width: int) -> float:
     squares = _squares(a, b, width, 1.0)
-    scale = _rescue(squares)
-    return sqrt(squares) if scale == 1 else sqrt(_squares(a, b, width, scale)) / scale
+    if SMALL_SUM <= squares < LARGE_SUM:
+        return sqrt(squares)
+    return sqrt(_squares(a, b, width, _rescue(squares))) / _rescue(squares)
 
 
+@inline
 def sqeuclidean(settings: Span, a: Span, b: Span, width: int) -> float:
     return _squares(a, b, width, 1.0)
 
@@ -95,6 +116,7 @@ def root_reach(settings: Span, query: Span, distance: float, width: int) -> floa
     return (distance * settings[STRETCH] + 1e-300) ** 0.5
 
 
+@inline
 def manhattan(settings: Span, a: Span, b: Span, width: int) -> float:
     sums = full(0, np.float64, 8)
     for c in range(0, width, 8):
@@ -102,6 +124,7 @@ def manhattan(settings: Span, a: Span, b: Span, width: int) -> float:
     return total(sums)
 
 
+@inline
 def chebyshev(settings: Span, a: Span, b: Span, width: int) -> float:
     peaks = full(0, np.float64, 8)
     for c in range(0, width, 8):
@@ -109,6 +132,7 @@ def chebyshev(settings: Span, a: Span, b: Span, width: int) -> float:
     return greatest(peaks)
 
 
+@inline
 def hamming(settings: Span, a: Span, b: Span, width: int) -> float:
     count = 0
     for c in range(0, width, 8):
@@ -120,6 +144,7 @@ def scaled_reach(settings: Span, query: Span, distance: float, width: int) -> fl
     return distance * settings[STRETCH]
 
 
+@inline
 def dot(settings: Span, a: Span, b: Span, width: int) -> float:
     products = _products(a, b, width, 1.0)
     if abs(products) < np.inf:
@@ -158,6 +183,7 @@ def to_centred_unit(settings: Span, row: Span, _: Span, width: int) -> float:
     return 0.0
 
 
+@inline
 def cosine(settings: Span, a: Span, b: Span, width: int) -> float:
     # The first form is accurate near 0. The second is exactly 1 for rows that share no column.
     half_squared = _squares(a, b, width, 1.0) / 2
@@ -173,6 +199,7 @@ def to_latitude_cosine(settings: Span, row: Span, _: Span, width: int) -> float:
     return 0.0
 
 
+@inline
 def haversine(settings: Span, a: Span, b: Span, width: int) -> float:
     north, east = math.sin((a[0] - b[0]) / 2), math.sin((a[1] - b[1]) / 2)
     scale = _rescue(north * north + east * east)
@@ -201,6 +228,7 @@ def _shared_squares(a: Span, b: Span, width: int, scale: float) -> float:
     return total(sums) * width / (width - missing)
 
 
+@inline
 def nan_euclidean(settings: Span, a: Span, b: Span, width: int) -> float:
     squares = _shared_squares(a, b, width, 1.0)
     scale = _rescue(squares)
@@ -222,6 +250,7 @@ def drop_unweighted(settings: Span, row: Span, _: Span, width: int) -> float:
     return 0.0
 
 
+@inline
 def minkowski(settings: Span, a: Span, b: Span, width: int) -> float:
     power, weights = settings[POWER], _setting(settings, WEIGHTS, width)
     powers = 0.0
@@ -274,6 +303,7 @@ def _quadratic_form(settings: Span, a: Span, b: Span, width: int, scale: float) 
     return total(sums)
 
 
+@inline
 def mahalanobis(settings: Span, a: Span, b: Span, width: int) -> float:
     form = _quadratic_form(settings, a, b, width, 1.0)
     scale = _rescue(form)
@@ -287,6 +317,7 @@ def whiten(settings: Span, row: Span, out: Span, width: int) -> float:
     return 0.0
 
 
+@inline
 def braycurtis(settings: Span, a: Span, b: Span, width: int) -> float:
     apart = size = 0.0
     for scale in (1.0, 1 / RESCALE):
@@ -301,6 +332,7 @@ def braycurtis(settings: Span, a: Span, b: Span, width: int) -> float:
     return apart / size if size else 0.0
 
 
+@inline
 def canberra(settings: Span, a: Span, b: Span, width: int) -> float:
     sums = full(0, np.float64, 8)
     for c in range(0, width, 8):
@@ -311,6 +343,7 @@ def canberra(settings: Span, a: Span, b: Span, width: int) -> float:
     return total(sums)
 
 
+@inline
 def boolean(settings: Span, a: Span, b: Span, width: int) -> float:
     """The metric BOOLEAN_METRICS[VARIANT], with any value but zero as true."""
     both = first = second = 0

@@ -32,7 +32,7 @@ from nearkin.search.kernels.lanes import (
     view,
     where,
 )
-from nearkin.search.kernels.product_filter import FACTS, Euclidean
+from nearkin.search.kernels.product_filter import FACTS, Euclidean, Facts
 from nearkin.search.kernels.rows import Space, typical_offset
 from nearkin.search.kernels.spans import Record, Span, cast
 
@@ -75,17 +75,17 @@ def _lay_grid(
     for c in range(0, space.width, 8):
         extents = maximum(load(box + (space.stride + c), 8) - load(box + c, 8), extents)
     typical = typical_offset(witnesses, count, space.stride, origin, 0, space.width)
-    side = maximum(minimum(greatest(extents), 4 * typical if typical else np.inf), 2.0**-50)
+    side = maximum(minimum(1.3 * greatest(extents), 4 * typical if typical else np.inf), 2.0**-50)
     cell.scale = side / top
-    for c in range(0, space.width, 8):
-        corner = minimum(load(origin + c, 8) - side / 2, load(box + (space.stride + c), 8) - side)
-        store(origin + c, maximum(corner, load(box + c, 8)))
+    for c in range(0, space.width, 8):  # The box is only the witnesses', so leave a rim around it.
+        low, high = load(box + c, 8) - side * 0.1, load(box + (space.stride + c), 8) + side * 0.1
+        store(origin + c, maximum(minimum(load(origin + c, 8) - side / 2, high - side), low))
 
 
 @inline
-def _linear_lows(sums: Lanes, block: Span, facts: tuple[Span, ...]) -> Lanes:
+def _linear_lows(sums: Lanes, block: Span, facts: Facts) -> Lanes:
     terms = load(cast(block, np.float32) + TERMS, BLOCK)
-    return fused(convert(sums, np.float32), column(facts, GAIN), terms) + column(facts, BASE)
+    return fused(convert(sums, np.float32), facts[GAIN], terms) + facts[BASE]
 
 
 @inline
@@ -99,7 +99,8 @@ def _gaps_to_interval(block: Span, probes: tuple[Span, ...], width: int, step: i
 
 class Manhattan(Kit):
     HEIGHT = 3  # Eight columns to a word make twelve registers of sums.
-    DEGREE = 1
+    DEGREE = BOUNDS_EACH_COLUMN = 1
+    SMALLEST_CELL = 192
 
     @staticmethod
     def block_words(width: int) -> int:
@@ -172,8 +173,8 @@ class Manhattan(Kit):
 
     @staticmethod
     @inline
-    def margins(sums: Lanes, block: Span, facts: tuple[Span, ...]) -> Lanes:
-        return column(facts, REACH) - _linear_lows(sums, block, facts)
+    def passes(sums: Lanes, block: Span, facts: Facts) -> bool:
+        return bits(_linear_lows(sums, block, facts) <= facts[REACH]) != 0
 
 
 class Chebyshev(Manhattan):
@@ -248,15 +249,16 @@ def _code_with_gaps(
 
 
 @inline
-def _root_lows(sums: Lanes, block: Span, facts: tuple[Span, ...]) -> Lanes:
+def _root_lows(sums: Lanes, block: Span, facts: Facts) -> Lanes:
     roots, terms = sqrt(convert(sums, np.float32)), load(cast(block, np.float32) + TERMS, BLOCK)
-    return fused(roots, column(facts, GAIN), terms) + column(facts, BASE)
+    return fused(roots, facts[GAIN], terms) + facts[BASE]
 
 
 class SharedEuclidean(Manhattan):
     """The Euclidean distance over the columns that both rows have."""
 
     HEIGHT = 4
+    BOUNDS_EACH_COLUMN = 0
     lows = staticmethod(_root_lows)
 
     @staticmethod
@@ -309,10 +311,10 @@ class SharedEuclidean(Manhattan):
 
     @staticmethod
     @inline
-    def margins(sums: Lanes, block: Span, facts: tuple[Span, ...]) -> Lanes:
+    def passes(sums: Lanes, block: Span, facts: Facts) -> bool:
         terms = load(cast(block, np.float32) + TERMS, BLOCK)
-        room = (column(facts, REACH) - column(facts, BASE) - terms) * (_GROW / column(facts, GAIN))
-        return minimum(room * abs(room), 2.0**40) - convert(sums, np.float32)
+        room = (facts[REACH] - facts[BASE] - terms) * (_GROW / facts[GAIN])
+        return bits(convert(sums, np.float32) <= room * abs(room)) != 0
 
 
 @inline
@@ -328,7 +330,7 @@ class Hamming(Manhattan):
     """A byte is a hash of its value: where two bytes differ, so do the values."""
 
     HEIGHT = 4
-    DEGREE = 0
+    DEGREE = BOUNDS_EACH_COLUMN = 0
     open_cell = Euclidean.__dict__["open_cell"]
 
     @staticmethod

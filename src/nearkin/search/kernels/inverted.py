@@ -61,7 +61,7 @@ class Postings(NamedTuple):
 
 
 @inner
-def _measure_pair(source: SparseSource, row: int) -> float:
+def _measure_pair(source: SparseSource, row: int, out: Span) -> None:
     a, b, space, filled = source.queries, source.points, source.space, source.current + 1
     first, second = source.buffers, source.buffers + source.buffer_size
     i, i_end = a.starts[source.current[0]], a.starts[source.current[0] + 1]
@@ -83,7 +83,7 @@ def _measure_pair(source: SparseSource, row: int) -> float:
             second[at], j = b.values[j], j + 1
     prepare_row(space, first, width)
     prepare_row(space, second, width)
-    return call(space.distance, space.settings, first, second, width) + 0.0
+    call(space.distance, space.settings, first, second, 1, width, out)
 
 
 class Sparse(Kit):
@@ -93,7 +93,7 @@ class Sparse(Kit):
     @inline
     def measure(source: SparseSource, query: int, positions: Span, count: int, out: Span) -> None:
         for i in range(count):
-            out[i] = _measure_pair(source, positions[i])
+            _measure_pair(source, positions[i], out + i)
 
     @staticmethod
     @inline
@@ -177,4 +177,4 @@ def measure_all(source: SparseSource, first: int, last: int, out: Span) -> None:
     for query in range(first, last):
         rows.current[0] = query
         for row in range(count):
-            result[query * count + row] = _measure_pair(rows, row)
+            _measure_pair(rows, row, result + (query * count + row))

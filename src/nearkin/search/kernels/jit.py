@@ -6,12 +6,12 @@ No kernel allocates, holds the GIL or lets the compiler reorder floating-point a
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba import njit, types
+from numba import njit, typeof, types
 from numba.core import caching, compiler, typing
 from numba.core.ccallback import CFunc
 from numba.core.codegen import JITCodeLibrary
@@ -69,9 +69,23 @@ class _KernelCompiler(compiler.Compiler):
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile, on first use, a function that Python calls."""
-    compiled = njit(nogil=True, no_cfunc_wrapper=True, pipeline_class=_KernelCompiler, **_OPTIONS)
-    return _cached(compiled(function), function)
+    """Compile, on first use, a function that Python calls.
+
+    Its arguments must have the same types in every call, except that a leading Kit may vary.
+    They are not looked at again, which would take ten times as long as a short search.
+    """
+    options = {"nogil": True, "no_cfunc_wrapper": True, "pipeline_class": _KernelCompiler}
+    dispatcher = _cached(njit(**options, **_OPTIONS)(function), function)
+    entry_points: dict[type | None, Any] = {}
+
+    @wraps(function)
+    def run(*arguments: Any) -> Any:
+        kit = type(arguments[0]) if isinstance(arguments[0], Kit) else None
+        if kit not in entry_points:
+            entry_points[kit] = dispatcher.compile(tuple(map(typeof, arguments)))
+        return entry_points[kit](*arguments)
+
+    return run
 
 
 def inner(function: Callable[..., Any], always_inline: bool = False) -> Any:

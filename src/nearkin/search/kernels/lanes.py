@@ -172,7 +172,6 @@ where = elementwise(lambda builder, dtype, mask, a, b: builder.select(mask, a, b
 sqrt, rint, popcount = (elementwise(_named(name)) for name in ("sqrt", "rint", "ctpop"))
 fused = elementwise(_named("fmuladd"))  # a * b + c, in one step where the CPU has it: filters only.
 excess = elementwise(_named("usub.sat"))  # max(a - b, 0) of unsigned lanes.
-lowest_bit = elementwise(lambda builder, dtype, word: builder.cttz(word, cgutils.true_bit))
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:
@@ -283,31 +282,11 @@ def swap(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return cgutils.pack_array(builder, rows)
 
 
-def _mask_bits(builder: Any, row: Any) -> Any:
-    return builder.zext(builder.bitcast(row, ir.IntType(row.type.count)), ir.IntType(64))
-
-
 @primitive(lambda mask: types.int64)
 def bits(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """bits(mask): bit i is lane i."""
-    return _mask_bits(builder, *_rows(builder, values[0]))
-
-
-@primitive(lambda lanes: LanesType(lanes.dtype, lanes.count))
-def greatest_row(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """greatest_row(lanes): each lane's greatest value over the rows."""
-    rows, dtype = _rows(builder, values[0]), signature.return_type.dtype
-    return cgutils.pack_array(builder, [reduce(lambda *r: _extreme(">")(builder, dtype, *r), rows)])
-
-
-@primitive(lambda mask: types.int64)
-def row_bits(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """row_bits(mask): bit i tells whether any lane of row i is set."""
-    word = result = ir.IntType(64)(0)
-    for number, row in enumerate(_rows(builder, values[0])):
-        hit = builder.zext(builder.icmp_signed("!=", _mask_bits(builder, row), word), word.type)
-        result = builder.or_(result, builder.shl(hit, word.type(number)))
-    return result
+    (row,) = _rows(builder, values[0])
+    return builder.zext(builder.bitcast(row, ir.IntType(row.type.count)), ir.IntType(64))
 
 
 _SET_BITS = bytes(

@@ -15,6 +15,7 @@ from nearkin.search.kernels.byte_math import BLOCK, PARTIAL, REGISTER, VNNI, mul
 from nearkin.search.kernels.jit import Kit, inline, inner
 from nearkin.search.kernels.lanes import (
     Lanes,
+    bits,
     column,
     convert,
     full,
@@ -35,6 +36,7 @@ from nearkin.search.kernels.rows import COORDINATE_LIMIT, Space
 from nearkin.search.kernels.selection import UNBOUNDED
 from nearkin.search.kernels.spans import Record, Span, cast
 
+Facts = tuple[float, ...]
 FACTS = 8
 GAIN, BIAS, BASE, QUERY_ERROR, ROW_ERROR, SCREEN_BIAS, SCREEN_LIMIT = range(7)
 TERMS, SCALES, CODES = BLOCK, 2 * BLOCK, 3 * BLOCK
@@ -119,16 +121,18 @@ def _chunk_products(block: Span, probes: tuple[Span, ...], width: int, chunk: in
 
 
 @inline
-def _varying_part(products: Lanes, block: Span, facts: tuple[Span, ...], bias: int) -> Lanes:
+def _varying_part(products: Lanes, block: Span, gain: float, bias: float) -> Lanes:
     """term - s * (gain * product + bias): the part of the bound that depends on the row."""
     floats = cast(block, np.float32)
-    pull = fused(convert(products, np.float32), column(facts, GAIN), column(facts, bias))
+    pull = fused(convert(products, np.float32), gain, bias)
     return fused(-load(floats + SCALES, BLOCK), pull, load(floats + TERMS, BLOCK))
 
 
 class Euclidean(Kit):
     HEIGHT = 6  # Queries in a tile: twelve registers of sums.
     DEGREE = 1  # The power of `unit` in the filter's distances.
+    BOUNDS_EACH_COLUMN = 1  # No distance is less than the gap in one column.
+    SMALLEST_CELL = 256
 
     @staticmethod
     def block_words(width: int) -> int:
@@ -208,15 +212,18 @@ class Euclidean(Kit):
 
     @staticmethod
     @inline
-    def margins(sums: Lanes, block: Span, facts: tuple[Span, ...]) -> Lanes:
-        return column(facts, SCREEN_LIMIT) - _varying_part(sums, block, facts, SCREEN_BIAS)
+    def passes(sums: Lanes, block: Span, facts: Facts) -> bool:
+        return (
+            bits(_varying_part(sums, block, facts[GAIN], facts[SCREEN_BIAS]) <= facts[SCREEN_LIMIT])
+            != 0
+        )
 
     @staticmethod
     @inline
-    def lows(sums: Lanes, block: Span, facts: tuple[Span, ...]) -> Lanes:
-        squares = column(facts, BASE) + _varying_part(sums, block, facts, BIAS)
+    def lows(sums: Lanes, block: Span, facts: Facts) -> Lanes:
+        squares = facts[BASE] + _varying_part(sums, block, facts[GAIN], facts[BIAS])
         scales = load(cast(block, np.float32) + SCALES, BLOCK)
-        errors = fused(scales, column(facts, ROW_ERROR), column(facts, QUERY_ERROR))
+        errors = fused(scales, facts[ROW_ERROR], facts[QUERY_ERROR])
         return sqrt(maximum(squares, 0.0)) - errors
 
 
@@ -238,6 +245,7 @@ class InnerProduct(Euclidean):
     """The same codes, with queries measured from zero."""
 
     DEGREE = 2
+    BOUNDS_EACH_COLUMN = 0
 
     @staticmethod
     @inline
@@ -278,5 +286,5 @@ class InnerProduct(Euclidean):
 
     @staticmethod
     @inline
-    def lows(sums: Lanes, block: Span, facts: tuple[Span, ...]) -> Lanes:
-        return column(facts, BASE) + _varying_part(sums, block, facts, BIAS)
+    def lows(sums: Lanes, block: Span, facts: Facts) -> Lanes:
+        return facts[BASE] + _varying_part(sums, block, facts[GAIN], facts[BIAS])

@@ -28,7 +28,7 @@ COORDINATE_LIMIT = 2.0**48
 class Rows(NamedTuple):
     """Rows in any stored type, so that no kernel is compiled once per type."""
 
-    data: Span  # Bytes.
+    data: Span  # Bytes. Only `pack` writes to them.
     stored_type: int
     width: int
     row_bytes: int
@@ -97,8 +97,10 @@ def read_row(rows: Rows, number: int, out: Span) -> None:
 def prefetch_row(rows: Rows, number: int) -> None:
     row = rows.data + number * rows.row_bytes
     prefetch(row + (rows.row_bytes - 1))
-    for at in range(0, minimum(rows.row_bytes, 1024), 64):
-        prefetch(row + at)
+    prefetch(row)
+    if rows.row_bytes > 64:
+        for at in range(64, minimum(rows.row_bytes, 1024), 64):
+            prefetch(row + at)
 
 
 @inline
@@ -157,6 +159,12 @@ def typical_offset(
     return view(exponents // counted << 32, np.float64) if counted else 0.0
 
 
+@inline
+def group_size(stride: int) -> int:
+    """How many rows are measured in one call: as many as stay in the first-level cache."""
+    return 32 if stride <= 32 else 8 if stride <= 256 else 2
+
+
 class DenseSource(NamedTuple):
     points: Rows
     space: Space
@@ -170,15 +178,28 @@ class Dense(Kit):
     @staticmethod
     @inline
     def measure(source: DenseSource, query: int, positions: Span, count: int, out: Span) -> None:
-        points, space, buffer = source.points, source.space, source.buffer
-        prepared = source.queries + query * space.stride
-        for i in range(-4, count):
-            if i + 4 < count:
-                prefetch_row(points, positions[i + 4])
-            if i >= 0:
-                read_row(points, positions[i], buffer)
-                prepare_row(space, buffer, points.width)
-                out[i] = call(space.distance, space.settings, prepared, buffer, points.width)
+        points, space = source.points, source.space
+        prepared, group = source.queries + query * space.stride, group_size(space.stride)
+        for i in range(minimum(group, count)):
+            prefetch_row(points, positions[i])
+        for first in range(0, count, group):
+            size = minimum(group, count - first)
+            for i in range(first + group, minimum(first + 2 * group, count)):
+                prefetch_row(points, positions[i])
+            for i in range(size):
+                read_row(points, positions[first + i], source.buffer + i * space.stride)
+            if space.prepare:
+                for i in range(size):
+                    prepare_row(space, source.buffer + i * space.stride, points.width)
+            call(
+                space.distance,
+                space.settings,
+                prepared,
+                source.buffer,
+                size,
+                points.width,
+                out + first,
+            )
 
     @staticmethod
     @inline
@@ -187,24 +208,35 @@ class Dense(Kit):
         return reach_in(source.space, prepared, source.points.width, distance)
 
 
+@inner
+def _read_prepared(rows: Rows, space: Space, first: int, count: int, out: Span) -> None:
+    for i in range(count):
+        read_row(rows, first + i, out + i * space.stride)
+        prepare_row(space, out + i * space.stride, rows.width)
+
+
 @kernel
 def measure_all(
     a: Rows, b: Rows, space: Space, first: int, last: int, work: Span, out: Span
 ) -> None:
     """Fill out[first:last] with those rows' distances to every row of `b`."""
-    count, group = out.shape[1], len(work) - 1
-    rows, others, metric = spans(a), spans(b), spans(space)
-    other, result = spans(work), spans(out)
-    prepared = other + metric.stride
-    for start in range(first, last, group):
-        size = minimum(group, last - start)
-        for i in range(size):
-            read_row(rows, start + i, prepared + i * metric.stride)
-            prepare_row(metric, prepared + i * metric.stride, rows.width)
-        for j in range(count):
-            read_row(others, j, other)
-            prepare_row(metric, other, rows.width)
-            for i in range(size):
-                row = prepared + i * metric.stride
-                distance = call(metric.distance, metric.settings, row, other, rows.width)
-                result[(start + i) * count + j] = distance + 0.0
+    rows, others, metric, result = spans(a), spans(b), spans(space), spans(out)
+    count, stride, block = out.shape[1], metric.stride, len(work) // 2
+    ours, theirs = spans(work), spans(work) + block * stride
+    for start in range(first, last, block):
+        height = minimum(block, last - start)
+        _read_prepared(rows, metric, start, height, ours)
+        for j in range(0, count, block):
+            size = minimum(block, count - j)
+            _read_prepared(others, metric, j, size, theirs)
+            for i in range(height):
+                at = result + ((start + i) * count + j)
+                call(
+                    metric.distance,
+                    metric.settings,
+                    ours + i * stride,
+                    theirs,
+                    size,
+                    rows.width,
+                    at,
+                )

@@ -28,11 +28,11 @@ from nearkin.search.kernels.lanes import (
     store_chosen,
     total,
 )
-from nearkin.search.kernels.sorting import LAST_KEY, RUN, merge, sort, to_distance, to_key
-from nearkin.search.kernels.spans import Span, cast, copy, spans
+from nearkin.search.kernels.sorting import LAST_KEY, RUN, SPARE, merge, sort, to_distance, to_key
+from nearkin.search.kernels.spans import Span, cast, prefetch, spans
 
 UNBOUNDED = 2.0**126  # The reach of a query that has no bound yet. Padding lies beyond it.
-MOST_OFFERS = 512  # Between two looks at `crowded`.
+MOST_OFFERS = 384  # Between two looks at `crowded`.
 _LOW_HALF = 2**32 - 1
 
 STATE = np.dtype([("bound", "i8"), ("reach", "f8"), ("waiting", "i8"), ("kept", "i8")])
@@ -45,7 +45,7 @@ class Pool(NamedTuple):
     lows: Span  # Per query, `capacity` lower bounds of waiting rows,
     positions: Span  # and where those rows are stored.
     best: Span  # Per query, k + 1 keys, then k + 1 tags: row number << 32 | position.
-    stage: Span  # Four spans of `capacity` + k, for one query at a time.
+    stage: Span  # Keys, tags and room to sort them, in spans of `capacity` + k.
     rows: Span  # The row number at each position; inverted (~) for a copy of the row before.
     has_copies: int
     k: int
@@ -59,9 +59,10 @@ class Answers(NamedTuple):
 
     distances: Span
     rows: Span
-    radii: Span  # By query number, or empty.
-    counts: Span  # With radii, results are packed. This gets their number, or -1 for k or more.
-    limited: int
+    radii: Span  # If `bounded`, the bound that each query starts with.
+    counts: Span  # If so, set to -1 for a query that must be asked again.
+    bounded: int
+    packed: int  # Radius search: results follow each other, and `counts` gets their number.
     skip_own: int  # Queries are stored rows, and leave themselves out.
     by_row: int
     stop: Span  # Set by another thread to end the search early.
@@ -76,7 +77,7 @@ def make_pool(batch: int, k: int, patience: int, rows: Any, has_copies: bool) ->
         np.empty((batch + 1) * capacity, np.float32),
         np.empty((batch + 1) * capacity, np.int32),
         np.empty(batch * 2 * (k + 1), np.int64),
-        np.empty(4 * (capacity + k), np.int64),
+        np.empty((2 + SPARE) * (capacity + k), np.int64),
         rows,
         int(has_copies),
         k,
@@ -102,7 +103,7 @@ def _set_bound(kit: Any, source: Any, pool: Pool, query: int, bound: int) -> Non
 def start(kit: Any, source: Any, pool: Pool, query: int, answers: Answers, number: int) -> None:
     state = pool.states[query]
     state.bound, state.reach, state.waiting, state.kept = LAST_KEY, UNBOUNDED, 0, 0
-    if answers.limited:
+    if answers.bounded:
         _set_bound(kit, source, pool, query, to_key(answers.radii[number]))
 
 
@@ -238,31 +239,36 @@ def _spell_out(pool: Pool, keys: Span, tags: Span, kept: int) -> int:
     return count
 
 
+@inline
+def prefetch_answer(pool: Pool, answers: Answers, number: int) -> None:
+    size = pool.k - answers.skip_own
+    for at in (number * size, number * size + size - 1):
+        prefetch(answers.distances + at)
+        prefetch(answers.rows + at)
+
+
 @inner
 def deliver(pool: Pool, query: int, answers: Answers, number: int, packed: int) -> int:
     """Write a settled query's rows, after `packed` others if they are packed. Return how many."""
     count, room = pool.states[query].kept, pool.capacity + pool.k
     keys = pool.best + query * 2 * (pool.k + 1)
     tags = keys + (pool.k + 1)
-    if pool.has_copies:
+    if pool.has_copies or answers.by_row:
         count = _spell_out(pool, keys, tags, count)
         keys, tags = pool.stage, pool.stage + room
-    if answers.limited and count == pool.k:
+    if (count == pool.k) == answers.packed:  # Too many for a radius, or a guess that fell short.
         answers.counts[number] = -1
         return 0
     if answers.by_row:
-        copy(pool.stage + 2 * room, tags, count)
-        copy(pool.stage + 3 * room, keys, count)
-        tags, keys = pool.stage + 2 * room, pool.stage + 3 * room
-        sort(tags, keys, count, pool.stage)
+        sort(tags, keys, count, pool.stage + 2 * room)
     own, written, most = number if answers.skip_own else -1, 0, pool.k - answers.skip_own
-    at = packed if answers.limited else number * most
+    at = packed if answers.packed else number * most
     for i in range(count):
         if tags[i] >> 32 != own and written < most:
             answers.distances[at + written] = to_distance(keys[i])
             answers.rows[at + written] = tags[i] >> 32
             written += 1
-    if answers.limited:
+    if answers.packed:
         answers.counts[number] = written
     return written
 

@@ -1,4 +1,4 @@
-"""Sort pairs of int64 (key, tag), held in two spans, without unpredictable branches.
+"""Sort pairs of int64 (key, tag), held in two spans.
 
 No two pairs are equal. A distance becomes a key that sorts as it does, with NaN last.
 """
@@ -6,11 +6,12 @@ No two pairs are equal. A distance becomes a key that sorts as it does, with NaN
 import numpy as np
 
 from nearkin.search.kernels.jit import inline, inner
-from nearkin.search.kernels.lanes import convert, full, load, minimum, store, view
-from nearkin.search.kernels.spans import Span, copy
+from nearkin.search.kernels.lanes import convert, full, load, maximum, minimum, store, view
+from nearkin.search.kernels.spans import Span, cast, copy
 
 LAST_KEY = 2**63 - 1
 RUN = 16
+SPARE = 3
 
 
 @inline
@@ -44,8 +45,7 @@ def merge(
 
 
 @inner
-def sort(keys: Span, tags: Span, count: int, spare: Span) -> None:
-    """Sort in place. The spans need RUN entries past `count`; `spare` needs 2 * count + 3 * RUN."""
+def _merge_sort(keys: Span, tags: Span, count: int, spare: Span) -> None:
     for start in range(0, count, RUN):
         size = minimum(RUN, count - start)
         run_keys, run_tags = load(keys + start, RUN), load(tags + start, RUN)
@@ -67,3 +67,48 @@ def sort(keys: Span, tags: Span, count: int, spare: Span) -> None:
             copy(spare + right, tags + (start + size), right)
             merge(keys + start, tags + start, size, spare, spare + right, right, 2 * size)
         size *= 2
+
+
+@inline
+def _bucket(key: int, low: float, density: float, buckets: int) -> int:
+    return int(minimum(maximum((key - low) * density, 0.0), buckets - 1.0))
+
+
+@inner
+def sort(keys: Span, tags: Span, count: int, spare: Span) -> None:
+    """Sort in place. The spans need RUN entries past `count`; `spare` needs SPARE * count + 64."""
+    if count <= 3 * RUN:
+        _merge_sort(keys, tags, count, spare)
+        return
+    # Deal the pairs into buckets over the range where most of a sample's keys lie.
+    for i in range(RUN):
+        spare[i], spare[RUN + i] = keys[i * count // RUN], i
+    _merge_sort(spare, spare + RUN, RUN, spare + 2 * RUN)
+    spread = spare[RUN - 2] * 1.0 - spare[1] + 1
+    buckets, low = 2 * count, spare[1] - 0.75 * spread
+    density, ends = buckets / (2 * spread), cast(spare + 2 * count, np.int32)
+    copy(spare, keys, count)
+    copy(spare + count, tags, count)
+    for bucket in range(buckets):
+        ends[bucket] = 0
+    for i in range(count):
+        ends[_bucket(keys[i], low, density, buckets)] += 1
+    start = largest = 0
+    for bucket in range(buckets):
+        size = ends[bucket]
+        ends[bucket], start, largest = start, start + size, maximum(size, largest)
+    for i in range(count):
+        bucket = _bucket(spare[i], low, density, buckets)
+        keys[ends[bucket]], tags[ends[bucket]] = spare[i], spare[count + i]
+        ends[bucket] += 1
+    start = 0
+    for bucket in range(buckets if largest > RUN // 2 else 0):
+        if ends[bucket] - start > RUN // 2:
+            _merge_sort(keys + start, tags + start, ends[bucket] - start, spare)
+        start = ends[bucket]
+    for i in range(1, count):  # Now no pair is far from its place.
+        key, tag = keys[i], tags[i]
+        while i and (keys[i - 1] > key or (keys[i - 1] == key and tags[i - 1] > tag)):
+            keys[i], tags[i] = keys[i - 1], tags[i - 1]
+            i -= 1
+        keys[i], tags[i] = key, tag

@@ -102,8 +102,11 @@ def cast(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 def strided(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """strided(span, stride, count): the tuple (span, span + stride, ...)."""
     span, stride, _ = values
-    steps = [builder.mul(stride, stride.type(i)) for i in range(signature.return_type.count)]
-    return cgutils.pack_array(builder, [builder.gep(span, [step]) for step in steps])
+    # Passing through empty assembly hides how they are related, so each keeps its own register.
+    unchanged = ir.FunctionType(span.type, [span.type])
+    steps = (builder.mul(stride, stride.type(i)) for i in range(signature.return_type.count))
+    members = [builder.asm(unchanged, "", "=r,0", [builder.gep(span, [n])], False) for n in steps]
+    return cgutils.pack_array(builder, members)
 
 
 @primitive(lambda target, source, count: types.none)

@@ -9,7 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.search.kernels.jit import inline, inner, kernel
-from nearkin.search.kernels.lanes import bits, full, load, maximum, minimum, store, view, where
+from nearkin.search.kernels.lanes import (
+    bits,
+    full,
+    load,
+    maximum,
+    minimum,
+    store,
+    total,
+    view,
+    where,
+)
 from nearkin.search.kernels.rows import (
     COORDINATE_LIMIT,
     Rows,
@@ -19,7 +29,7 @@ from nearkin.search.kernels.rows import (
     read_row,
     typical_offset,
 )
-from nearkin.search.kernels.spans import Span, spans
+from nearkin.search.kernels.spans import Span, prefetch, spans
 
 # The children are `left` and `left` + 1. A leaf is its own left child and splits at infinity,
 # so descending needs no test. Cells are the leaves in order; a node spans [first, end) of them.
@@ -33,7 +43,8 @@ CELL = np.dtype(
     [(name, "i8") for name in ("node", "start", "size", "block", "distinct")]
     + [(name, "f8") for name in ("scale", "error", "length")]
 )
-TOGETHER = 8  # Rows that descend side by side, to hide each other's waits for memory.
+TOGETHER = 32  # Rows that descend side by side, to hide each other's waits for memory.
+_GROWTH, _STEEPNESS = 24, 8  # How far and how fast cells grow where boxes rule out little.
 _VOTERS = 32  # Sample rows that choose a node's column.
 
 
@@ -67,6 +78,29 @@ def _widest_column(
             if work[lane] > most:
                 best, most = c + lane, work[lane]
     return best
+
+
+@inner
+def _spacing(sample: Span, members: Span, count: int, space: Space) -> float:
+    """The squared distance to the nearest of a few rows, as a share of the usual one.
+
+    Near 0, rows lie in clumps or in few dimensions, and smaller boxes would rule out more. Near
+    1, they would not.
+    """
+    step, shares = maximum(count // 24, 1), 0.0
+    for i in range(4):
+        own, nearest, logs, others = i * count // 4, np.inf, 0, 0
+        a = sample + members[own] * space.stride
+        for j in range(0, count, step):
+            b, squares = sample + members[j] * space.stride, full(0, np.float64, 8)
+            for c in range(0, space.width, 8):
+                gaps = maximum(abs(load(a + c, 8) - load(b + c, 8)), 0.0)
+                squares += gaps * gaps
+            if j != own:
+                nearest, others = minimum(total(squares), nearest), others + 1
+                logs += view(total(squares), np.int64) >> 20
+        shares += nearest / view(logs // others << 20, np.float64) if nearest else 0.0
+    return shares / 4
 
 
 @inline
@@ -121,7 +155,10 @@ def grow(sample: Span, space: Space, leaf_size: int, nodes: Span, cells: Span, w
         number = stack[depth]
         node = tree[number]
         own, size, left = members + node.first, node.end - node.first, 0
-        if size > leaf_size and n_nodes + 2 <= len(nodes):
+        large = size > leaf_size
+        if large and metric.width > 4 and size <= _GROWTH * leaf_size:
+            large = size > leaf_size * 2.0 ** (_STEEPNESS * _spacing(values, own, size, metric) - 1)
+        if large and n_nodes + 2 <= len(nodes):
             spare, step = values + count * metric.stride, (size + _VOTERS - 1) // _VOTERS
             node.column = _widest_column(values, own, size, step, metric, spare)
             if node.column < 0:
@@ -158,6 +195,7 @@ def locate(
         count = minimum(TOGETHER, last - start)
         at = cells + start
         for i in range(count):
+            prefetch(rows.data + ((start + i) * rows.row_bytes + 1024))  # Masked loads do not.
             read_row(rows, start + i, buffer)
             for c in range(0, rows.width, 8):
                 values = load(buffer + c, 8)

@@ -8,7 +8,7 @@ A filter is a Kit with these members, besides those that `cells.py` packs with:
   reaches(query, low, high, width, reach)   false only if no point of the box is within reach
   aim(cell, origin, box, query, space, reach, probe), tighten(probe, reach)
   sums(block, probes, width)                the integer work for a tile of rows and queries
-  margins(sums, block, facts)               negative only for rows beyond reach
+  passes(sums, block, facts)                a quick test: false only if all are beyond reach
   lows(sums, block, facts)                  lower bounds on the distances
 """
 
@@ -18,16 +18,7 @@ import numpy as np
 
 from nearkin.search.kernels.byte_math import BLOCK
 from nearkin.search.kernels.jit import inline, inner, kernel
-from nearkin.search.kernels.lanes import (
-    bits,
-    greatest_row,
-    load,
-    lowest_bit,
-    maximum,
-    minimum,
-    row_bits,
-    store,
-)
+from nearkin.search.kernels.lanes import load, maximum, minimum, store
 from nearkin.search.kernels.product_filter import FACTS
 from nearkin.search.kernels.rows import (
     COORDINATE_LIMIT,
@@ -45,6 +36,7 @@ from nearkin.search.kernels.selection import (
     Pool,
     deliver,
     offer,
+    prefetch_answer,
     settle,
     start,
 )
@@ -52,6 +44,7 @@ from nearkin.search.kernels.spans import Span, cast, prefetch, spans, strided
 from nearkin.search.kernels.tree import Tree
 
 _STRIP_WORDS = 4096  # The blocks that a batch goes over at a time fill half a first-level cache.
+_MOST_HEIGHT = 6
 
 
 class Queries(NamedTuple):
@@ -88,7 +81,7 @@ def make_walk(batch: int, width: int, stride: int, n_nodes: int) -> Walk:
         np.empty(batch, np.int32),
         np.empty(batch * probe_words + 4 * stride, np.int32),  # Coding one spills past its end.
         probe_words,
-        np.empty(8 * BLOCK, np.int32),
+        np.empty(_MOST_HEIGHT * MOST_OFFERS, np.int32),
         np.empty(batch, np.int32),
         np.empty(n_nodes + 5, np.int32),
         np.empty(2 * batch, np.int32),
@@ -96,26 +89,11 @@ def make_walk(batch: int, width: int, stride: int, n_nodes: int) -> Walk:
 
 
 @inline
-def _scan_tile(
-    kit: Any, probes: tuple[Span, ...], queries: Span, strip: Strip, walk: Walk, pool: Pool
-) -> int:
-    """Offer the strip's rows that may be within reach. Return a bit for each query that got any."""
-    facts, offered = cast(probes, np.float32), 0
+def _sum_tile(kit: Any, probes: tuple[Span, ...], strip: Strip, out: Span) -> int:
     for number in range(strip.n_blocks):
-        block = strip.blocks + number * strip.block_words
-        sums = kit.sums(block, probes, strip.width)
-        margins = kit.margins(sums, block, facts)
-        if bits(greatest_row(margins) >= 0):
-            store(walk.sums, sums)
-            hits = row_bits(margins >= 0)
-            offered |= hits
-            while hits:
-                i = lowest_bit(hits)
-                hits &= hits - 1
-                own = (facts[0] + i * walk.probe_words,)
-                lows = kit.lows(load(walk.sums + i * BLOCK, BLOCK), block, own)
-                offer(pool, queries[i], lows, load(block, BLOCK))
-    return offered
+        sums = kit.sums(strip.blocks + number * strip.block_words, probes, strip.width)
+        store(out + number * len(probes) * BLOCK, sums)
+    return len(probes)
 
 
 @inner
@@ -123,17 +101,21 @@ def _scan_strip(kit: Any, strip: Strip, first: int, count: int, walk: Walk, pool
     """Scan for listed queries from `first` on, until one is crowded. Return how far it got."""
     crowded = False
     while first < count and not crowded:
-        probe, queries = walk.probes + first * walk.probe_words, walk.lists + first
-        if count - first >= kit.HEIGHT:
-            tile = strided(probe, walk.probe_words, kit.HEIGHT)
-            offered = _scan_tile(kit, tile, queries, strip, walk, pool)
-            first += kit.HEIGHT
+        probe = walk.probes + first * walk.probe_words
+        if kit.HEIGHT > 1 and count - first >= kit.HEIGHT:
+            height = _sum_tile(kit, strided(probe, walk.probe_words, kit.HEIGHT), strip, walk.sums)
         else:
-            offered = _scan_tile(kit, (probe,), queries, strip, walk, pool)
-            first += 1
-        while offered:
-            crowded |= pool.states[queries[lowest_bit(offered)]].waiting > pool.crowded
-            offered &= offered - 1
+            height = _sum_tile(kit, (probe,), strip, walk.sums)
+        for i in range(height):
+            query, f = walk.lists[first + i], cast(probe + i * walk.probe_words, np.float32)
+            facts = f[0], f[1], f[2], f[3], f[4], f[5], f[6]  # A tuple stays in registers.
+            for number in range(strip.n_blocks):
+                block = strip.blocks + number * strip.block_words
+                sums = load(walk.sums + (number * height + i) * BLOCK, BLOCK)
+                if kit.passes(sums, block, facts):
+                    offer(pool, query, kit.lows(sums, block, facts), load(block, BLOCK))
+            crowded |= pool.states[query].waiting > pool.crowded
+        first += height
     return first
 
 
@@ -213,6 +195,27 @@ def _visit(
 
 
 @inline
+def _enlist(
+    kit: Any,
+    tree: Tree,
+    node: int,
+    target: int,
+    low: int,
+    high: int,
+    stride: int,
+    walk: Walk,
+    pool: Pool,
+) -> int:
+    """List queries low to high, less those that cannot reach across the cut to `target`."""
+    cut, listed = tree.nodes[maximum(tree.nodes[node].parent, 0)], 0
+    values, everyone = walk.embedded + cut.column, target == node or not kit.BOUNDS_EACH_COLUMN
+    for query in range(low, high):
+        walk.lists[listed] = query
+        listed += everyone | (abs(values[query * stride] - cut.split) <= pool.states[query].reach)
+    return listed
+
+
+@inline
 def _search_batch(
     kit: Any,
     dense: Any,
@@ -234,15 +237,14 @@ def _search_batch(
             target = node
             while high < count and walk.homes[high] == node:
                 high += 1
-        for i in range(high - low):
-            walk.lists[i] = low + i
-        _visit(kit, dense, source, tree, target, high - low, walk, pool, answers.stop)
-        finished = target == 0 or (target != node and tree.nodes[node].parent == 0)
-        for query in range(low, high):
-            state = pool.states[query]
+        listed = _enlist(kit, tree, node, target, low, high, source.space.stride, walk, pool)
+        if listed:
+            _visit(kit, dense, source, tree, target, listed, walk, pool, answers.stop)
+        for i in range(0 if answers.bounded else listed):
+            state = pool.states[walk.lists[i]]
             due = pool.k if state.reach == UNBOUNDED else pool.patience + pool.k // 2 + 1
-            if state.waiting >= due or (finished and state.waiting):
-                settle(dense, source, pool, query, 0 if finished else pool.patience)
+            if state.waiting >= due:
+                settle(dense, source, pool, walk.lists[i], pool.patience)
         if target != node:
             parent = tree.nodes[node].parent
             on_left, end = node == tree.nodes[parent].left, tree.nodes[parent].end
@@ -281,10 +283,11 @@ def search(
     space, written = rows.space, 0
     for first in range(0, n_queries, batch):
         count, order = minimum(batch, n_queries - first), asked.order + first
+        for i in range(first + count, minimum(first + 2 * batch, n_queries)):
+            prefetch(asked.cells + asked.order[i])
+            prefetch(asked.rows.data + asked.order[i] * asked.rows.row_bytes)
         for i in range(count):
-            ahead = asked.order[minimum(first + i + 8, n_queries - 1)]
-            prefetch_row(asked.rows, ahead)
-            prefetch(asked.cells + ahead)
+            prefetch_row(asked.rows, order[minimum(i + 2, count - 1)])
             work.homes[i] = index.cells[asked.cells[order[i]]].node
             prepared, embedded = rows.queries + i * space.stride, work.embedded + i * space.stride
             read_row(asked.rows, order[i], prepared)
@@ -294,5 +297,8 @@ def search(
         if out.stop[0]:
             break
         for i in range(count):
+            prefetch_answer(best, out, _number(asked, index, order[minimum(i + 6, count - 1)]))
+            if best.states[i].waiting:
+                settle(dense, rows, best, i, 0)
             written += deliver(best, i, out, _number(asked, index, order[i]), written)
     return written
