@@ -72,8 +72,10 @@ def categories(rng: np.random.Generator, n: int, d: int) -> np.ndarray:
 
 def words(rng: np.random.Generator, n: int, d: int) -> Any:
     """Forty words a row by Zipf's law, weighted by their rarity."""
-    columns = (d ** rng.random(40 * n)).astype(int) - 1
-    rows = sparse.csr_array((np.log(columns + 2), (np.arange(40 * n) // 40, columns)), shape=(n, d))
+    columns = (d ** rng.random(40 * n)).astype(np.int32) - 1
+    rows = sparse.csr_array(
+        (np.log(columns + 2), (np.arange(40 * n, dtype=np.int32) // 40, columns)), shape=(n, d)
+    )
     return rows / np.sqrt((rows * rows).sum(1))[:, None] @ sparse.eye_array(d, format="csr")
 
 

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearkin import Index, distances
+from nearkin.search.cpu import CpuSearch
 
 FILTERED = ["euclidean", "manhattan", "chebyshev", "dot", "hamming", "nan_euclidean"]
 
@@ -73,6 +74,22 @@ def test_any_size(seed, shape, metric, n_rows, width, k, own):
     rows = shape(np.random.default_rng(seed), n_rows + 9, width)
     queries = None if own else rows[n_rows - 2 :]
     assert_like_full_matrix(rows[:n_rows], queries, min(k, n_rows - own), metric)
+
+
+@pytest.mark.parametrize("width", [1, 31, 32, 33, 1100])
+def test_hamming_on_rows_that_seem_to_be_bits(width):
+    rng = np.random.default_rng(width)
+    rows = rng.integers(0, 2, (1230, width), np.uint8)
+    rows[1201:1210], rows[1:5] = 1 - rows[:9], 2 * rows[1:5]
+    expected = naive.nearest(naive.distances(rows[1200:], rows[:1200], "hamming"), 8)
+    assert_same(Index(rows[:1200], "hamming").search(rows[1200:], 8), expected)
+
+
+def test_a_guessed_bound_that_falls_short_loses_nothing(monkeypatch):
+    rows = shapes.normal(np.random.default_rng(5), 3000, 6)
+    for guess in (0.0, 1.7, np.nan):
+        monkeypatch.setattr(CpuSearch, "_guess", lambda *_, guess=guess: np.full(50, guess))
+        assert_like_full_matrix(rows[50:], rows[:50], 200)
 
 
 @pytest.mark.parametrize("metric", FILTERED)

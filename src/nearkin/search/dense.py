@@ -35,6 +35,18 @@ def draw_sample(points: np.ndarray, metric: Metric, count: int) -> tuple[Space, 
     return metric.space(points.shape[1], unit), sample
 
 
+def _without_copies(sample: np.ndarray, cell_size: int) -> tuple[np.ndarray, int]:
+    """A sample and its leaf size, such that cells count distinct rows: only those take time."""
+    marks = np.einsum("ij,j->i", sample[:-1], np.sqrt(np.arange(sample.shape[1]) + np.pi))
+    ordered = np.sort(marks)
+    if 4 * np.count_nonzero(ordered[1:] == ordered[:-1]) < len(marks):
+        return sample, _SAMPLED_PER_CELL
+    _, firsts, counts = np.unique(marks, return_index=True, return_counts=True)
+    # A row that was drawn once stands for many that were not drawn; one drawn again, for itself.
+    stands_for = np.where(counts == 1, cell_size / _SAMPLED_PER_CELL, 1).mean()
+    return sample[np.append(firsts, -1)], int(cell_size / stands_for)
+
+
 def search_cost(shape: tuple[int, int], metric: Metric) -> float:
     """Rough nanoseconds for one query."""
     n_rows, width = shape[0], metric.filter_width or shape[1]
@@ -51,7 +63,7 @@ class DenseEngine:
     def __init__(self, matrix: Any, metric: Metric, threads: int | None) -> None:
         points = as_storable(matrix)
         self._metric, self.shape = metric, points.shape
-        self._kit, given = metric.filter_for(points.shape[1]), kernel_rows(points)
+        self._kit, given = metric.filter_for(points), kernel_rows(points)
         self._nodes, cell_table = self._grow(points)
         rows = np.zeros(len(points) + 1, np.int32)  # The last one ends any run of copies.
         homes = self._locate(points, given, "points", 0, threads)
@@ -76,7 +88,7 @@ class DenseEngine:
         )
         self._stored = np.empty(points.shape, points.dtype)
         self._points = kernel_rows(self._stored)
-        self._has_copies = self._pack(given, sizes, threads) < len(points)
+        self._copies = len(points) / self._pack(given, sizes, threads)
         self._spare: dict[tuple[int, int], Any] = {}
         self._cost = search_cost(self.shape, metric)
 
@@ -85,9 +97,12 @@ class DenseEngine:
         n_rows, cell_size = len(points), self._kit.SMALLEST_CELL * (1 + (points.shape[1] > 48))
         n_sampled = min(n_rows, max(n_rows * _SAMPLED_PER_CELL // cell_size, _SAMPLED_PER_CELL))
         self._space, sample = draw_sample(points, self._metric, n_sampled)
+        leaf_size = _SAMPLED_PER_CELL
+        if n_sampled > 16 * leaf_size:
+            sample, leaf_size = _without_copies(sample, cell_size)
         nodes, cell_table = np.empty(2 * n_sampled, tree.NODE), np.empty(n_sampled, tree.CELL)
         work = np.empty(2 * n_sampled + 1, np.int32)
-        n_cells = tree.grow(sample, self._space, _SAMPLED_PER_CELL, nodes, cell_table, work)
+        n_cells = tree.grow(sample, self._space, leaf_size, nodes, cell_table, work)
         return nodes[: 2 * n_cells - 1].copy(), cell_table[:n_cells].copy()
 
     def _locate(
@@ -180,11 +195,11 @@ class DenseEngine:
         space = self._space
         buffers = np.empty(batch * space.stride), np.empty(group_size(space.stride) * space.stride)
         # The longer a row takes to measure, the more it pays to wait for a tighter bound.
-        patience = 0 if self.shape[1] <= 16 else 128
+        patience = 0 if self.shape[1] <= 16 else min(self.shape[1] // 2, 512)
         return (
             DenseSource(self._points, space, *buffers),
             walk.make_walk(batch, space.width, space.stride, len(self._nodes)),
-            make_pool(batch, k, patience, self._tree.rows, self._has_copies),
+            make_pool(batch, k, patience, self._tree.rows, self._copies),
         )
 
 

@@ -34,7 +34,7 @@ def as_matrix(data: Any, name: str, *, one_row: bool = False) -> Any:
             data = _as_numbers(data, name)
         if data.is_complex() if is_tensor(data) else data.dtype.kind == "c":
             raise ValueError(
-                f"{name} holds complex numbers. Give the real and imaginary parts as separate columns."
+                f"{name} holds complex numbers. Give their real and imaginary parts a column each."
             )
     if one_row and data.ndim == 1:
         data = data.reshape(1, -1)

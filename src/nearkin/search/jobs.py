@@ -56,7 +56,7 @@ def _batch(job: Job, count: int, k: int, threads: int) -> int:
 def find_nearest(
     job: Job, distances: np.ndarray, rows: np.ndarray, pace: Pace, guesses: np.ndarray | None
 ) -> None:
-    """Fill the two (queries, k) arrays. A guess at a k-th distance saves time unless it is short."""
+    """Fill the two (queries, k) arrays. Guesses at the k-th distances only save time."""
     k, stop = rows.shape[1] + job.own_rows, np.zeros(1, np.int8)
     answers = Answers(distances, rows, _NO_RADII, _NO_COUNTS, 0, 0, int(job.own_rows), 0, stop)
     if guesses is not None:

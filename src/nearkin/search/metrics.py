@@ -14,6 +14,7 @@ from nearkin.search.kernels import (
     formulas,
     grid_filter,
     inverted,
+    mismatch_filter,
     product_filter,
 )
 from nearkin.search.kernels.jit import callback
@@ -23,6 +24,7 @@ Formula = Callable[..., float]
 
 _EUCLIDEAN, _INNER_PRODUCT = product_filter.Euclidean(), product_filter.InnerProduct()
 _MANHATTAN, _CHEBYSHEV = grid_filter.Manhattan(), grid_filter.Chebyshev()
+_HASHES, _BITS = mismatch_filter.Hashes(), mismatch_filter.Bits()
 _COORDINATES = coordinate_filter.Coordinates()
 _EPSILON = 2.0**-52
 
@@ -74,9 +76,14 @@ class Metric:
             address(self.reach, formulas.ON_DISTANCE),
         )
 
-    def filter_for(self, width: int) -> Any:
-        few = (self.filter_width or width) <= coordinate_filter.MOST_COLUMNS
-        return _COORDINATES if few and self.filter is _EUCLIDEAN else self.filter
+    def filter_for(self, points: np.ndarray) -> Any:
+        """The metric's filter, or one for the same bound that suits these rows better."""
+        width = self.filter_width or points.shape[1]
+        if self.filter is _EUCLIDEAN and width <= coordinate_filter.MOST_COLUMNS:
+            return _COORDINATES
+        if self.filter is _HASHES and len(np.union1d(points[:: len(points) // 16 + 1], 0)) <= 2:
+            return _BITS
+        return self.filter
 
 
 def _settings(
@@ -192,9 +199,7 @@ def _haversine(width: int) -> Metric:
 
 def _hamming(width: int) -> Metric:
     settings = _settings(stretch=width)
-    return Metric(
-        formulas.hamming, grid_filter.Hamming(), reach=formulas.scaled_reach, settings=settings
-    )
+    return Metric(formulas.hamming, _HASHES, reach=formulas.scaled_reach, settings=settings)
 
 
 _half_squared = partial(

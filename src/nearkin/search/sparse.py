@@ -26,10 +26,6 @@ def canonical(matrix: Any, name: str, first_row: int = 0) -> Csr:
     table.sum_duplicates()
     table.eliminate_zeros()
     refuse_faults(find_faults(table.data), table, name, False, first_row)
-    return _as_csr(table)
-
-
-def _as_csr(table: Any) -> Csr:
     return Csr(table.indptr.astype(np.int64), table.indices.astype(np.int64), table.data)
 
 
@@ -44,13 +40,15 @@ def _per_row(reduce: np.ufunc, rows: Csr, values: np.ndarray) -> np.ndarray:
     return result
 
 
-def _unit_rows(rows: Csr) -> Csr:
-    """Rows of length 1. An empty one gets column -1, so that it is like empty rows alone."""
+def _unit_rows(rows: Csr, width: int) -> Csr:
+    """Rows of length 1. An empty one gets a column past the last, shared with empty rows alone."""
     counts = np.diff(rows.starts)
     values = rows.values / np.repeat(_per_row(np.maximum, rows, np.abs(rows.values)), counts)
     values /= np.repeat(np.sqrt(_per_row(np.add, rows, values * values)), counts)
+    if counts.all():
+        return rows._replace(values=values)
     empty, starts = rows.starts[:-1][counts == 0], np.r_[0, np.maximum(counts, 1).cumsum()]
-    return Csr(starts, np.insert(rows.columns, empty, -1), np.insert(values, empty, 1.0))
+    return Csr(starts, np.insert(rows.columns, empty, width), np.insert(values, empty, 1.0))
 
 
 def sparse_source(
@@ -77,10 +75,13 @@ class SparseEngine:
         self._space = metric.space(self.shape[1], unit)
         rows, sizes = self._embed(self._points)
         self._sizes = np.pad(sizes, (0, -len(sizes) % 8))
-        self._columns, renumbered = np.unique(rows.columns, return_inverse=True)
-        shape = (self.shape[0], max(len(self._columns), 1))
-        self._by_column = _as_csr(
-            csr_array((rows.values, renumbered, rows.starts), shape=shape).tocsc()
+        # Hashed features can have far more columns than entries. Then only those in use get a list.
+        self._columns = np.unique(rows.columns) if self.shape[1] > 4 * len(values) else None
+        n_lists = self.shape[1] + 1 if self._columns is None else len(self._columns) + 1
+        renumbered = rows.values, self._list_numbers(rows.columns), rows.starts
+        lists = csr_array(renumbered, shape=(self.shape[0], n_lists)).tocsc()
+        self._by_column = Csr(
+            lists.indptr.astype(np.int64), lists.indices.astype(np.int32), lists.data
         )
         self._longest = _longest(self._points)
         self._rows = np.arange(self.shape[0] + 1, dtype=np.int32)
@@ -89,10 +90,17 @@ class SparseEngine:
         """The rows in the filter's coordinates, and their sizes."""
         with np.errstate(over="ignore", under="ignore"):
             if self._form == inverted.ANGLES:
-                rows = _unit_rows(rows)
+                rows = _unit_rows(rows, self.shape[1])
             values = rows.values * self._space.unit
             terms = np.abs(values) if self._form == inverted.ABSOLUTES else values * values
             return rows._replace(values=values), _per_row(np.add, rows, terms)
+
+    def _list_numbers(self, columns: np.ndarray) -> np.ndarray:
+        """The list of each column. Those that have none get the last, which is then empty."""
+        if self._columns is None:
+            return columns
+        places = np.searchsorted(self._columns, columns)
+        return np.where(np.append(self._columns, -1)[places] == columns, places, len(self._columns))
 
     def points(self) -> Any:
         rows = self._points
@@ -106,14 +114,11 @@ class SparseEngine:
 
     def _job(self, queries: Csr, own_rows: bool) -> Job:
         embedded, sizes = self._embed(queries)
-        places: Any = np.searchsorted(self._columns, embedded.columns)
-        known = places < len(self._columns)
-        known[known] = self._columns[places[known]] == embedded.columns[known]
         longest = self._longest + _longest(queries)
         postings = inverted.Postings(
             self._by_column,
             self._sizes,
-            embedded._replace(columns=np.where(known, places, -1)),
+            embedded._replace(columns=self._list_numbers(embedded.columns)),
             sizes,
             self._form,
             (longest + 16) * 2.0**-50,
@@ -136,5 +141,5 @@ class SparseEngine:
         answers: Answers,
     ) -> int:
         source = sparse_source(self._points, self._space, queries, longest)
-        pool, sums = make_pool(1, k, 128, self._rows, False), np.full(padded(self.shape[0]), -0.0)
+        pool, sums = make_pool(1, k, 64, self._rows, 1), np.full(padded(self.shape[0]), -0.0)
         return inverted.search(_SPARSE, source, postings, order, sums, pool, answers)

@@ -127,7 +127,7 @@ def _gather(points: Rows, target: Span, count: int, bench: Bench) -> int:
 
 @inline
 def _group_copies(points: Rows, stored: Rows, rows: Span, cell: Record, bench: Bench) -> None:
-    """Store the members again, each behind its leader. Leave the leaders' positions in `leaders`."""
+    """Store the members again, each behind its leader. Put the leaders' positions in `leaders`."""
     for i in range(cell.size):
         bench.places[i] = 0
         bench.places[bench.leaders[i]] += 1

@@ -31,7 +31,7 @@ MOST_COLUMNS = 4
 
 class Coordinates(Euclidean):
     HEIGHT = 1
-    SMALLEST_CELL = 128
+    SMALLEST_CELL = 192
 
     @staticmethod
     def block_words(width: int) -> int:

@@ -23,7 +23,6 @@ from nearkin.search.kernels.lanes import (
     load,
     maximum,
     minimum,
-    popcount,
     rint,
     sqrt,
     store,
@@ -32,7 +31,7 @@ from nearkin.search.kernels.lanes import (
     view,
     where,
 )
-from nearkin.search.kernels.product_filter import FACTS, Euclidean, Facts
+from nearkin.search.kernels.product_filter import FACTS, Facts
 from nearkin.search.kernels.rows import Space, typical_offset
 from nearkin.search.kernels.spans import Record, Span, cast
 
@@ -43,7 +42,7 @@ _MISSING = 255
 
 
 @inline
-def _outside(query: Span, low: Span, high: Span, c: int) -> tuple[Lanes, Lanes]:
+def outside_box(query: Span, low: Span, high: Span, c: int) -> tuple[Lanes, Lanes]:
     """Eight columns of the box's nearest point, and the query's gaps to it. NaN has no gap."""
     at = load(query + c, 8)
     nearest = minimum(load(high + c, 8), maximum(load(low + c, 8), at))
@@ -61,7 +60,7 @@ def _store_bytes(span: Span, whole_numbers: Lanes) -> None:
 
 
 @inline
-def _scatter(codes: Span, count: int, lane: Span) -> None:
+def scatter(codes: Span, count: int, lane: Span) -> None:
     for step in range(count):
         lane[step * BLOCK] = codes[step]
 
@@ -135,7 +134,7 @@ class Manhattan(Kit):
     def reaches(query: Span, low: Span, high: Span, width: int, reach: float) -> bool:
         gaps = full(0, np.float64, 8)
         for c in range(0, width, 8):
-            gaps += _outside(query, low, high, c)[1]
+            gaps += outside_box(query, low, high, c)[1]
         return total(gaps) <= reach
 
     @staticmethod
@@ -145,7 +144,7 @@ class Manhattan(Kit):
     ) -> None:
         outside = errors = full(0, np.float64, 8)
         for c in range(0, space.width, 8):
-            nearest, gaps = _outside(query, box, box + space.stride, c)
+            nearest, gaps = outside_box(query, box, box + space.stride, c)
             values = _on_grid(nearest, origin + c, cell.scale, 255)
             _store_bytes(probe + (FACTS + c // 4), rint(values))
             outside += gaps
@@ -190,7 +189,7 @@ class Chebyshev(Manhattan):
         for c in range(0, width, 8):
             values = _on_grid(load(row + c, 8), origin + c, cell.scale, 255)
             _store_bytes(cast(work, np.uint8) + c, rint(values))
-        _scatter(cast(work, np.int32), (width + 3) // 4, block + (CODES + lane))
+        scatter(cast(work, np.int32), (width + 3) // 4, block + (CODES + lane))
         cast(block, np.float32)[TERMS + lane] = -cell.scale * _GROW
 
     @staticmethod
@@ -230,7 +229,7 @@ class Chebyshev(Manhattan):
 def _greatest_gap(query: Span, low: Span, high: Span, width: int) -> float:
     gaps = full(0, np.float64, 8)
     for c in range(0, width, 8):
-        gaps = maximum(_outside(query, low, high, c)[1], gaps)
+        gaps = maximum(outside_box(query, low, high, c)[1], gaps)
     return greatest(gaps)
 
 
@@ -275,7 +274,7 @@ class SharedEuclidean(Manhattan):
     ) -> None:
         codes = cast(work, np.int32)
         error = _code_with_gaps(row, origin, cell.scale, width, codes, _MISSING)
-        _scatter(codes, (width + 3) // 4, block + (CODES + lane))
+        scatter(codes, (width + 3) // 4, block + (CODES + lane))
         cast(block, np.float32)[TERMS + lane] = -error
 
     @staticmethod
@@ -283,7 +282,7 @@ class SharedEuclidean(Manhattan):
     def reaches(query: Span, low: Span, high: Span, width: int, reach: float) -> bool:
         squares = full(0, np.float64, 8)
         for c in range(0, width, 8):
-            gaps = _outside(query, low, high, c)[1]
+            gaps = outside_box(query, low, high, c)[1]
             squares = fused(gaps, gaps, squares)
         return total(squares) <= reach * reach
 
@@ -315,59 +314,3 @@ class SharedEuclidean(Manhattan):
         terms = load(cast(block, np.float32) + TERMS, BLOCK)
         room = (facts[REACH] - facts[BASE] - terms) * (_GROW / facts[GAIN])
         return bits(convert(sums, np.float32) <= room * abs(room)) != 0
-
-
-@inline
-def _hash_values(row: Span, width: int, out: Span) -> None:
-    for c in range(0, width, 8):
-        words = view(load(row + c, 8) + 0.0, np.int64)
-        mixed = convert(words ^ (words >> 32), np.int32)
-        hashes = ((mixed ^ (mixed >> 16)) * 0x2C1B3C6D) >> 24
-        store(cast(out, np.uint8) + c, convert(hashes, np.uint8))
-
-
-class Hamming(Manhattan):
-    """A byte is a hash of its value: where two bytes differ, so do the values."""
-
-    HEIGHT = 4
-    DEGREE = BOUNDS_EACH_COLUMN = 0
-    open_cell = Euclidean.__dict__["open_cell"]
-
-    @staticmethod
-    @inline
-    def encode(
-        cell: Record, origin: Span, row: Span, width: int, block: Span, lane: int, work: Span
-    ) -> None:
-        _hash_values(row, width, work)
-        _scatter(cast(work, np.int32), (width + 3) // 4, block + (CODES + lane))
-        cast(block, np.float32)[TERMS + lane] = 0.0
-
-    @staticmethod
-    @inline
-    def reaches(query: Span, low: Span, high: Span, width: int, reach: float) -> bool:
-        count = 0
-        for c in range(0, width, 8):
-            count += popcount(bits(_outside(query, low, high, c)[1] > 0))
-        return count <= reach
-
-    @staticmethod
-    @inline
-    def aim(
-        cell: Record, origin: Span, box: Span, query: Span, space: Space, reach: float, probe: Span
-    ) -> None:
-        _hash_values(query, space.width, probe + FACTS)
-        cast(probe, np.float32)[GAIN], cast(probe, np.float32)[BASE] = 1.0, 0.0
-
-    @staticmethod
-    @inline
-    def sums(block: Span, probes: tuple[Span, ...], width: int) -> Lanes:
-        steps, zeros = (width + 3) >> 2, stretch(column(probes, 0), BLOCK) & 0
-        same = zeros
-        for start in range(0, steps, 255):  # As many as a byte can count.
-            counts = view(zeros, np.uint8)
-            for step in range(start, minimum(start + 255, steps)):
-                rows = view(load(block + (CODES + step * BLOCK), BLOCK), np.uint8)
-                query = view(stretch(column(probes, FACTS + step), BLOCK), np.uint8)
-                counts += convert(rows == query, np.uint8)
-            same += widen(multiply_add(view(zeros, PARTIAL), counts, zeros + 0x01010101))
-        return 4 * steps - same

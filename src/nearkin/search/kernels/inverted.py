@@ -53,7 +53,7 @@ class Postings(NamedTuple):
 
     by_column: Csr
     sizes: Span  # Each row's sum of squares, or of absolute values, padded with zeros.
-    queries: Csr  # Columns are numbered as in `by_column`; -1 is one that no row has.
+    queries: Csr  # Columns are numbered as in `by_column`.
     query_sizes: Span
     form: int
     slack: float
@@ -106,8 +106,6 @@ def _accumulate(postings: Postings, query: int, sums: Span) -> None:
     asked, lists = postings.queries, postings.by_column
     for entry in range(asked.starts[query], asked.starts[query + 1]):
         column, value = asked.columns[entry], asked.values[entry]
-        if column < 0:
-            continue
         if postings.form == ABSOLUTES:
             for i in range(lists.starts[column], lists.starts[column + 1]):
                 other = lists.values[i]

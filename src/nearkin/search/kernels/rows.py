@@ -99,7 +99,7 @@ def prefetch_row(rows: Rows, number: int) -> None:
     prefetch(row + (rows.row_bytes - 1))
     prefetch(row)
     if rows.row_bytes > 64:
-        for at in range(64, minimum(rows.row_bytes, 1024), 64):
+        for at in range(64, minimum(rows.row_bytes, 4096), 64):
             prefetch(row + at)
 
 

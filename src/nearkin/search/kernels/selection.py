@@ -49,6 +49,7 @@ class Pool(NamedTuple):
     rows: Span  # The row number at each position; inverted (~) for a copy of the row before.
     has_copies: int
     k: int
+    wanted: int  # How many distinct rows usually make k.
     crowded: int  # With more rows waiting, a query has to settle.
     patience: int  # With no more than this waiting, they may wait on.
     capacity: int
@@ -68,8 +69,9 @@ class Answers(NamedTuple):
     stop: Span  # Set by another thread to end the search early.
 
 
-def make_pool(batch: int, k: int, patience: int, rows: Any, has_copies: bool) -> Pool:
-    crowded = 2 * k + 256
+def make_pool(batch: int, k: int, patience: int, rows: Any, copies: float) -> Pool:
+    """`copies` is the mean number of times that a row is stored."""
+    crowded = 2 * k + 128 + 2 * patience
     # An odd number of cache lines keeps the queries' lists out of each other's cache sets.
     capacity = (crowded + MOST_OFFERS + 4 * RUN) // 32 * 32 + 16
     return Pool(
@@ -79,8 +81,9 @@ def make_pool(batch: int, k: int, patience: int, rows: Any, has_copies: bool) ->
         np.empty(batch * 2 * (k + 1), np.int64),
         np.empty((2 + SPARE) * (capacity + k), np.int64),
         rows,
-        int(has_copies),
+        copies > 1,
         k,
+        int((k - 1) / copies) + 1,
         crowded,
         patience,
         capacity,
@@ -196,11 +199,11 @@ def _measure_picked(kit: Any, source: Any, pool: Pool, query: int, picked: int) 
 def settle(kit: Any, source: Any, pool: Pool, query: int, patience: int) -> None:
     """Measure waiting rows, the most promising first, until at most `patience` are left."""
     state, at = pool.states[query], _waiting_at(pool, query)
-    wanted = pool.k
+    wanted = pool.wanted
     while state.waiting:
         waiting, cut = state.waiting, state.reach
         store(pool.lows + (at + waiting), full(np.nan, np.float32, RUN))
-        if waiting > wanted + wanted // 4 + 4:
+        if waiting > wanted + wanted // 4 + 2:
             cut = minimum(_cut_for(pool.lows + at, waiting, wanted), cut)
         picked = _move_between(pool, at, waiting, -np.inf, cut, 0)
         _measure_picked(kit, source, pool, query, picked)
@@ -209,7 +212,7 @@ def settle(kit: Any, source: Any, pool: Pool, query: int, patience: int) -> None
             state.waiting = _move_between(pool, at, waiting, cut, state.reach, at)
         if state.waiting <= patience:
             break
-        wanted = state.waiting
+        wanted = pool.k if state.bound == LAST_KEY and wanted < pool.k else state.waiting
 
 
 @inner

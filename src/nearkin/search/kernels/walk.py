@@ -79,7 +79,8 @@ def make_walk(batch: int, width: int, stride: int, n_nodes: int) -> Walk:
     return Walk(
         np.empty(batch * stride),
         np.empty(batch, np.int32),
-        np.empty(batch * probe_words + 4 * stride, np.int32),  # Coding one spills past its end.
+        # Coding a probe spills past its end.
+        np.empty((batch + _MOST_HEIGHT) * probe_words + 4 * stride, np.int32),
         probe_words,
         np.empty(_MOST_HEIGHT * MOST_OFFERS, np.int32),
         np.empty(batch, np.int32),
@@ -102,11 +103,11 @@ def _scan_strip(kit: Any, strip: Strip, first: int, count: int, walk: Walk, pool
     crowded = False
     while first < count and not crowded:
         probe = walk.probes + first * walk.probe_words
-        if kit.HEIGHT > 1 and count - first >= kit.HEIGHT:
+        if kit.HEIGHT > 1 and 2 * (count - first) >= kit.HEIGHT:  # Spare rows are cheap to ignore.
             height = _sum_tile(kit, strided(probe, walk.probe_words, kit.HEIGHT), strip, walk.sums)
         else:
             height = _sum_tile(kit, (probe,), strip, walk.sums)
-        for i in range(height):
+        for i in range(minimum(height, count - first)):
             query, f = walk.lists[first + i], cast(probe + i * walk.probe_words, np.float32)
             facts = f[0], f[1], f[2], f[3], f[4], f[5], f[6]  # A tuple stays in registers.
             for number in range(strip.n_blocks):
@@ -115,7 +116,7 @@ def _scan_strip(kit: Any, strip: Strip, first: int, count: int, walk: Walk, pool
                 if kit.passes(sums, block, facts):
                     offer(pool, query, kit.lows(sums, block, facts), load(block, BLOCK))
             crowded |= pool.states[query].waiting > pool.crowded
-        first += height
+        first = minimum(first + height, count)
     return first
 
 
@@ -242,7 +243,7 @@ def _search_batch(
             _visit(kit, dense, source, tree, target, listed, walk, pool, answers.stop)
         for i in range(0 if answers.bounded else listed):
             state = pool.states[walk.lists[i]]
-            due = pool.k if state.reach == UNBOUNDED else pool.patience + pool.k // 2 + 1
+            due = pool.wanted if state.reach == UNBOUNDED else pool.patience + pool.wanted // 2 + 1
             if state.waiting >= due:
                 settle(dense, source, pool, walk.lists[i], pool.patience)
         if target != node:
