@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import naive
 import numpy as np
 import pytest
-from checks import assert_same
+from checks import assert_same, pairs_of
 from numpy.testing import assert_array_equal
 
 from nearkin import Index, distances
@@ -49,6 +49,7 @@ def test_one_query_and_none():
     assert index.search(POINTS[4].tolist(), 2)[1].shape == (1, 2)
     assert index.search(POINTS[:0], 2)[1].shape == (0, 2)
     assert index.within(POINTS[:0], 1).shape == (0, 700)
+    assert distances(POINTS[:0], POINTS).shape == distances(POINTS, POINTS[:0]).T.shape == (0, 700)
 
 
 def test_queries_that_are_converted_in_parts(monkeypatch):
@@ -59,6 +60,14 @@ def test_queries_that_are_converted_in_parts(monkeypatch):
     assert_same((parts.data, parts.indices), (whole.data, whole.indices))
     with pytest.raises(ValueError, match="row 700"):
         index.search(np.asfortranarray(np.r_[POINTS, np.full((1, 11), np.nan)]))
+
+
+def test_a_large_graph_is_gathered_in_parts(monkeypatch):
+    points = POINTS.repeat(2, 0)
+    monkeypatch.setattr("nearkin.search.radius._PAIRS_AT_ONCE", 9000)
+    expected = naive.within(naive.distances(points, points), 95, skip_own=True)
+    assert sum(map(len, expected)) > 5 * 9000
+    assert pairs_of(Index(points).within(radius=95)) == expected
 
 
 def test_pickle_keeps_the_metric():

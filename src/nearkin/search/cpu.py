@@ -7,12 +7,13 @@ import numpy as np
 
 from nearkin.search import inputs
 from nearkin.search.dense import DenseEngine
-from nearkin.search.jobs import Job, Pace, find_nearest, find_within
+from nearkin.search.jobs import Job, Pace, find_nearest
 from nearkin.search.metrics import Metric
+from nearkin.search.radius import Graph
 
 _CONVERTED_VALUES = 2**23  # Queries that need a copy get it in parts of this size.
 _QUERIES_AT_ONCE = 2**22
-_GUESSED_K = 96
+_GUESSED_K, _GUESSES_AT_ONCE = 96, 2**17
 
 
 class CpuSearch:
@@ -48,22 +49,23 @@ class CpuSearch:
             return None
         expected = min(k // 12, 24)  # Sampled rows among the k nearest.
         sample = CpuSearch(self._engine.every(k // expected), self._metric, threads)
-        queries = self.points() if queries is None else queries
-        rank = int(expected + 2.3 * expected**0.5)
-        return sample.search(queries, count, rank, Pace(threads, None))[0][:, -1].copy()
+        rank, guesses = int(expected + 2.3 * expected**0.5), np.empty(count)
+        asked = self._engine.every(1) if queries is None else queries
+        for first in range(0, count, _GUESSES_AT_ONCE):
+            part = slice(first, min(first + _GUESSES_AT_ONCE, count))
+            distances, _ = sample.search(asked[part], part.stop - first, rank, Pace(threads, None))
+            guesses[self._engine.row_numbers(part) if queries is None else part] = distances[:, -1]
+        return guesses
 
     def within(self, queries: Any, radii: np.ndarray, by_row: bool, pace: Pace) -> Any:
-        from scipy import sparse
-
-        n_rows, jobs = self.shape[0], self._jobs(queries, pace)
-        graphs = [find_within(job, radii[part], n_rows, by_row, pace) for part, job in jobs]
-        if not graphs:
-            return sparse.csr_array((0, n_rows))
-        return graphs[0] if len(graphs) == 1 else sparse.vstack(graphs, format="csr")
+        graph = Graph(len(radii), self.shape[0], by_row)
+        for part, job in self._jobs(queries, pace):
+            graph.add(job, part.start, radii[part], pace)
+        return graph.finish()
 
     def _jobs(self, queries: Any, pace: Pace) -> Iterator[tuple[slice, Job]]:
         if queries is None:
-            yield slice(None), self._engine.own_job()
+            yield slice(0, None), self._engine.own_job()
             return
         count, width = queries.shape
         as_it_is = inputs.is_storable(queries) or (self._sparse and inputs.is_sparse(queries))

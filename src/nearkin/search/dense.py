@@ -8,7 +8,6 @@ import numpy as np
 from nearkin.search.inputs import as_storable, kernel_rows, refuse_faults
 from nearkin.search.jobs import Job
 from nearkin.search.kernels import cells, tree, walk
-from nearkin.search.kernels.byte_math import BLOCK
 from nearkin.search.kernels.rows import Dense, DenseSource, Rows, Space, group_size
 from nearkin.search.kernels.selection import Answers, Pool, make_pool
 from nearkin.search.metrics import Metric
@@ -24,7 +23,7 @@ def _by_cell(homes: np.ndarray, n_cells: int, order: np.ndarray) -> np.ndarray:
     """Fill `order` with row numbers sorted by cell, and return where each cell's start."""
     starts = np.zeros(n_cells + 2, np.int64)
     tree.group(homes, starts, order)
-    return starts[:-1]
+    return starts
 
 
 def draw_sample(points: np.ndarray, metric: Metric, count: int) -> tuple[Space, np.ndarray]:
@@ -67,28 +66,20 @@ class DenseEngine:
         self._nodes, cell_table = self._grow(points)
         rows = np.zeros(len(points) + 1, np.int32)  # The last one ends any run of copies.
         homes = self._locate(points, given, "points", 0, threads)
-        starts = _by_cell(homes, len(cell_table), rows[:-1])
-        sizes = starts[1:] - starts[:-1]
-        blocks = (sizes + (BLOCK - 1)) // BLOCK
-        ends = blocks.cumsum()
-        cell_table["start"], cell_table["size"], cell_table["block"] = (
-            starts[:-1],
-            sizes,
-            ends - blocks,
-        )
+        n_blocks, largest = tree.lay_out(cell_table, _by_cell(homes, len(cell_table), rows[:-1]))
         stride, words = self._space.stride, self._kit.block_words(self._space.width)
         self._tree = tree.Tree(
             self._nodes,
             np.empty(len(self._nodes) * 2 * stride),
             cell_table,
             np.zeros(len(cell_table) * stride),
-            _aligned_zeros(int(ends[-1]) * words),
+            _aligned_zeros(n_blocks * words),
             words,
             rows,
         )
         self._stored = np.empty(points.shape, points.dtype)
         self._points = kernel_rows(self._stored)
-        self._copies = len(points) / self._pack(given, sizes, threads)
+        self._copies = len(points) / self._pack(given, largest, threads)
         self._spare: dict[tuple[int, int], Any] = {}
         self._cost = search_cost(self.shape, metric)
 
@@ -98,12 +89,14 @@ class DenseEngine:
         n_sampled = min(n_rows, max(n_rows * _SAMPLED_PER_CELL // cell_size, _SAMPLED_PER_CELL))
         self._space, sample = draw_sample(points, self._metric, n_sampled)
         leaf_size = _SAMPLED_PER_CELL
-        if n_sampled > 16 * leaf_size:
+        if n_sampled > 32 * leaf_size:
             sample, leaf_size = _without_copies(sample, cell_size)
         nodes, cell_table = np.empty(2 * n_sampled, tree.NODE), np.empty(n_sampled, tree.CELL)
         work = np.empty(2 * n_sampled + 1, np.int32)
         n_cells = tree.grow(sample, self._space, leaf_size, nodes, cell_table, work)
-        return nodes[: 2 * n_cells - 1].copy(), cell_table[:n_cells].copy()
+        nodes.resize(2 * n_cells - 1, refcheck=False)
+        cell_table.resize(n_cells, refcheck=False)
+        return nodes, cell_table
 
     def _locate(
         self, array: np.ndarray, rows: Rows, name: str, first_row: int, threads: int | None
@@ -121,29 +114,29 @@ class DenseEngine:
             self._metric.check(array, name)
         return homes
 
-    def _pack(self, given: Rows, sizes: np.ndarray, threads: int | None) -> int:
+    def _pack(self, given: Rows, largest_cell: int, threads: int | None) -> int:
         """Copy and code the rows. Return how many are distinct."""
         kit, space = self._kit, self._space
 
         def work(first: int, last: int) -> int:
-            bench = cells.make_bench(int(sizes[first:last].max()), space.stride)
+            bench = cells.make_bench(largest_cell, space.stride)
             return cells.pack(kit, given, self._points, space, self._tree, first, last, bench)
 
-        distinct = sum(run_over(work, len(sizes), packing_cost(self.shape), threads))
+        distinct = sum(run_over(work, len(self._tree.cells), packing_cost(self.shape), threads))
         cells.join_boxes(self._tree, space.stride)
         return distinct
 
-    def _row_numbers(self, positions: Any) -> np.ndarray:
+    def row_numbers(self, positions: Any) -> np.ndarray:
         rows = self._tree.rows[positions]
         return rows ^ (rows >> 31)
 
     def points(self) -> np.ndarray:
         points = np.empty_like(self._stored)
-        points[self._row_numbers(slice(-1))] = self._stored
+        points[self.row_numbers(slice(-1))] = self._stored
         return points
 
     def every(self, step: int) -> np.ndarray:
-        """One row in `step`, evenly over the cells."""
+        """One stored row in `step`, evenly over the cells."""
         return self._stored[step // 2 :: step]
 
     def own_job(self) -> Job:
@@ -163,7 +156,7 @@ class DenseEngine:
     def _job(self, rows: Rows, homes: np.ndarray, order: np.ndarray, own_rows: bool) -> Job:
         width = self._space.width
         batch = 72 if width <= 8 else max(6, min(252, 2**19 // width // 6 * 6))
-        numbers = self._row_numbers if own_rows else np.asarray
+        numbers = self.row_numbers if own_rows else np.asarray
         return Job(
             order,
             numbers,
@@ -206,5 +199,5 @@ class DenseEngine:
 def _aligned_zeros(words: int) -> np.ndarray:
     """int32 that start on a cache line, so that no vector load spans two."""
     array = np.zeros(words + 16, np.int32)
-    skip = -array.__array_interface__["data"][0] % 64 // 4
+    skip = -array.ctypes.data % 64 // 4 if words > 2**12 else 0
     return array[skip : skip + words]

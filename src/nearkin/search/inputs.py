@@ -2,6 +2,7 @@
 
 import operator
 import sys
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -99,8 +100,12 @@ def as_storable(matrix: Any) -> np.ndarray:
         matrix = (matrix.float() if "bfloat" in str(matrix.dtype) else matrix).numpy()
     elif is_sparse(matrix):
         matrix = matrix.toarray()
-    fitting = (dtype for dtype in reversed(STORED_TYPES) if np.can_cast(matrix.dtype, dtype))
-    return np.ascontiguousarray(matrix, next(fitting, np.float64))
+    return np.ascontiguousarray(matrix, _stored_type(matrix.dtype))
+
+
+@cache
+def _stored_type(given: np.dtype) -> np.dtype:
+    return next((x for x in reversed(STORED_TYPES) if np.can_cast(given, x)), STORED_TYPES[0])
 
 
 def kernel_rows(array: np.ndarray) -> Rows:
@@ -140,6 +145,8 @@ def as_count(value: Any, name: str) -> int:
 
 
 def as_radii(radius: Any, n_queries: int, signed: bool) -> np.ndarray:
+    if type(radius) is float and radius >= 0:
+        return np.full(n_queries, radius)
     radii = _as_numbers(radius, "radius").astype(np.float64)
     if radii.ndim > 1 or radii.size not in (1, n_queries):
         raise ValueError(

@@ -54,6 +54,9 @@ class _KernelLibrary(JITCodeLibrary):
 class _InnerLibrary(JITCodeLibrary):
     """Left as IR for the kernel to link. Numba would compile it again at each level of calls."""
 
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
     def _optimize_final_module(self) -> None:
         pass
 
@@ -95,7 +98,7 @@ def inner(function: Callable[..., Any], always_inline: bool = False) -> Any:
     def compile_for(*kinds: Any) -> Any:
         flags = cpu_target.options.parse_as_flags(compiler.Flags(), {"nopython": True, **_OPTIONS})
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.no_rewrites, flags.forceinline = True, always_inline
+        flags.forceinline = always_inline
         contexts = cpu_target.typing_context, cpu_target.target_context
         library = _InnerLibrary(contexts[1].codegen(), function.__qualname__)
         return compiler.compile_extra(*contexts, function, kinds, None, flags, {}, library)

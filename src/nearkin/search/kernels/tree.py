@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.search.kernels.byte_math import BLOCK
 from nearkin.search.kernels.jit import inline, inner, kernel
 from nearkin.search.kernels.lanes import (
     bits,
@@ -228,3 +229,14 @@ def group(homes: Span, starts: Span, order: Span) -> None:
         cell = cell_of[row] + 1
         out[edges[cell]] = row
         edges[cell] += 1
+
+
+@kernel
+def lay_out(cells: Span, starts: Span) -> tuple[int, int]:
+    """Give the cells their rows and blocks. Return the number of blocks, and the largest size."""
+    table, edges, blocks, largest = spans(cells), spans(starts), 0, 0
+    for number in range(len(cells)):
+        cell, size = table[number], edges[number + 1] - edges[number]
+        cell.start, cell.size, cell.block = edges[number], size, blocks
+        blocks, largest = blocks + (size + BLOCK - 1) // BLOCK, maximum(size, largest)
+    return blocks, largest

@@ -1,0 +1,97 @@
+"""Radius search: a search for k rows that starts with the radius as its bound.
+
+Queries that turn out to have k rows or more are asked again with a larger k.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin.search.jobs import WORKING_BYTES, Job, Pace, batch_size, spread
+from nearkin.search.kernels.selection import Answers, unpack
+from nearkin.search.threads import stretches
+
+_FIRST_K = 256
+_PAIRS_AT_ONCE = 2**23  # Pairs are held twice while they are put in the queries' order.
+_PILOT_QUERIES = 64
+
+
+class _Round:
+    """Answers some of a job's queries, in the engine's order."""
+
+    def __init__(self, job: Job, radii: np.ndarray, n_rows: int, by_row: bool) -> None:
+        self._job, self._radii, self._by_row, self._n_rows = job, radii, by_row, n_rows
+        self._usual_k, self._stop = min(_FIRST_K, n_rows + 1), np.zeros(1, np.int8)
+        self.counts = np.zeros(len(radii), np.int32)
+
+    def run(self, handles: np.ndarray, pace: Pace) -> list[Any]:
+        """Return pieces of (query numbers, their counts, their packed distances and rows)."""
+        pieces: list[Any] = []
+
+        def work(some: np.ndarray, threads: int) -> None:
+            self._ask(some, self._usual_k, threads, pieces)
+
+        spread(self._job._replace(order=handles), 32, pace, self._stop, work)
+        return pieces
+
+    def _ask(self, handles: np.ndarray, k: int, threads: int, pieces: list[Any]) -> None:
+        job, step = self._job, WORKING_BYTES // 4 // threads // (16 * k) + 1
+        for first in range(0, len(handles), step):
+            some = handles[first : first + step]
+            distances, rows = np.empty((len(some), k)), np.empty((len(some), k), np.int64)
+            flags = 1, 1, int(job.own_rows), int(self._by_row)
+            answers = Answers(distances, rows, self._radii, self.counts, *flags, self._stop)
+            size = job.answer(some, k, batch_size(job, len(some), k, threads), answers)
+            if self._stop[0]:
+                return
+            numbers = job.numbers(some)
+            found = distances.ravel()[:size].copy(), rows.ravel()[:size].astype(np.int32)
+            pieces.append((numbers, counts := self.counts[numbers], found))
+            if len(again := some[counts < 0]):
+                larger = min(16 * k, self._n_rows + 1)
+                if 4 * len(again) > len(some):
+                    self._usual_k = larger
+                self._ask(again, larger, threads, pieces)
+
+
+class Graph:
+    """A CSR array that grows by the results of one job after another."""
+
+    def __init__(self, n_queries: int, n_rows: int, by_row: bool) -> None:
+        self._shape, self._by_row = (n_queries, n_rows), by_row
+        self._starts = np.zeros(n_queries + 1, np.int64)
+        self._distances, self._rows = np.empty(0), np.empty(0, np.int32)
+
+    def add(self, job: Job, first_query: int, radii: np.ndarray, pace: Pace) -> None:
+        count, parts = len(radii), 1
+        asking = _Round(job, radii, self._shape[1], self._by_row)
+        if count > 16 * _PILOT_QUERIES and count * self._shape[1] > _PAIRS_AT_ONCE:
+            pilot = job.order[:: count // _PILOT_QUERIES].copy()
+            asking.run(pilot, pace._replace(advance=None))
+            parts = int(asking.counts[job.numbers(pilot)].mean() * count) // _PAIRS_AT_ONCE + 1
+        starts = self._starts[first_query:]
+        for low, high in stretches(count, parts):
+            handles = job.order
+            if parts > 1:
+                numbers = job.numbers(handles)
+                handles = handles[(low <= numbers) & (numbers < high)]
+            pieces = asking.run(handles, pace)
+            starts[low + 1 : high + 1] = starts[low] + asking.counts[low:high].cumsum(
+                dtype=np.int64
+            )
+            self._make_room(starts[high])
+            while pieces:
+                unpack(*pieces.pop(), (self._distances, self._rows, starts))
+
+    def _make_room(self, size: int) -> None:
+        if len(self._rows):  # Large arrays grow in place.
+            self._distances.resize(size, refcheck=False)
+            self._rows.resize(size, refcheck=False)
+        else:
+            self._distances, self._rows = np.empty(size), np.empty(size, np.int32)
+
+    def finish(self) -> Any:
+        from scipy.sparse import csr_array  # SciPy takes a while to import.
+
+        starts = self._starts.astype(np.int32) if len(self._rows) < 2**31 else self._starts
+        return csr_array((self._distances, self._rows, starts), shape=self._shape)
