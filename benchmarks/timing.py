@@ -1,5 +1,6 @@
 """Time a call, and print timings as ratios to the fastest peer."""
 
+import ctypes
 import platform
 import re
 import statistics
@@ -33,11 +34,12 @@ def peak_megabytes(call: Callable[[], object]) -> float:
     status = Path("/proc/self/status")
     if not status.exists():
         return float("nan")
+    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # Or freed memory is used again, unseen.
     Path("/proc/self/clear_refs").write_text("5")
     before = status.read_text()
     call()
     sizes = (int(re.findall(r"VmHWM:\s+(\d+)", text)[0]) for text in (before, status.read_text()))
-    return -(next(sizes) - next(sizes)) / 1024
+    return abs(next(sizes) - next(sizes)) / 1024
 
 
 def machine() -> str:

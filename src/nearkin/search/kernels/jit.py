@@ -12,15 +12,30 @@ from typing import Any
 
 import llvmlite.binding as llvm
 from numba import njit, typeof, types
-from numba.core import caching, compiler, typing
+from numba.core import caching, compiler, typed_passes, typing, untyped_passes
 from numba.core.ccallback import CFunc
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_machinery import PassManager
 from numba.core.imputils import lower_builtin, lower_getattr_generic
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
 from numba.extending import NativeValue, infer_getattr, models, register_model, unbox
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
+_PASSES = (
+    untyped_passes.TranslateByteCode,
+    untyped_passes.FixupArgs,
+    untyped_passes.IRProcessing,
+    untyped_passes.GenericRewrites,
+    untyped_passes.ReconstructSSA,
+    typed_passes.NopythonTypeInference,
+    typed_passes.PreLowerStripPhis,
+    typed_passes.IRLegalization,
+    typed_passes.AnnotateTypes,
+    typed_passes.NativeLowering,
+    typed_passes.NoPythonBackend,
+)
 
 
 @cache
@@ -29,13 +44,17 @@ def _sources_digest() -> bytes:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
 
 
-def _cached(compiled: Any, function: Callable[..., Any]) -> Any:
-    """Keep the machine code on disk until any kernel source changes, not just this one."""
+def _cached(compiled: Any, function: Callable[..., Any], variant: object = None) -> Any:
+    """Keep the machine code on disk until any kernel source changes, not just this one.
+
+    Each variant and CPU has files of its own. Two processes that add different entries to one
+    of Numba's index files at once can leave it pointing at each other's code.
+    """
+    target = repr((variant, cpu_target.target_context.codegen().magic_tuple()))
     with suppress(RuntimeError):  # With nowhere to write, each process compiles for itself.
         disk = caching.FunctionCache(function)
-        disk._cache_file = caching.IndexDataCacheFile(
-            disk.cache_path, disk._impl.filename_base, _sources_digest()
-        )
+        name = f"{disk._impl.filename_base}.{hashlib.sha256(target.encode()).hexdigest()[:12]}"
+        disk._cache_file = caching.IndexDataCacheFile(disk.cache_path, name, _sources_digest())
         compiled._cache = disk
     return compiled
 
@@ -64,11 +83,22 @@ class _InnerLibrary(JITCodeLibrary):
         self._finalized = True
 
 
-class _KernelCompiler(compiler.Compiler):
+class _Compiler(compiler.CompilerBase):
+    """Just the passes that kernels need: they have no closures, exceptions or array expressions."""
+
     def compile_extra(self, func: Callable[..., Any]) -> Any:
-        self.state.library = _KernelLibrary(self.state.targetctx.codegen(), func.__qualname__)
+        flags = self.state.flags
+        kind = _InnerLibrary if flags.no_compile and flags.no_cfunc_wrapper else _KernelLibrary
+        self.state.library = kind(self.state.targetctx.codegen(), func.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(func)
+
+    def define_pipelines(self) -> list[PassManager]:
+        manager = PassManager("nopython")
+        for step in _PASSES:
+            manager.add_pass(step)
+        manager.finalize()
+        return [manager]
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -77,15 +107,18 @@ def kernel(function: Callable[..., Any]) -> Any:
     Its arguments must have the same types in every call, except that a leading Kit may vary.
     They are not looked at again, which would take ten times as long as a short search.
     """
-    options = {"nogil": True, "no_cfunc_wrapper": True, "pipeline_class": _KernelCompiler}
-    dispatcher = _cached(njit(**options, **_OPTIONS)(function), function)
+    options = {"nogil": True, "no_cfunc_wrapper": True, "pipeline_class": _Compiler}
+    dispatchers: dict[type | None, Any] = {}
     entry_points: dict[type | None, Any] = {}
 
     @wraps(function)
     def run(*arguments: Any) -> Any:
         kit = type(arguments[0]) if isinstance(arguments[0], Kit) else None
         if kit not in entry_points:
-            entry_points[kit] = dispatcher.compile(tuple(map(typeof, arguments)))
+            with global_compiler_lock:  # Threads arrive together, and only the first compiles.
+                if kit not in dispatchers:
+                    dispatchers[kit] = _cached(njit(**options, **_OPTIONS)(function), function, kit)
+                entry_points[kit] = dispatchers[kit].compile(tuple(map(typeof, arguments)))
         return entry_points[kit](*arguments)
 
     return run
@@ -100,8 +133,9 @@ def inner(function: Callable[..., Any], always_inline: bool = False) -> Any:
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         flags.forceinline = always_inline
         contexts = cpu_target.typing_context, cpu_target.target_context
-        library = _InnerLibrary(contexts[1].codegen(), function.__qualname__)
-        return compiler.compile_extra(*contexts, function, kinds, None, flags, {}, library)
+        return compiler.compile_extra(
+            *contexts, function, kinds, None, flags, {}, pipeline_class=_Compiler
+        )
 
     def typer(*kinds: Any) -> Any:
         plain = (types.intp if isinstance(x, types.Integer) else types.unliteral(x) for x in kinds)
@@ -124,7 +158,7 @@ def inline(function: Callable[..., Any]) -> Any:
 def callback(function: Callable[..., Any], signature: Any) -> CFunc:
     """Compile a function that kernels call by address, so that they need no copy per function."""
     compiled = CFunc(
-        function, (signature.args, signature.return_type), {}, dict(_OPTIONS), _KernelCompiler
+        function, (signature.args, signature.return_type), {}, dict(_OPTIONS), _Compiler
     )
     _cached(compiled, function).compile()
     return compiled

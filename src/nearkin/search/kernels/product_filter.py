@@ -150,7 +150,7 @@ class Euclidean(Kit):
     def encode(
         cell: Record, origin: Span, row: Span, width: int, block: Span, lane: int, work: Span
     ) -> None:
-        scale, error, length, _ = _quantise(row, origin, width, False, work)
+        scale, error, length, _ = _quantise(row, origin, width, False, cast(work, np.int32))
         for step in range((width + 3) // 4):
             block[CODES + step * BLOCK + lane] = cast(work, np.int32)[step] ^ -0x7F7F7F80
         cast(block, np.float32)[TERMS + lane] = scale * scale * length * (1 - _slack(width))
