@@ -177,7 +177,9 @@ def main(name_filter: str = "") -> None:
     timings = {}
     for name, make in chosen.items():
         print(name, file=sys.stderr)
-        timings[name] = {library: best_time(call) for library, call in make().items()}
+        calls = make()
+        calls["nearkin"]()  # A first use may compile.
+        timings[name] = {library: best_time(call) for library, call in calls.items()}
     report("Estimators", timings)
 
 

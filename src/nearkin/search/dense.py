@@ -10,6 +10,7 @@ from nearkin.search.jobs import Job
 from nearkin.search.kernels import cells, tree, walk
 from nearkin.search.kernels.rows import Dense, DenseSource, Rows, Space, group_size
 from nearkin.search.kernels.selection import Answers, Pool, make_pool
+from nearkin.search.kernels.spans import aligned
 from nearkin.search.metrics import Metric
 from nearkin.search.threads import run_over
 
@@ -70,10 +71,10 @@ class DenseEngine:
         stride, words = self._space.stride, self._kit.block_words(self._space.width)
         self._tree = tree.Tree(
             self._nodes,
-            np.empty(len(self._nodes) * 2 * stride),
+            aligned(len(self._nodes) * 2 * stride),
             cell_table,
-            np.zeros(len(cell_table) * stride),
-            _aligned_zeros(n_blocks * words),
+            aligned(len(cell_table) * stride, make=np.zeros),
+            aligned(n_blocks * words, np.int32, np.zeros),
             words,
             rows,
         )
@@ -105,7 +106,7 @@ class DenseEngine:
         space, homes = self._space, np.empty(len(array), np.int32)
 
         def work(first: int, last: int) -> int:
-            buffers = np.empty((tree.TOGETHER + 1) * space.stride)
+            buffers = aligned((tree.TOGETHER + 1) * space.stride)
             return tree.locate(rows, space, self._nodes, first, last, homes, buffers)
 
         for faults in run_over(work, len(array), len(array) * (20 + rows.width / 2), threads):
@@ -148,7 +149,9 @@ class DenseEngine:
         queries = as_storable(matrix)
         rows, order = kernel_rows(queries), _FIRST_ROW
         homes = self._locate(queries, rows, "queries", first_row, threads)
-        if len(homes) > 1:
+        if len(self._nodes) == 1:
+            order = np.arange(len(homes), dtype=np.int32)
+        elif len(homes) > 1:
             order = np.empty(len(homes), np.int32)
             _by_cell(homes, len(self._tree.cells), order)
         return self._job(rows, homes, order, own_rows=False)
@@ -186,7 +189,7 @@ class DenseEngine:
 
     def _workspace(self, k: int, batch: int) -> tuple[DenseSource, walk.Walk, Pool]:
         space = self._space
-        buffers = np.empty(batch * space.stride), np.empty(group_size(space.stride) * space.stride)
+        buffers = aligned(batch * space.stride), aligned(group_size(space.stride) * space.stride)
         # The longer a row takes to measure, the more it pays to wait for a tighter bound.
         patience = 0 if self.shape[1] <= 16 else min(self.shape[1] // 2, 512)
         return (
@@ -194,10 +197,3 @@ class DenseEngine:
             walk.make_walk(batch, space.width, space.stride, len(self._nodes)),
             make_pool(batch, k, patience, self._tree.rows, self._copies),
         )
-
-
-def _aligned_zeros(words: int) -> np.ndarray:
-    """int32 that start on a cache line, so that no vector load spans two."""
-    array = np.zeros(words + 16, np.int32)
-    skip = -array.ctypes.data % 64 // 4 if words > 2**12 else 0
-    return array[skip : skip + words]

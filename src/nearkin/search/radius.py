@@ -13,7 +13,7 @@ from nearkin.search.threads import stretches
 
 _FIRST_K = 256
 _PAIRS_AT_ONCE = 2**23  # Pairs are held twice while they are put in the queries' order.
-_PILOT_QUERIES = 64
+_PILOT_STEP = 64  # At most one query in so many is asked ahead, to tell how many pairs to expect.
 
 
 class _Round:
@@ -65,8 +65,8 @@ class Graph:
     def add(self, job: Job, first_query: int, radii: np.ndarray, pace: Pace) -> None:
         count, parts = len(radii), 1
         asking = _Round(job, radii, self._shape[1], self._by_row)
-        if count > 16 * _PILOT_QUERIES and count * self._shape[1] > _PAIRS_AT_ONCE:
-            pilot = job.order[:: count // _PILOT_QUERIES].copy()
+        if count > _PILOT_STEP and count * self._shape[1] > _PAIRS_AT_ONCE:
+            pilot = job.order[:: max(_PILOT_STEP, count // 64)].copy()
             asking.run(pilot, pace._replace(advance=None))
             parts = int(asking.counts[job.numbers(pilot)].mean() * count) // _PAIRS_AT_ONCE + 1
         starts = self._starts[first_query:]

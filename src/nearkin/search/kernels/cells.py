@@ -29,7 +29,7 @@ from nearkin.search.kernels.rows import (
     prefetch_row,
     read_row,
 )
-from nearkin.search.kernels.spans import Record, Span, cast, copy, spans
+from nearkin.search.kernels.spans import Record, Span, aligned, cast, copy, spans
 from nearkin.search.kernels.tree import Tree
 
 WITNESSES = 27  # Rows that settle a cell's origin: a median of medians of medians of three.
@@ -50,7 +50,7 @@ class Bench(NamedTuple):
 
 def make_bench(largest_cell: int, stride: int) -> Bench:
     members, hashes, leaders, places = np.empty((4, largest_cell), np.int32)
-    values = np.empty((2 + WITNESSES + WITNESSES // 2) * stride)
+    values = aligned((2 + WITNESSES + WITNESSES // 2) * stride)
     return Bench(
         np.empty(_SPARSENESS * 2 * largest_cell + 1, np.int32),
         members,

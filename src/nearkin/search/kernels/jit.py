@@ -62,6 +62,13 @@ def _cached(compiled: Any, function: Callable[..., Any], variant: object = None)
 class _KernelLibrary(JITCodeLibrary):
     """Optimised once, as written: the loops are vectorised by hand, and most are short."""
 
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if function.blocks and "alwaysinline" not in function.attributes:
+                function.attributes.add("nounwind")  # llvmlite prints no alignment on its own.
+                function.attributes.alignstack = 64  # A spilled vector must not span two pages.
+        super().add_ir_module(module)
+
     def _optimize_final_module(self) -> None:
         tuning = llvm.create_pipeline_tuning_options(speed_level=3)
         tuning.loop_vectorization = tuning.slp_vectorization = False
@@ -70,7 +77,7 @@ class _KernelLibrary(JITCodeLibrary):
         passes.getModulePassManager().run(self._final_module, passes)
 
 
-class _InnerLibrary(JITCodeLibrary):
+class _InnerLibrary(_KernelLibrary):
     """Left as IR for the kernel to link. Numba would compile it again at each level of calls."""
 
     def _optimize_functions(self, module: Any) -> None:

@@ -29,13 +29,15 @@ from nearkin.search.kernels.lanes import (
     total,
 )
 from nearkin.search.kernels.sorting import LAST_KEY, RUN, SPARE, merge, sort, to_distance, to_key
-from nearkin.search.kernels.spans import Span, cast, prefetch, spans
+from nearkin.search.kernels.spans import Span, aligned, cast, copy, prefetch, spans
 
 UNBOUNDED = 2.0**126  # The reach of a query that has no bound yet. Padding lies beyond it.
 MOST_OFFERS = 384  # Between two looks at `crowded`.
-_LOW_HALF = 2**32 - 1
+_COPIED, _POSITION = 2**31, 2**31 - 1  # The low half of a tag.
 
-STATE = np.dtype([("bound", "i8"), ("reach", "f8"), ("waiting", "i8"), ("kept", "i8")])
+STATE = np.dtype(
+    [("bound", "i8"), ("reach", "f8"), ("waiting", "i8"), ("kept", "i8"), ("collects", "i8")]
+)
 
 
 class Pool(NamedTuple):
@@ -44,7 +46,7 @@ class Pool(NamedTuple):
     states: Span
     lows: Span  # Per query, `capacity` lower bounds of waiting rows,
     positions: Span  # and where those rows are stored.
-    best: Span  # Per query, k + 1 keys, then k + 1 tags: row number << 32 | position.
+    best: Span  # Per query, k + 1 keys, then k + 1 tags: row number, copied bit, position.
     stage: Span  # Keys, tags and room to sort them, in spans of `capacity` + k.
     rows: Span  # The row number at each position; inverted (~) for a copy of the row before.
     has_copies: int
@@ -76,8 +78,8 @@ def make_pool(batch: int, k: int, patience: int, rows: Any, copies: float) -> Po
     capacity = (crowded + MOST_OFFERS + 4 * RUN) // 32 * 32 + 16
     return Pool(
         np.empty(batch, STATE),
-        np.empty((batch + 1) * capacity, np.float32),
-        np.empty((batch + 1) * capacity, np.int32),
+        aligned((batch + 1) * capacity, np.float32),
+        aligned((batch + 1) * capacity, np.int32),
         np.empty(batch * 2 * (k + 1), np.int64),
         np.empty((2 + SPARE) * (capacity + k), np.int64),
         rows,
@@ -106,6 +108,7 @@ def _set_bound(kit: Any, source: Any, pool: Pool, query: int, bound: int) -> Non
 def start(kit: Any, source: Any, pool: Pool, query: int, answers: Answers, number: int) -> None:
     state = pool.states[query]
     state.bound, state.reach, state.waiting, state.kept = LAST_KEY, UNBOUNDED, 0, 0
+    state.collects = answers.packed
     if answers.bounded:
         _set_bound(kit, source, pool, query, to_key(answers.radii[number]))
 
@@ -156,13 +159,21 @@ def _move_between(
 
 
 @inline
+def _any_copied(pool: Pool, tags: Span, count: int) -> bool:
+    together = 0
+    for i in range(count if pool.has_copies else 0):
+        together |= tags[i]
+    return together & _COPIED != 0
+
+
+@inline
 def _bound_of(pool: Pool, keys: Span, tags: Span, kept: int) -> int:
     """The key of the k-th row, counting copies, or LAST_KEY if there are not that many."""
-    if not pool.has_copies:
+    if not _any_copied(pool, tags, kept):
         return keys[kept - 1] if kept == pool.k else LAST_KEY
     short = pool.k
     for i in range(kept):
-        position = (tags[i] & _LOW_HALF) + 1
+        position = (tags[i] & _POSITION) + 1
         short -= 1
         while short > 0 and pool.rows[position] < 0:
             short, position = short - 1, position + 1
@@ -180,14 +191,23 @@ def _measure_picked(kit: Any, source: Any, pool: Pool, query: int, picked: int) 
     count, bound = 0, state.bound
     for i in range(picked):
         key, position = to_key(distances[i]), np.int64(pool.positions[i])
-        keys[count], tags[count] = key, np.int64(pool.rows[position]) << 32 | position
+        copied = pool.rows[position + 1] & _COPIED
+        keys[count], tags[count] = key, np.int64(pool.rows[position]) << 32 | copied | position
         count += key <= bound
     if count == 0:
         return
-    if count > 1:
-        sort(keys, tags, count, pool.stage + 2 * room)
     best_keys = pool.best + query * 2 * (pool.k + 1)
     best_tags = best_keys + (pool.k + 1)
+    if state.collects:  # All within the radius are wanted, so they are sorted once, at the end.
+        count = minimum(count, pool.k - state.kept)
+        copy(best_keys + state.kept, keys, count)
+        copy(best_tags + state.kept, tags, count)
+        state.kept += count
+        if state.kept == pool.k:  # It will be asked again, so it need look no further.
+            state.reach = minimum(state.reach, 0.0)
+        return
+    if count > 1:
+        sort(keys, tags, count, pool.stage + 2 * room)
     merge(best_keys, best_tags, state.kept, keys, tags, minimum(count, pool.k), pool.k)
     state.kept = minimum(state.kept + count, pool.k)
     tighter = _bound_of(pool, best_keys, best_tags, state.kept)
@@ -222,7 +242,7 @@ def _spell_out(pool: Pool, keys: Span, tags: Span, kept: int) -> int:
     out_keys, out_tags = pool.stage, pool.stage + room
     count = tie_start = tied = 0
     for i in range(kept):
-        position, end = tags[i] & _LOW_HALF, count + pool.k - tie_start
+        position, end = tags[i] & _POSITION, count + pool.k - tie_start
         row = np.int64(pool.rows[position])
         while row >= 0 and count < end:
             out_keys[count], out_tags[count] = keys[i], row << 32
@@ -256,14 +276,19 @@ def deliver(pool: Pool, query: int, answers: Answers, number: int, packed: int) 
     count, room = pool.states[query].kept, pool.capacity + pool.k
     keys = pool.best + query * 2 * (pool.k + 1)
     tags = keys + (pool.k + 1)
-    if pool.has_copies or answers.by_row:
+    if _any_copied(pool, tags, count):
         count = _spell_out(pool, keys, tags, count)
+        keys, tags = pool.stage, pool.stage + room
+    elif answers.packed:  # Sorting needs room past the end.
+        copy(pool.stage, keys, count)
+        copy(pool.stage + room, tags, count)
         keys, tags = pool.stage, pool.stage + room
     if (count == pool.k) == answers.packed:  # Too many for a radius, or a guess that fell short.
         answers.counts[number] = -1
         return 0
-    if answers.by_row:
-        sort(tags, keys, count, pool.stage + 2 * room)
+    if answers.packed:
+        first, second = (tags, keys) if answers.by_row else (keys, tags)
+        sort(first, second, count, pool.stage + 2 * room)
     own, written, most = number if answers.skip_own else -1, 0, pool.k - answers.skip_own
     at = packed if answers.packed else number * most
     for i in range(count):

@@ -7,6 +7,7 @@ and has no negative indices to test for, which makes kernels quicker to compile 
 import operator
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -16,6 +17,15 @@ from nearkin.search.kernels.jit import primitive
 
 Span: TypeAlias = Any
 Record: TypeAlias = Any  # One element of a structured array, by reference.
+
+
+def aligned(count: int, dtype: Any = np.float64, make: Any = np.empty) -> Any:
+    """An array that, unless it is tiny, starts on a cache line, so that no vector spans two."""
+    if count < 512:
+        return make(count, dtype)
+    array = make(count + 16, dtype)
+    skip = -array.ctypes.data % 64 // array.itemsize
+    return array[skip : skip + count]
 
 
 class SpanType(types.Type):

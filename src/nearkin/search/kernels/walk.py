@@ -40,7 +40,7 @@ from nearkin.search.kernels.selection import (
     settle,
     start,
 )
-from nearkin.search.kernels.spans import Span, cast, prefetch, spans, strided
+from nearkin.search.kernels.spans import Span, aligned, cast, prefetch, spans, strided
 from nearkin.search.kernels.tree import Tree
 
 _STRIP_WORDS = 4096  # The blocks that a batch goes over at a time fill half a first-level cache.
@@ -77,12 +77,12 @@ class Strip(NamedTuple):
 def make_walk(batch: int, width: int, stride: int, n_nodes: int) -> Walk:
     probe_words = FACTS + 2 * -(-width // 8) * 2 + 2 * BLOCK
     return Walk(
-        np.empty(batch * stride),
+        aligned(batch * stride),
         np.empty(batch, np.int32),
         # Coding a probe spills past its end.
         np.empty((batch + _MOST_HEIGHT) * probe_words + 4 * stride, np.int32),
         probe_words,
-        np.empty(_MOST_HEIGHT * MOST_OFFERS, np.int32),
+        aligned(_MOST_HEIGHT * MOST_OFFERS, np.int32),
         np.empty(batch, np.int32),
         np.empty(n_nodes + 5, np.int32),
         np.empty(2 * batch, np.int32),
