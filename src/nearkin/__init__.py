@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nearkin.api import evaluate
+    from nearkin.api import evaluate, load
     from nearkin.estimators import (
         KNeighborsClassifier,
         KNeighborsRegressor,
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     )
     from nearkin.search import Index, distances
     from nearkin.table_io import read_table
+    from nearkin.tables.imputer import TableImputer
     from nearkin.tables.neighbors import TableNeighbors
     from nearkin.tables.predictors import TableClassifier, TableRegressor
 
@@ -38,11 +39,13 @@ __all__ = [
     "RadiusNeighborsRegressor",
     "RadiusNeighborsTransformer",
     "TableClassifier",
+    "TableImputer",
     "TableNeighbors",
     "TableRegressor",
     "distances",
     "evaluate",
     "kneighbors_graph",
+    "load",
     "radius_neighbors_graph",
     "read_table",
 ]
@@ -54,7 +57,9 @@ _HOMES = dict.fromkeys(__all__, "estimators") | {
     "TableNeighbors": "tables.neighbors",
     "TableClassifier": "tables.predictors",
     "TableRegressor": "tables.predictors",
+    "TableImputer": "tables.imputer",
     "evaluate": "api",
+    "load": "api",
 }
 
 

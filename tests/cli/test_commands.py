@@ -101,6 +101,17 @@ def test_a_fault_in_an_ignored_column_does_not_stop_the_command():
     assert records("similar", "t.csv", "--row", 0, "--na", "y=oops")[0]["y"] is None
 
 
+def test_the_automatic_model_predicts_unless_a_model_option_is_given():
+    rows = "".join(f"{x / 4},{x * 7 % 5},{3 * x}\n" for x in range(40))
+    Path("t.csv").write_text(f"x,noise,y\n{rows}11,2,\n")
+    words = "predict", "t.csv", "--target", "y"
+    assert records(*words)[0]["prediction"] == pytest.approx(132, abs=0.5)  # beyond every row
+    assert "textbook" not in run(*words).stderr
+    for given in (["-k", 5], ["--metric", "euclidean"], ["--weights", "uniform"], ["--scale", "z"]):
+        assert records(*words, *given)[0]["prediction"] < 117
+        assert "textbook" in run(*words, *given).stderr
+
+
 def test_demo():
     model, guess = records("demo")
     assert model["accuracy"] > 0.85 > 0.5 > guess["accuracy"]

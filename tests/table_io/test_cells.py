@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearkin import read_table
-from nearkin.table_io.writing import to_csv, to_xlsx, write_atomically
+from nearkin.archive.atomic import write_atomically
+from nearkin.table_io.writing import to_csv, to_xlsx
 
 DAYS = [date(2024, 3, 5), date(2023, 12, 25)]
 

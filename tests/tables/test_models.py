@@ -174,7 +174,7 @@ def test_what_is_left_out(caplog):
 
 def test_rows_without_a_target_are_skipped(caplog):
     model = TableRegressor().fit({"x": [1, 2, 4]}, [1, np.nan, 3])
-    assert (model.k_, model.predict({"x": [2]})[0]) == (2, 2)
+    assert (model.k_, model.predict({"x": [2.5]})[0]) == (2, pytest.approx(2))
     assert "Skipped 1 row" in caplog.text
 
 

@@ -105,6 +105,8 @@ def predict(
 ) -> None:
     """Predict a column from the nearest rows.
 
+    The model tunes itself, unless -k, --metric, --weights or --scale asks for the textbook kNN.
+
     \b
     Examples:
       nearkin predict sold.csv listed.csv --target price
@@ -136,6 +138,8 @@ def evaluate(
     writing: Output,
 ) -> None:
     """Score predictions on rows that were held out.
+
+    The model is the one that predict uses with the same options.
 
     \b
     Examples:

@@ -44,7 +44,7 @@ def show_demo(output: Output) -> None:
 
 def _send(result: Evaluation, destination: Destination) -> None:
     remark(
-        f"Learned {result.target!r} from {len(result.model.space_.rows):,} rows and tested on "
+        f"Learned {result.target!r} from {len(result.model.model_.rows):,} rows and tested on "
         f"{len(result.test_rows):,} others."
     )
     destination.send(result.scores, first=result.scores.columns)

@@ -49,7 +49,7 @@ class Vote:
         str | None, Option(metavar="NAME", help="uniform (default), distance, gaussian, ...")
     ] = None
     seed: Annotated[
-        int, Option(min=0, metavar="N", help="Seeds the test split; nothing else is random.")
+        int, Option(min=0, metavar="N", help="Seeds the test split and the automatic model.")
     ] = 0
 
 

@@ -40,7 +40,8 @@ def show_predictions(
         queries = queries[rows]
         features, values = features.filter(values.is_not_null()), values.drop_nulls()
 
-    model = predictor_for(values, vote.task, weights=vote.weights, **settings).fit(features, values)
+    model = predictor_for(values, vote.task, weights=vote.weights, seed=vote.seed, **settings)
+    model.fit(features, values)
     result = append_column(queries, pl.Series("prediction", model.predict(queries).tolist()))
     added = result.columns[-1]
     words = asked.flag_words | {added: table.flag_words.get(values.name, {})}

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from nearkin.archive.atomic import write_atomically
 from nearkin.cli.options import Output
 from nearkin.cli.terminal import printable, render
 from nearkin.table_io import writing
@@ -57,7 +58,7 @@ class Destination:
         if self.path is not None:
             content = _WRITERS[self.form](frame)
             try:
-                writing.write_atomically(
+                write_atomically(
                     self.path, content.encode() if isinstance(content, str) else content
                 )
             except OSError as error:  # it would name the draft, which the user never saw

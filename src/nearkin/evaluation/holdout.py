@@ -48,12 +48,13 @@ def score_holdout(
     predictions = model.fit(features[train], target.gather(train)).predict(features[test])
     truth = target.gather(test)
     name = f"kNN, k = {model.k_}"
-    if isinstance(model, TableClassifier):
-        commonest = model.classes_[np.bincount(model.codes_).argmax()]
+    if classify:
+        commonest = target.gather(train).mode().sort().to_numpy()[0]
         guesses = {name: predictions, "always the commonest class": commonest}
         scores = [_accuracy(truth.to_numpy(), guess) for guess in guesses.values()]
     else:
-        guesses = {name: predictions, "always the mean": model.targets_.mean()}
+        mean = target.gather(train).cast(pl.Float64).to_numpy().mean()
+        guesses = {name: predictions, "always the mean": mean}
         scores = [_errors(truth.cast(pl.Float64).to_numpy(), guess) for guess in guesses.values()]
     table = pl.DataFrame(
         {"model": label, **score, "test_rows": len(test)}

@@ -1,11 +1,10 @@
 """Split rows into a training part and a test part."""
 
 import math
-from numbers import Integral
 
 import numpy as np
 
-from nearkin.table_io.messages import OptionError, counted, option
+from nearkin.table_io.messages import OptionError, check_seed, counted, option
 
 
 def split_rows(
@@ -20,8 +19,7 @@ def split_rows(
             f"{option('test_size', test_size)} is not a share of the rows. "
             "Use a number between 0 and 1, such as 0.2."
         )
-    if not isinstance(seed, Integral) or seed < 0:
-        raise OptionError(f"{option('seed', seed)} is not a seed. Use a whole number from 0 up.")
+    check_seed(seed)
     n_test = max(1, math.ceil(round(n_rows * test_size, 9)))  # 0.07 * 100 is just above 7
     if n_rows - n_test < 2:
         raise ValueError(

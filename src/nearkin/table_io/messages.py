@@ -3,12 +3,14 @@
 import logging
 import shlex
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
+from numbers import Integral
 
 log = logging.getLogger("nearkin")
 _in_shell = ContextVar("in_shell", default=False)
+_quiet = ContextVar("quiet", default=False)
 
 
 class OptionError(ValueError):
@@ -17,17 +19,27 @@ class OptionError(ValueError):
 
 def remark(text: str) -> None:
     """Say what was decided for the user. Python shows warnings without any logging setup."""
-    log.warning("%s", text)
+    if not _quiet.get():
+        log.warning("%s", text)
 
 
 @contextmanager
-def shell_spelling() -> Iterator[None]:
-    """Make `option` spell command-line flags instead of keywords."""
-    token = _in_shell.set(True)
+def _switched_on(switch: ContextVar[bool]) -> Iterator[None]:
+    token = switch.set(True)
     try:
         yield
     finally:
-        _in_shell.reset(token)
+        switch.reset(token)
+
+
+def shell_spelling() -> AbstractContextManager[None]:
+    """Make `option` spell command-line flags instead of keywords."""
+    return _switched_on(_in_shell)
+
+
+def quietly() -> AbstractContextManager[None]:
+    """Drop remarks, for an inner model whose options the user cannot set."""
+    return _switched_on(_quiet)
 
 
 def option(name: str, value: object = None, *, column: str | None = None) -> str:
@@ -55,6 +67,11 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
         raise OptionError(
             f"{option(name, value)} is not known. Use one of {listing(choices, len(choices))}."
         )
+
+
+def check_seed(seed: object) -> None:
+    if not isinstance(seed, Integral) or int(seed) < 0:
+        raise OptionError(f"{option('seed', seed)} is not a seed. Use a whole number from 0 up.")
 
 
 def listing(items: Iterable[object], limit: int = 8) -> str:

@@ -2,10 +2,6 @@
 
 import io
 import json
-import os
-import shutil
-import tempfile
-from pathlib import Path
 
 import polars as pl
 
@@ -71,20 +67,3 @@ def to_xlsx(frame: pl.DataFrame) -> bytes:
             sheet.write_column(1, position, column.to_list(), shown)
         sheet.autofit()
     return buffer.getvalue()
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Replace the file whole or not at all, keeping its permissions."""
-    if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
-        path.write_bytes(content)
-        return
-    target = path.resolve()
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".nearkin-") as folder:
-        draft = Path(folder, "draft")
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)

@@ -49,6 +49,20 @@ def as_target(values: Any, n_rows: int) -> pl.Series:
     return values.fill_nan(None) if values.dtype.is_float() else values
 
 
+def as_masses(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Return each row's weight, scaled so that the largest is 1."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    masses = np.asarray(sample_weight, dtype=np.float64)
+    if masses.shape not in ((), (n_rows,)):
+        raise ValueError(
+            f"sample_weight has shape {masses.shape} for {n_rows} rows. Give one for each row."
+        )
+    if not (sound := np.isfinite(masses) & (masses >= 0)).all():
+        raise ValueError(f"sample_weight holds {masses[~sound][0]}. Use finite weights from 0 up.")
+    return np.ones(n_rows) * masses / (masses.max(initial=0) or 1)
+
+
 def select_by_name(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """Return the named columns of new rows, in that order."""
     others = [name for name in frame.columns if name not in names]

@@ -1,34 +1,34 @@
 """Predict a class or a number for the rows of a table."""
 
+import os
 from collections.abc import Callable
+from functools import partial
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin.estimators.weights import (
-    WEIGHT_NAMES,
-    Weights,
-    class_shares,
-    neighbour_weights,
-    weighted_means,
-    winning_classes,
-)
-from nearkin.table_io.messages import check_choice, option, remark
-from nearkin.tables.frames import as_frame, as_target
-from nearkin.tables.roles import ColumnNames, assign_roles
-from nearkin.tables.space import TableSpace, check_k
+from nearkin.estimators.weights import WEIGHT_NAMES, Weights
+from nearkin.table_io.messages import check_choice, check_seed
+from nearkin.table_io.names import free_name
+from nearkin.tables.cells import CellReader, binary_unit
+from nearkin.tables.frames import as_frame, as_masses, as_target
+from nearkin.tables.learned.lesson import Lesson
+from nearkin.tables.model import Model
+from nearkin.tables.panel import Ballots, mean_and_disagreement
+from nearkin.tables.reasons import list_neighbours
+from nearkin.tables.roles import ColumnNames, Roles, assign_roles
+from nearkin.tables.saving import save_model
+from nearkin.tables.seating import STAGES, Recipe, seat_panel
+from nearkin.tables.space import eligible_rows
 from nearkin.tables.targets import choose_task, labelled_rows
 
-# Takes the neighbours' rows, their weights and where each query's start; gives one row a query.
-Combine = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-
-# Shares of a tied place are fractions, so equal votes can differ in the last digits.
-_VOTE_TOLERANCE = 1e-9
+# A vote of exactly the limit is inside the set, however its shares were added up.
+_SET_TOLERANCE = 1e-9
 
 
 class _TablePredictor(BaseEstimator):
@@ -43,52 +43,117 @@ class _TablePredictor(BaseEstimator):
         columns: ColumnNames = None,
         ignore: ColumnNames = None,
         id: str | None = None,
+        seed: int = 0,
         device: str = "cpu",
     ) -> None:
         self.k, self.metric, self.weights, self.scale = k, metric, weights, scale
-        self.missing, self.device = missing, device
+        self.missing, self.seed, self.device = missing, seed, device
         self.columns, self.ignore, self.id = columns, ignore, id
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn the encoding and index the rows. Rows without a target are skipped."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> Self:
+        """Learn the encoding and index the rows. Rows without a target are skipped.
+
+        `sample_weight` multiplies a row's say, in learning and as a neighbour, and 0 leaves the
+        row out. `progress` is called with (stages done, all stages).
+        """
         if not callable(self.weights):
             check_choice("weights", self.weights, WEIGHT_NAMES)
+        check_choice("device", self.device, ("cpu", "cuda"))
+        check_seed(self.seed)
         frame = as_frame(X)
-        target = as_target(y, frame.height)
-        labelled = labelled_rows(target)
-        frame = frame.filter(labelled)
-        self._learn_target(target.filter(labelled))
-        self.roles_ = assign_roles(frame, self.columns, self.ignore, self.id)
-        self.space_ = TableSpace(
-            frame,
-            self.roles_,
-            metric=self.metric,
-            scale=self.scale,
-            missing=self.missing,
-            device=self.device,
+        target, masses = as_target(y, frame.height), as_masses(sample_weight, frame.height)
+        rows = np.flatnonzero(labelled_rows(target).to_numpy() & (masses > 0))
+        if not len(rows):
+            raise ValueError("Every row with a target has a sample_weight of zero. Raise some.")
+        kept = frame if len(rows) == frame.height else frame[rows]
+        roles = assign_roles(kept, self.columns, self.ignore, self.id, target.gather(rows))
+        kept, eligible = eligible_rows(kept[roles.used], self.missing)
+        rows = rows[eligible]
+        values, classes, unit = self._read_target(target.gather(rows))
+        lesson = Lesson(values, 0 if classes is None else len(classes), masses[rows])
+
+        stages = count(1)
+        recipe = Recipe(self.k, self.metric, self.weights, self.scale, self.seed, self.device)
+        reader = CellReader.learn(kept, roles)
+        panel = seat_panel(
+            reader.read(kept),
+            reader,
+            lesson,
+            recipe,
+            advance=lambda: progress(next(stages), STAGES) if progress else None,
         )
-        self.k_ = check_k(self.k, len(self.space_.rows))
-        self.feature_names_in_ = np.array(frame.columns, dtype=object)
-        self.n_features_in_ = frame.width
-        choose = f" {option('k')} sets another." if self.k is None else ""
-        remark(f"Used the textbook kNN, with nothing tuned and k = {self.k_}.{choose}")
+        names = _row_names(frame, roles, rows)
+        self.model_ = Model(frame.columns, reader, panel, rows, names, classes, unit)
+        if progress:
+            progress(STAGES, STAGES)
         return self
 
-    def _learn_target(self, target: pl.Series) -> None:
-        raise NotImplementedError
+    def explain(self, X: Any) -> pl.DataFrame:
+        """Return a line for each neighbour of each row, nearest first.
 
-    def _combine(self, X: Any, combine: Combine, *, width: int | None = None) -> np.ndarray:
-        """Find each row's neighbours, weigh them, and let `combine` make one answer of them."""
-        frame = as_frame(X, list(self.feature_names_in_))
-        encoded = self.space_.encoder.encode(frame)
-        # Equal rows have the largest ties, and need only one search between them.
-        distinct, copies = np.unique(encoded, axis=0, return_inverse=True)
-        answers = np.empty((len(distinct),) if width is None else (len(distinct), width))
-        for found in self.space_.neighbourhoods(distinct, self.k_) if len(distinct) else ():
-            weights = neighbour_weights(found.distances, self.weights, found.starts)
-            weights = found.shares if weights is None else weights * found.shares
-            answers[found.queries] = combine(found.rows, weights, found.starts)
-        return answers[copies.ravel()]
+        `query` and `row` count from 0 in `X` and in the training table, whose identifier follows
+        if it has one. Then come `distance`, `weight`, `target` and `adjustment`. A prediction is
+        the sum of weight * (target + adjustment), or the class with the most weight.
+        """
+        cells, model = self._cells(X), self.model_
+        lines = list_neighbours(model.panel, cells)
+        found = lines["row"].to_numpy()
+        targets = model.panel.targets[found]
+        lines = lines.with_columns(
+            row=model.rows[found],
+            target=targets * model.unit if model.classes is None else model.classes.gather(targets),
+            adjustment=pl.col("adjustment") * model.unit,
+        )["query", "row", "distance", "weight", "target", "adjustment"]
+        if model.names is None:
+            return lines
+        name = free_name(model.names.name, lines.columns)
+        return lines.insert_column(2, model.names.gather(found).rename(name))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file for `nearkin.load`. It holds the training rows, so share it with care."""
+        save_model(path, self.get_params(), self._fitted())
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the influence, in the order of `feature_names_in_`."""
+        model = self._fitted()
+        shares = dict(zip(self.roles_.used, model.importances, strict=True))
+        return np.array([shares.get(name, 0.0) for name in model.columns])
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return np.array(self._fitted().columns, dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._fitted().columns)
+
+    @property
+    def roles_(self) -> Roles:
+        return self._fitted().reader.roles
+
+    @property
+    def k_(self) -> int:
+        return self._fitted().panel.k
+
+    def _fitted(self) -> Model:
+        check_is_fitted(self, "model_")
+        return self.model_
+
+    def _cells(self, X: Any) -> np.ndarray:
+        model = self._fitted()
+        return model.reader.read(as_frame(X, model.columns))
+
+    def _read_target(self, target: pl.Series) -> tuple[np.ndarray, pl.Series | None, float]:
+        """Return the panel's targets, with the classes that they number or the unit they are in."""
+        raise NotImplementedError
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -96,18 +161,29 @@ class _TablePredictor(BaseEstimator):
         return tags
 
 
+def _row_names(frame: pl.DataFrame, roles: Roles, rows: np.ndarray) -> pl.Series | None:
+    if not roles.identifiers:
+        return None
+    names = frame[roles.identifiers[0]].gather(rows)
+    return names.cast(pl.String) if names.dtype in (pl.Categorical, pl.Enum) else names
+
+
 class TableClassifier(ClassifierMixin, _TablePredictor):
     """Predict a class by the vote of the nearest rows of a table, with no pipeline.
 
+    With none of `k`, `metric`, `weights` and `scale`, it learns the encoding, column weights, k
+    and kernel. With any of them it is the textbook kNN, and the others take these defaults.
+
     Parameters
     ----------
-    k : neighbours that vote; by default 5, or all rows if they are fewer
-    metric : "euclidean" (the default), "manhattan", "cosine" and others
-    weights : as for `KNeighborsClassifier`; uniform by default
-    scale : "z" (the default) for z-scores, or "none"
-    missing : "mean" puts a gap at the mean; "drop" also leaves out training rows with gaps
+    k : neighbours that vote; 5, or all rows if they are fewer
+    metric : "euclidean", or "manhattan", "cosine" and others
+    weights : as for `KNeighborsClassifier`; "uniform"
+    scale : "z" for z-scores, or "none"
+    missing : "mean" keeps training rows with gaps; "drop" leaves them out
     columns, ignore : the only columns to measure, or those to leave out
-    id : a column that never enters the distance
+    id : a column that names the rows in `explain` and never enters the distance
+    seed : the same seed gives the same model
     device : "cpu" or "cuda"
 
     Examples
@@ -118,39 +194,41 @@ class TableClassifier(ClassifierMixin, _TablePredictor):
     ['cherry']
     """
 
-    def _learn_target(self, target: pl.Series) -> None:
+    def _read_target(self, target: pl.Series) -> tuple[np.ndarray, pl.Series | None, float]:
         if target.dtype in (pl.Categorical, pl.Enum):
             target = target.cast(pl.String)
-        self.classes_ = target.unique().sort().to_numpy()
-        self.codes_ = target.rank("dense").to_numpy().astype(np.int64) - 1
+        return target.rank("dense").to_numpy().astype(np.int64) - 1, target.unique().sort(), 1.0
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.array(self._fitted().classes)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each class's share of the vote, in the order of `classes_`."""
-        check_is_fitted(self, "k_")
-        return self._combine(X, self._shares, width=len(self.classes_))
+        cells, panel = self._cells(X), self.model_.panel
+        shares = partial(Ballots.shares, n_classes=panel.n_classes)
+        return panel.answer(cells, shares, panel.n_classes)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the class with the most votes; a tied vote goes to the first in `classes_`."""
-        check_is_fitted(self, "k_")
-        return self.classes_[self._combine(X, self._winners).astype(np.int64)]
+        cells, panel = self._cells(X), self.model_.panel
+        winners = panel.answer(cells, partial(Ballots.winners, n_classes=panel.n_classes))
+        return self.classes_[winners.astype(np.int64)]
 
-    def _shares(self, rows: np.ndarray, weights: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        return class_shares(self.codes_[rows], weights, len(self.classes_), starts)
+    def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Mark the classes, in the order of `classes_`, that hold the truth for `coverage` of rows.
 
-    def _winners(self, rows: np.ndarray, weights: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        # A sparse tally, as a target may have thousands of classes.
-        shape = (len(starts) - 1, len(self.classes_))
-        votes = sparse.csr_array((weights, self.codes_[rows], starts), shape=shape, copy=True)
-        votes.sum_duplicates()
-        most = np.repeat(np.maximum.reduceat(votes.data, votes.indptr[:-1]), np.diff(votes.indptr))
-        leads = votes.data >= most * (1 - _VOTE_TOLERANCE)
-        return winning_classes(votes.indices, leads.astype(float), shape[1], votes.indptr)
+        Where the model is right more often than `coverage`, its least sure rows get no class.
+        """
+        limit = self._fitted().panel.calibrated().limit(coverage)
+        return 1 - self.predict_proba(X) <= limit + _SET_TOLERANCE
 
 
 class TableRegressor(RegressorMixin, _TablePredictor):
     """Predict a number as the mean of the nearest rows of a table, with no pipeline.
 
-    The parameters are those of `TableClassifier`.
+    The parameters are those of `TableClassifier`. The automatic model first moves each
+    neighbour's target by the trend between it and the query; `explain` shows by how much.
 
     Examples
     --------
@@ -160,22 +238,38 @@ class TableRegressor(RegressorMixin, _TablePredictor):
     array([750.])
     """
 
-    def _learn_target(self, target: pl.Series) -> None:
+    def _read_target(self, target: pl.Series) -> tuple[np.ndarray, pl.Series | None, float]:
         if not (target.dtype.is_numeric() or target.dtype == pl.Boolean):
             raise ValueError(
                 f"The target holds values such as {target[0]!r}, which have no mean. "
                 "Predict it as classes, or make it a number."
             )
-        self.targets_ = target.cast(pl.Float64).to_numpy().copy()
-        if not np.isfinite(self.targets_).all():
+        values = target.cast(pl.Float64).to_numpy()
+        if not np.isfinite(values).all():
             raise ValueError("The target holds infinity. Correct it, or make it a gap.")
+        unit = float(binary_unit(values))
+        return values / unit, None, unit
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the weighted mean target of each row's neighbours."""
-        check_is_fitted(self, "k_")
-        return self._combine(
-            X, lambda rows, weights, starts: weighted_means(self.targets_[rows], weights, starts)
-        )
+        """Return the weighted mean of each row's neighbours' adjusted targets."""
+        cells = self._cells(X)
+        return self._in_own_unit(self.model_.panel.answer(cells, Ballots.means))
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Return (low, high) for each row, such that `coverage` of unseen rows fall within.
+
+        An interval is wider where the neighbours disagree.
+        """
+        cells, panel = self._cells(X), self.model_.panel
+        calibration = panel.calibrated()
+        limit = calibration.limit(coverage)
+        means, disagreements = panel.answer(cells, mean_and_disagreement, 2).T
+        reach = limit * (disagreements + calibration.floor)
+        return self._in_own_unit(np.column_stack([means - reach, means + reach]))
+
+    def _in_own_unit(self, values: np.ndarray) -> np.ndarray:
+        model = self.model_
+        return (values.clip(0) if model.panel.never_negative else values) * model.unit
 
 
 def predictor_for(

@@ -37,7 +37,11 @@ def named_columns(names: ColumnNames, frame: pl.DataFrame, asked_by: str) -> lis
 
 
 def assign_roles(
-    frame: pl.DataFrame, columns: ColumnNames, ignore: ColumnNames, id: str | None
+    frame: pl.DataFrame,
+    columns: ColumnNames,
+    ignore: ColumnNames,
+    id: str | None,
+    target: pl.Series | None = None,
 ) -> Roles:
     """Use every column that can tell rows apart, except identifiers, and say what is left out.
 
@@ -51,13 +55,13 @@ def assign_roles(
     offered = [frame[name] for name in chosen or frame.columns if name not in barred]
     left_out: dict[str, list[str]] = {}
     for column in offered:
-        if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
+        if not can_be_measured(column):
             reason = "neither numbers, dates nor labels"
         elif column.null_count() == len(column):
             reason = "empty"
-        elif _is_constant(column):
+        elif not varies(column):
             reason = "constant"
-        elif not chosen and is_identifier(column, alone=len(offered) == 1):
+        elif not chosen and is_identifier(column, alone=len(offered) == 1, target=target):
             roles.identifiers.append(column.name)
             reason = "identifier"
         else:
@@ -81,12 +85,18 @@ def _is_quantity(column: pl.Series) -> bool:
     return column.dtype.is_numeric() or column.dtype.is_temporal()
 
 
-def _is_constant(column: pl.Series) -> bool:
+def can_be_measured(column: pl.Series) -> bool:
+    return not column.dtype.is_nested() and column.dtype not in (pl.Object, pl.Binary)
+
+
+def varies(column: pl.Series) -> bool:
     # A gap is a category of its own, but among numbers it sits at the mean.
-    return column.min() == column.max() if _is_quantity(column) else column.n_unique() == 1
+    return column.min() != column.max() if _is_quantity(column) else column.n_unique() > 1
 
 
-def is_identifier(column: pl.Series, *, alone: bool = False) -> bool:
+def is_identifier(
+    column: pl.Series, *, alone: bool = False, target: pl.Series | None = None
+) -> bool:
     """Tell whether a column names rows. One that is `alone` needs a name that says so."""
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.name).lower())
     last = words[-1] if words else ""
@@ -108,9 +118,20 @@ def is_identifier(column: pl.Series, *, alone: bool = False) -> bool:
         return True
     # Distinct whole numbers this close together are row numbers, even after a split.
     low, high = values.sort().gather([0, -1])
-    packed = high - low < 2.5 * distinct and not 1500 <= low <= high <= 2100
+    years = 1500 <= low <= high <= 2100
+    packed = high - low < 2.5 * distinct and not years
     named = last in _SERIAL_ENDINGS
     # An unnamed first column is what pandas and R write their row numbers to.
     counts_rows = column.name == "column_1" and low <= 1 and high - low == distinct - 1
     long = distinct >= _SHORTEST_RUN
-    return not alone and (counts_rows or (named and (packed or long)) or (packed and long))
+    serial = packed or (long and not years and _follows_file(values, target))
+    return not alone and (counts_rows or (named and (packed or long)) or (serial and long))
+
+
+def _follows_file(values: pl.Series, target: pl.Series | None) -> bool:
+    """Tell whether numbers rise down a file that is sorted by its target, and so give it away."""
+    if target is None or not values.is_sorted():
+        return False
+    if target.dtype.is_numeric() and (target.is_sorted() or target.is_sorted(descending=True)):
+        return True
+    return len(target.rle()) == target.n_unique() <= len(target) / 2

@@ -1,0 +1,255 @@
+"""The automatic table model's error and time, beside tuned kNN, boosting and CatBoost.
+
+    python -m benchmarks.accuracy [--data FOLDER] [--cache FILE] [--checks] [TABLE ...]
+
+docs/accuracy.md has the method and the results.
+"""
+
+import argparse
+import json
+import logging
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from sklearn import datasets
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.impute import KNNImputer, SimpleImputer
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+
+import nearkin
+from benchmarks.timing import machine, peak_megabytes
+
+MOST_ROWS = 6000
+# No choice in the recipe was made on these, nor on scikit-learn's tables below.
+SET_ASIDE = {
+    "casp": ("y", "regression"),
+    "magic04": ("class", "classification"),
+    "shuttle": ("class", "classification"),
+    "skin": ("class", "classification"),
+}
+BUNDLED = ("digits", "breast_cancer", "wine", "iris", "diabetes")
+
+
+class Task(NamedTuple):
+    name: str
+    aside: bool
+    classify: bool
+    train: pl.DataFrame
+    test: pl.DataFrame
+    train_target: np.ndarray
+    test_target: np.ndarray
+
+
+def make_task(name: str, aside: bool, table: pl.DataFrame, target: str, kind: str) -> Task:
+    table = table.drop_nulls(target)
+    table = table[np.random.default_rng(0).permutation(table.height)[:MOST_ROWS]]
+    classify, cut = kind == "classification", table.height * 3 // 4
+    values = (table[target].rank("dense") if classify else table[target].cast(float)).to_numpy()
+    table = table.drop(target)
+    return Task(name, aside, classify, table[:cut], table[cut:], values[:cut], values[cut:])
+
+
+def tasks(data: Path, wanted: Callable[[str], bool]) -> Iterator[Task]:
+    listed = data / "tables" / "tasks.json"
+    for name, about in json.loads(listed.read_text()).items() if listed.exists() else ():
+        if wanted(name):
+            table = nearkin.read_table(next(listed.parent.glob(f"{name}.csv*"))).drop(about["drop"])
+            yield make_task(name, False, table, about["target"], about["task"])
+    for name, (target, kind) in SET_ASIDE.items():
+        if wanted(name) and (path := data / "large" / f"{name}.csv").exists():
+            yield make_task(name, True, nearkin.read_table(path), target, kind)
+    for name in filter(wanted, BUNDLED):
+        features, values = getattr(datasets, f"load_{name}")(return_X_y=True)
+        table = pl.DataFrame(features, orient="row").with_columns(target=values)
+        kind = "regression" if name == "diabetes" else "classification"
+        yield make_task(name, True, table, "target", kind)
+
+
+def for_peers(task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Do for the peers what nearkin does itself: drop identifiers, and make dates numbers."""
+    roles = nearkin.TableNeighbors().fit(task.train).roles_
+    numbers = pl.col(roles.numbers).to_physical().cast(float)
+    labels = pl.col(roles.categories).cast(str).fill_null("")
+    train, test = (
+        pd.DataFrame({c.name: c.to_numpy() for c in part.select(numbers, labels)})
+        for part in (task.train, task.test)
+    )
+    return train, test
+
+
+def tuned_knn(task: Task, table: pd.DataFrame) -> Any:
+    encoder = make_column_transformer(
+        (
+            make_pipeline(SimpleImputer(), StandardScaler()),
+            make_column_selector(dtype_include="number"),
+        ),
+        remainder=OneHotEncoder(handle_unknown="ignore", max_categories=100, sparse_output=False),
+    )
+    model = (KNeighborsClassifier if task.classify else KNeighborsRegressor)(algorithm="brute")
+    grid = {"n_neighbors": [1, 3, 5, 10, 20, 50], "weights": ["uniform", "distance"], "p": [1, 2]}
+    folds = KFold(3, shuffle=True, random_state=0)
+    search = GridSearchCV(model, grid, cv=folds, scoring=lambda *scored: -error(*scored))
+    return make_pipeline(encoder, search)
+
+
+def boosting(task: Task, table: pd.DataFrame) -> Any:
+    labels = table.select_dtypes(exclude="number").columns.tolist()
+    codes = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1, max_categories=255)
+    kind = HistGradientBoostingClassifier if task.classify else HistGradientBoostingRegressor
+    return make_pipeline(
+        make_column_transformer((codes, labels), remainder="passthrough"),
+        kind(categorical_features=list(range(len(labels))) or None, random_state=0),
+    )
+
+
+def catboost(task: Task, table: pd.DataFrame) -> Any:
+    from catboost import CatBoostClassifier, CatBoostRegressor
+
+    labels = table.select_dtypes(exclude="number").columns.tolist()
+    kind = CatBoostClassifier if task.classify else CatBoostRegressor
+    return kind(cat_features=labels, verbose=False, allow_writing_files=False)
+
+
+PEERS = {"Tuned kNN": tuned_knn, "Boosting": boosting, "CatBoost": catboost}
+
+
+def error(model: Any, rows: Any, truth: np.ndarray) -> float:
+    """RMSE, or the root of the Brier score."""
+    if not hasattr(model, "predict_proba"):
+        return float(np.sqrt(np.mean((model.predict(rows) - truth) ** 2)))
+    shares, right = model.predict_proba(rows), truth[:, None] == model.classes_
+    return float(np.sqrt(np.mean(((shares - right) ** 2).sum(axis=1) + ~right.any(axis=1))))
+
+
+def measure(model: Any, task: Task, train: Any, test: Any) -> dict[str, float]:
+    start = time.perf_counter()
+    found = error(model.fit(train, task.train_target), test, task.test_target)
+    return {"error": found, "seconds": time.perf_counter() - start}
+
+
+def measure_nearkin(task: Task) -> dict[str, float]:
+    model: Any = (nearkin.TableClassifier if task.classify else nearkin.TableRegressor)()
+    result, truth = measure(model, task, task.train, task.test), task.test_target
+    if task.classify:
+        covered = (model.predict_set(task.test) & (truth[:, None] == model.classes_)).any(axis=1)
+    else:
+        low, high = model.predict_interval(task.test).T
+        covered = (low <= truth) & (truth <= high)
+    return result | {"covered": covered.mean(), "k": model.k_}
+
+
+def measure_peers(task: Task, cache: Path | None) -> dict[str, dict[str, float]]:
+    known = json.loads(cache.read_text()) if cache and cache.exists() else {}
+    if task.name not in known:
+        train, test = for_peers(task)
+        known[task.name] = {
+            name: measure(make(task, train), task, train, test) for name, make in PEERS.items()
+        }
+        if cache:
+            cache.write_text(json.dumps(known))
+    return known[task.name]
+
+
+def check_size(name: str, model: Any, table: Any, target: np.ndarray) -> None:
+    start = time.perf_counter()
+    megabytes = peak_megabytes(lambda: model.fit(table, target))
+    print(f"Fitting {name}: {time.perf_counter() - start:.1f} s, {megabytes:,.0f} MB more memory")
+
+
+def check_noise(n_rows: int, width: int) -> None:
+    ratios = []
+    for random in map(np.random.default_rng, range(5)):
+        numbers = random.normal(size=(n_rows + 2000, width + 1))
+        labels = random.integers(0, n_rows // 5, len(numbers)).astype(str)
+        table, y = (
+            pl.DataFrame(numbers[:, 1:], orient="row").with_columns(label=labels),
+            numbers[:, 0],
+        )
+        model = nearkin.TableRegressor().fit(table[:n_rows], y[:n_rows])
+        plain = np.sqrt(np.mean((y[n_rows:] - y[:n_rows].mean()) ** 2))
+        ratios.append(error(model, table[n_rows:], y[n_rows:]) / plain)
+    print(f"Noise, {n_rows:,} x {width + 1}: at most {max(ratios):.3f} of the mean's error")
+
+
+def check_filling(task: Task) -> None:
+    random, table = np.random.default_rng(0), task.train[:2000]
+    roles = nearkin.TableNeighbors().fit(table).roles_
+    numbers = pl.col(roles.numbers).to_physical().cast(float)
+    table = table.select((numbers - numbers.mean()) / numbers.std(), *roles.categories)
+    gappy = table.select(pl.when(random.random(table.height) > 0.1).then(c) for c in table.columns)
+    filled, truth = nearkin.TableImputer().fit_transform(gappy), table[roles.numbers].to_numpy()
+    fills = (
+        filled[roles.numbers].to_numpy(),
+        KNNImputer().fit_transform(gappy[roles.numbers].to_numpy()),
+    )
+    ours, theirs = (np.sqrt(np.nansum((fill - truth) ** 2)) for fill in fills)
+    line = f"Filling {task.name}: {ours / theirs:.2f} of KNNImputer's error"
+    if roles.categories:
+        usual = gappy.select(pl.all().fill_null(pl.all().drop_nulls().mode().min()))
+        ours, theirs = (
+            sum((f[c] != table[c]).sum() for c in roles.categories) for f in (filled, usual)
+        )
+        line += f", {ours / theirs:.2f} of the commonest value's mistakes"
+    print(line)
+
+
+def run_checks(data: Path) -> None:
+    x = np.random.default_rng(0).normal(size=(1_000_000, 31))
+    y = x[:, 0] * x[:, 1] + np.sin(2 * x[:, 2]) + x[:, 3] + x[:, 30] / 2
+    check_size("1,000,000 x 30", nearkin.TableRegressor(), x[:, :30], y)
+    if (path := data / "large" / "mnist_5k.csv.gz").exists():
+        digits = pl.read_csv(path, has_header=False).to_numpy()
+        check_size("mnist_5k", nearkin.TableClassifier(), digits[:, :-1], digits[:, -1])
+    for shape in [(200, 10), (2000, 10)]:
+        check_noise(*shape)
+    for task in tasks(data, lambda name: name in ("adult", "penguins", "magic04", "wine")):
+        check_filling(task)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("tables", nargs="*", help="only these tables")
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--cache", type=Path, help="a file that keeps the peers' results")
+    parser.add_argument("--checks", action="store_true", help="size, noise and filling instead")
+    options = parser.parse_args()
+    logging.getLogger("nearkin").setLevel(logging.ERROR)
+    nearkin.TableClassifier().fit(*datasets.load_digits(return_X_y=True))  # Loads the kernels.
+    if options.checks:
+        run_checks(options.data)
+        return
+
+    heads = ["Table", "Error", *PEERS, "Speed-up", "Seconds", "k", "Covered"]
+    print(f"On {machine()}\n\n| {' | '.join(heads)} |\n|{' --- |' * len(heads)}")
+    groups: dict[str, list[list[float]]] = {}
+    for task in tasks(options.data, lambda name: name in (options.tables or [name])):
+        peers, own = measure_peers(task, options.cache), measure_nearkin(task)
+        ratios = [own["error"] / peer["error"] for peer in peers.values()]
+        ratios.append(peers["CatBoost"]["seconds"] / own["seconds"])
+        groups.setdefault("Set aside" if task.aside else "Used in design", []).append(ratios)
+        print(
+            f"| {task.name} | {own['error']:.5g} | {cells(ratios)} | {own['seconds']:.2f} "
+            f"| {own['k']} | {own['covered']:.1%} |",
+            flush=True,
+        )
+    for name, rows in groups.items():
+        means = [statistics.geometric_mean(column) for column in zip(*rows, strict=True)]
+        print(f"| **{name}** ({len(rows)}) | | {cells(means)} | | | |")
+
+
+def cells(ratios: list[float]) -> str:
+    return " | ".join([*(f"{ratio:.3f}" for ratio in ratios[:-1]), f"{ratios[-1]:.1f}x"])
+
+
+if __name__ == "__main__":
+    main()

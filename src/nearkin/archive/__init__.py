@@ -1,0 +1,1 @@
+"""The model file: settings and named arrays, with no pickle. This layer imports no other."""

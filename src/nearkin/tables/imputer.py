@@ -1,0 +1,137 @@
+"""Fill a table's gaps from similar rows."""
+
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin.table_io.messages import check_choice, check_seed, listing, quietly, remark
+from nearkin.table_io.names import find_column
+from nearkin.tables.cells import CellReader, binary_unit
+from nearkin.tables.filling import with_gaps_filled
+from nearkin.tables.frames import as_frame, select_by_name
+from nearkin.tables.predictors import TableClassifier, TableRegressor
+from nearkin.tables.roles import ColumnNames, assign_roles, can_be_measured, named_columns, varies
+
+# Each column has a model of its own, so in a wide table each uses only those most like it.
+_MOST_PREDICTORS = 30
+_COMPARED_ROWS = 5000
+
+
+class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Fill gaps in numbers, dates and categories from the most similar rows that have a value.
+
+    Each column is predicted from the others by the automatic table model, which is fitted when
+    that column first has a gap to fill. Identifiers and ignored columns keep their gaps.
+
+    Parameters
+    ----------
+    columns, ignore : the only columns to use and fill, or those to leave alone
+    id : a column that names the rows
+    seed : the same seed gives the same values
+    device : "cpu" or "cuda"
+
+    Examples
+    --------
+    >>> pets = {"kg": [4, 4, 30, 30, None], "kind": ["cat", None, "dog", "dog", "dog"]}
+    >>> TableImputer().fit_transform(pets)
+    {'kg': [4.0, 4.0, 30.0, 30.0, 30.0], 'kind': ['cat', 'cat', 'dog', 'dog', 'dog']}
+    """
+
+    def __init__(
+        self,
+        *,
+        columns: ColumnNames = None,
+        ignore: ColumnNames = None,
+        id: str | None = None,
+        seed: int = 0,
+        device: str = "cpu",
+    ) -> None:
+        self.columns, self.ignore, self.id = columns, ignore, id
+        self.seed, self.device = seed, device
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Keep the rows that gaps will be filled from. `y` is not used."""
+        check_seed(self.seed)
+        check_choice("device", self.device, ("cpu", "cuda"))
+        frame = as_frame(X)
+        self.roles_ = assign_roles(frame, self.columns, self.ignore, self.id)
+        barred = {*named_columns(self.ignore, frame, "ignore"), *self.roles_.identifiers}
+        offered = named_columns(self.columns, frame, "columns") or frame.columns
+        # A constant column tells no rows apart, but its gaps can still be filled.
+        self.table_ = frame[[n for n in offered if n not in barred and can_be_measured(frame[n])]]
+        self.feature_names_in_ = np.array(frame.columns, dtype=object)
+        self.n_features_in_ = frame.width
+        self.models_: dict[str, TableClassifier | TableRegressor | None] = {}
+        self.likeness_ = self._likeness() if len(self.roles_.used) > _MOST_PREDICTORS else None
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return a table of the same kind as `X`, with every other cell as it was.
+
+        A filled value is a mean, so a column of whole numbers with a gap becomes floats.
+        """
+        check_is_fitted(self, "table_")
+        frame = as_frame(X, list(self.feature_names_in_))
+        own = select_by_name(frame, self.table_.columns)
+        fills, hopeless = {}, []
+        for column in own:
+            if column.has_nulls() and self.table_[column.name].is_null().all():
+                hopeless.append(column.name)
+            elif column.has_nulls():
+                position = frame.columns.index(find_column(column.name, frame.columns, "columns"))
+                fills[position] = self._predict(column.name, own.filter(column.is_null()))
+        if hopeless:
+            remark(f"Left the gaps in {listing(hopeless)}, where no training row has a value.")
+        return with_gaps_filled(X, frame, fills)
+
+    def _predict(self, name: str, queries: pl.DataFrame) -> pl.Series:
+        known = self.table_[name].drop_nulls()
+        is_quantity = name in self.roles_.numbers
+        target = known.to_physical() if known.dtype.is_temporal() else known
+        if name not in self.models_:
+            self.models_[name] = self._fit_column(name, target, is_quantity)
+        if (model := self.models_[name]) is not None:
+            values = pl.Series(model.predict(queries).tolist())
+        else:
+            usual = target.cast(pl.Float64).mean() if is_quantity else target.mode().sort()[0]
+            values = pl.Series([usual] * queries.height)
+        if known.dtype.is_temporal():
+            return values.round().cast(target.dtype).cast(known.dtype)
+        return values
+
+    def _fit_column(
+        self, name: str, target: pl.Series, is_quantity: bool
+    ) -> TableClassifier | TableRegressor | None:
+        """Return None where nothing varies, in the column or beside it."""
+        if target.n_unique() == 1:
+            return None
+        used, donors = self.roles_.used, self.table_.filter(self.table_[name].is_not_null())
+        if self.likeness_ is not None:
+            used = [used[i] for i in np.argsort(-self.likeness_[used.index(name)], kind="stable")]
+        others = [o for o in used if o != name and varies(donors[o])][:_MOST_PREDICTORS]
+        if not others:
+            return None
+        kind = TableRegressor if is_quantity else TableClassifier
+        with quietly():
+            return kind(columns=others, seed=self.seed, device=self.device).fit(
+                donors[others], target
+            )
+
+    def _likeness(self) -> np.ndarray:
+        """Absolute correlations between the used columns, with labels in their sorted order."""
+        sample = self.table_.gather_every(self.table_.height // _COMPARED_ROWS + 1)
+        cells = CellReader.learn(sample, self.roles_).read(sample)
+        cells /= binary_unit(cells)
+        known = ~np.isnan(cells)
+        cells = np.nan_to_num(cells - np.nansum(cells, axis=0) / known.sum(axis=0).clip(1))
+        cells /= np.linalg.norm(cells, axis=0).clip(1e-300)
+        return np.abs(cells.T @ cells)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags

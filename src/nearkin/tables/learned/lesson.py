@@ -1,0 +1,58 @@
+"""The rows that the automatic model learns from: their targets, masses and folds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin.tables.cells import binary_unit
+
+FOLDS = 5
+VERSIONS = FOLDS + 1
+_MOST_CLASS_GOALS = 32
+_PLACES = np.pi * 2**16  # Irrational, so that round values do not sit on an edge.
+
+
+@dataclass
+class Lesson:
+    """Rows in random order, so that folds are stretches and any first few are a sample."""
+
+    targets: np.ndarray  # class numbers, or values of about unit size
+    n_classes: int  # 0 in regression
+    masses: np.ndarray  # sample weights, with mean 1
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def fold(self, version: int) -> slice:
+        """The rows that a version is fitted without. For the last, there are none."""
+        return slice(len(self) * version // FOLDS, len(self) * (version + 1) // FOLDS)
+
+    def queries(self, version: int) -> np.ndarray:
+        return np.arange(*self.fold(version).indices(len(self)))
+
+    def masses_seen(self, version: int) -> np.ndarray:
+        masses = self.masses.copy()
+        masses[self.fold(version)] = 0
+        return masses
+
+    def goals(self) -> np.ndarray:
+        """Columns to regress on: the target, or indicators of the commonest classes."""
+        if not self.n_classes:
+            return self.targets[:, None]
+        counts = np.bincount(self.targets)
+        present = np.count_nonzero(counts)
+        wanted = 1 if present == 2 else min(present, _MOST_CLASS_GOALS)
+        return (self.targets[:, None] == np.argsort(-counts, kind="stable")[:wanted]).astype(float)
+
+
+def shuffled_rows(columns: list[np.ndarray], random: np.random.Generator) -> np.ndarray:
+    """Order rows at random, starting from their content so that the file's order cannot matter."""
+    marks = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        # A coarse place in the column's range, which a change of unit leaves as it is.
+        values = column / binary_unit(column)
+        values -= np.fmin.reduce(values)
+        places = np.nan_to_num(values / (np.fmax.reduce(values) or 1), nan=2) * _PLACES
+        marks = (marks ^ places.astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(1)
+        marks ^= marks >> np.uint64(32)
+    return random.permutation(np.argsort(marks, kind="stable"))

@@ -1,0 +1,157 @@
+"""The training rows as a panel that answers queries.
+
+Every prediction, interval and explanation is computed from `Panel.ballots` and from nothing
+else, which is why an explanation reproduces its prediction.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from nearkin.estimators.weights import class_shares, neighbour_weights, winning_classes
+from nearkin.search import Index
+from nearkin.tables.conformal import Calibration, disagreement
+from nearkin.tables.encoding import TextbookEncoder
+from nearkin.tables.learned.encoder import LearnedEncoder
+from nearkin.tables.learned.kernel import Kernel, trend_shifts
+from nearkin.tables.ties import PAIRS_AT_ONCE, Neighbourhoods, neighbourhoods
+
+# Shares of a tied place are fractions, so equal votes can differ in the last digits.
+_VOTE_TOLERANCE = 1e-9
+
+
+@dataclass
+class Ballots:
+    """The neighbours of some queries, with what each says and how much it counts."""
+
+    found: Neighbourhoods
+    weights: np.ndarray  # add up to 1 for each query
+    targets: np.ndarray
+    adjustments: np.ndarray
+
+    def means(self) -> np.ndarray:
+        return self.found.total(self.weights * (self.targets + self.adjustments))
+
+    def disagreements(self) -> np.ndarray:
+        return disagreement(self.targets + self.adjustments, self.weights, self.found.starts)
+
+    def shares(self, n_classes: int) -> np.ndarray:
+        return class_shares(self.targets, self.weights, n_classes, self.found.starts)
+
+    def winners(self, n_classes: int) -> np.ndarray:
+        # A sparse tally, as a target may have thousands of classes.
+        parts = self.weights, self.targets, self.found.starts
+        votes = sparse.csr_array(parts, shape=(len(self.found.queries), n_classes), copy=True)
+        votes.sum_duplicates()
+        most = np.repeat(np.maximum.reduceat(votes.data, votes.indptr[:-1]), np.diff(votes.indptr))
+        leads = votes.data >= most * (1 - _VOTE_TOLERANCE)
+        return winning_classes(votes.indices, leads.astype(float), n_classes, votes.indptr)
+
+
+@dataclass
+class Adjuster:
+    """Moves a neighbour's target by the trend between it and the query."""
+
+    trends: np.ndarray
+    trust: float
+    logged: bool
+
+
+@dataclass
+class Panel:
+    encoder: TextbookEncoder | LearnedEncoder
+    index: Index
+    k: int
+    weighting: str | Kernel | Callable | None
+    targets: np.ndarray  # class numbers, or values of about unit size
+    n_classes: int  # 0 in regression
+    never_negative: bool
+    masses: np.ndarray
+    adjuster: Adjuster | None
+    probe_rows: np.ndarray  # a sample of the rows, to put questions to the panel itself
+    probe_cells: np.ndarray
+    calibration: Calibration | None
+
+    def ballots(self, cells: np.ndarray, own: np.ndarray | None = None) -> Iterator[Ballots]:
+        """Yield every query once, in any order. `own` names a row for each to leave out."""
+        k = min(self.k, len(self.index) - (own is not None))
+        step = max(PAIRS_AT_ONCE // max(k, cells.shape[1], self.n_classes), 1)
+        for start in range(0, len(cells), step):
+            rows = slice(start, start + step)
+            points, trends = self.encoder.place(cells[rows])
+            for found in neighbourhoods(self.index, points, k, None if own is None else own[rows]):
+                ballots = Ballots(
+                    found, self._weights(found), self.targets[found.rows], np.zeros(len(found.rows))
+                )
+                if self.adjuster is not None and trends is not None:
+                    self._adjust(ballots, self.adjuster, trends[found.queries])
+                found.queries = found.queries + start
+                yield ballots
+
+    def answer(
+        self,
+        cells: np.ndarray,
+        summary: Callable[[Ballots], np.ndarray],
+        *shape: int,
+        own: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Return `summary` of each query's ballots, which has `shape` for one query."""
+        copies: np.ndarray | slice = slice(None)
+        if own is None:  # Equal rows have the largest ties, and need only one search between them.
+            whole = np.ascontiguousarray(cells).view(f"V{cells.itemsize * cells.shape[1]}").ravel()
+            _, firsts, copies = np.unique(whole, return_index=True, return_inverse=True)
+            cells = cells[firsts]
+        answers = np.empty((len(cells), *shape))
+        for ballots in self.ballots(cells, own):
+            answers[ballots.found.queries] = summary(ballots)
+        return answers[copies]
+
+    def calibrated(self) -> Calibration:
+        """The automatic model brings its errors. The textbook one leaves out a row at a time."""
+        if self.calibration is None:
+            self.calibration = self._leave_one_out()
+        return self.calibration
+
+    def _leave_one_out(self) -> Calibration:
+        if len(self.index) == 1:
+            return Calibration(np.empty(0), np.empty(0), 1.0)
+        cells, own = self.probe_cells, self.probe_rows
+        truth, masses = self.targets[own], self.masses[own]
+
+        def true_share(ballots: Ballots) -> np.ndarray:
+            right = ballots.targets == ballots.found.spread(truth[ballots.found.queries])
+            return ballots.found.total(ballots.weights * right)
+
+        if self.n_classes:
+            return Calibration.of_votes(self.answer(cells, true_share, own=own), masses)
+        means, disagreements = self.answer(cells, mean_and_disagreement, 2, own=own).T
+        return Calibration.of_means(means - truth, disagreements, masses)
+
+    def _weights(self, found: Neighbourhoods) -> np.ndarray:
+        if isinstance(self.weighting, Kernel):
+            nearness: np.ndarray | None = self.weighting(found.distances)
+        else:
+            nearness = neighbour_weights(found.distances, self.weighting, found.starts)
+        weights = found.shares * self.masses[found.rows] * (1.0 if nearness is None else nearness)
+        totals = found.total(weights)
+        if not totals.all():
+            raise ValueError(
+                "The weights function gave all of a row's neighbours a weight of 0, so they have "
+                "no answer. Make it positive at every distance."
+            )
+        return weights / found.spread(totals)
+
+    def _adjust(self, ballots: Ballots, adjuster: Adjuster, trends: np.ndarray) -> None:
+        found = ballots.found
+        gaps = found.spread(trends) - adjuster.trends[found.rows]
+        shifts = adjuster.trust * trend_shifts(gaps, ballots.targets, adjuster.logged)
+        if self.never_negative:  # Follow the trend only as far as a mean of zero.
+            plain, fall = (found.total(ballots.weights * x) for x in (ballots.targets, -shifts))
+            shifts *= found.spread(np.divide(plain, fall, np.ones(len(fall)), where=fall > plain))
+        ballots.adjustments = shifts
+
+
+def mean_and_disagreement(ballots: Ballots) -> np.ndarray:
+    return np.column_stack([ballots.means(), ballots.disagreements()])
