@@ -186,7 +186,9 @@ def check_filling(task: Task) -> None:
     roles = nearkin.TableNeighbors().fit(table).roles_
     numbers = pl.col(roles.numbers).to_physical().cast(float)
     table = table.select((numbers - numbers.mean()) / numbers.std(), *roles.categories)
-    gappy = table.select(pl.when(random.random(table.height) > 0.1).then(c) for c in table.columns)
+    gappy = table.select(
+        pl.when(pl.Series(random.random(table.height) > 0.1)).then(c) for c in table.columns
+    )
     filled, truth = nearkin.TableImputer().fit_transform(gappy), table[roles.numbers].to_numpy()
     fills = (
         filled[roles.numbers].to_numpy(),

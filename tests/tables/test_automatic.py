@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.base import clone
 
 from nearkin import TableClassifier, TableRegressor
@@ -223,6 +224,12 @@ def test_units_do_not_matter(factor):
     np.testing.assert_array_equal(scaled, plain * factor)
 
 
+def test_one_wild_target_spoils_only_its_neighbourhood():
+    x = np.random.default_rng(0).normal(size=(1000, 5))
+    y = np.where(np.arange(500) == 7, 1e4, x[:500, 0])
+    assert np.median(np.abs(TableRegressor().fit(x[:500], y).predict(x[500:]) - x[500:, 0])) < 0.15
+
+
 def test_rows_beyond_the_learning_sample_are_neighbours_too(monkeypatch):
     monkeypatch.setattr(fitting, "_MOST_ROWS", 200)
     table, price = mixed_table(600)
@@ -327,6 +334,7 @@ def test_progress_counts_to_the_end():
         (lambda x: TableRegressor().fit(x, [1, 2, 3], [0, 0, 0]), "zero"),
         (lambda x: TableRegressor(seed=-1).fit(x, [1, 2, 3]), "seed"),
         (lambda x: TableRegressor().fit(x, [1, 2, 3]).predict_interval(x, 90), "between 0 and 1"),
+        (lambda x: TableRegressor().fit(sparse.eye_array(3), [1, 2, 3]), "toarray"),
         (lambda x: TableRegressor().explain(x), "not fitted"),
     ],
 )

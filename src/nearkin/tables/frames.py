@@ -85,6 +85,11 @@ def _as_array(values: Any) -> np.ndarray:
 
 
 def _from_array(table: Any, names: Sequence[str] | None) -> pl.DataFrame:
+    if hasattr(table, "toarray"):
+        raise ValueError(
+            "Table models do not take sparse input. Convert it with .toarray(), or use "
+            "nearkin.KNeighborsClassifier and its kin."
+        )
     array = _as_array(table)
     if array.ndim != 2:
         raise ValueError(

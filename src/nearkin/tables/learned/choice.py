@@ -16,7 +16,8 @@ _QUERIES_A_FOLD = 1000
 # Someone has to read the neighbours, so a smaller k wins if its squared error is this close.
 _CLOSE_ENOUGH = 1.003
 # On pure noise, tuning seems to gain up to about this many rows' worth of squared error.
-_CHANCE, _CHANCE_A_COLUMN = 3.0, 1.5
+_CHANCE, _CHANCE_A_COLUMN = 9.0, 1.5
+_SURE_GAIN = 0.3  # in the log of that error; enough however few the rows
 _FLAT = Kernel(0.05)
 
 
@@ -28,8 +29,10 @@ class Choice:
     error: float
 
 
-def choose(rehearsal: Rehearsal, weights: np.ndarray) -> tuple[Choice, Calibration]:
-    """Return the best settings, and their errors on the rows that played the query."""
+def choose(
+    rehearsal: Rehearsal, weights: np.ndarray, true_targets: np.ndarray
+) -> tuple[Choice, Calibration]:
+    """Return the best settings, and their errors on the queries' targets as they were given."""
     lesson = rehearsal.lesson
     trials = [
         rehearsal.trial(version, lesson.queries(version)[:_QUERIES_A_FOLD], weights, _KS[-1])
@@ -44,9 +47,9 @@ def choose(rehearsal: Rehearsal, weights: np.ndarray) -> tuple[Choice, Calibrati
     # The weights were learned on these same rows, so a slight gain over the mean may be chance.
     flat = judge(replace(trial, shifts=trial.shifts * 0), lesson, _FLAT, ks[-1:])[0]
     chance = _CHANCE + _CHANCE_A_COLUMN * np.sqrt(len(weights))
-    if best.error > flat.error * np.exp(-chance / len(trial.queries)):
+    if best.error > flat.error * np.exp(-min(chance / len(trial.queries), _SURE_GAIN)):
         best = flat
-    return best, _calibration(trial, lesson, best)
+    return best, _calibration(trial, replace(lesson, targets=true_targets), best)
 
 
 def _judge_means(trial: Trial, lesson: Lesson, kernel: Kernel, ks: list[int]) -> list[Choice]:

@@ -9,9 +9,9 @@ from nearkin.tables.learned.lesson import FOLDS
 from nearkin.tables.learned.rehearsal import Rehearsal, Trial
 
 ROUNDS = 3  # Each searches anew, under the weights so far.
-_STEPS_A_ROUND = 35
-_CANDIDATES = 64
-_MOST_QUERIES, _FEWEST_QUERIES, _GAPS_A_BATCH = 800, 100, 5_000_000
+_STEPS_A_ROUND = 30
+_CANDIDATES = 48
+_MOST_QUERIES, _FEWEST_QUERIES, _GAPS_A_BATCH = 600, 100, 5_000_000
 _FIRST_SPAN = 4.0  # from the nearest candidate to the furthest
 _PRIOR_ROWS = 4.0  # pull each log weight back to its start
 _VOTE_FLOOR = 0.02  # keeps a hopeless query from ruling the log loss

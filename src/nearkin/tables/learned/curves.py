@@ -14,7 +14,7 @@ from nearkin.tables.learned.scales import knots
 # Fitting takes the cube of the number of features, so all columns share these budgets.
 _RAMPS, _MOST_RAMPS_EACH, _MOST_LINES = 500, 32, 1000
 _INDICATORS, _MOST_INDICATORS_EACH = 600, 100
-_JUDGING_ROWS = 3000
+_JUDGING_ROWS = 2000
 _PASSES = 3
 
 

@@ -44,8 +44,7 @@ def learn(
     """Return None if there is nothing to learn from. `advance` is called after each stage."""
     most = np.clip(_MOST_CELLS // cells.shape[1], _ROWS_HOWEVER_WIDE, _MOST_ROWS)
     sample = shuffled_rows([*cells.T, everything.targets, everything.masses], random)[:most]
-    cells, masses = cells[sample], everything.masses[sample]
-    lesson = Lesson(everything.targets[sample], everything.n_classes, masses / masses.mean())
+    cells, lesson = cells[sample], everything.sample(sample)
     features = Features.learn(cells, reader)
     numbers, codes = features.numbers(cells), features.codes(cells)
     if len(lesson) < FEWEST_ROWS or not np.ptp(lesson.targets) or not (len(numbers) or codes):
@@ -79,7 +78,7 @@ def learn(
     ]
     rehearsal = Rehearsal(lesson, tables, trends, additive.logged, device)
     weights = learn_weights(rehearsal, trends[-1].shape[1], random, advance)
-    choice, calibration = choose(rehearsal, weights)
+    choice, calibration = choose(rehearsal, weights, everything.targets[sample])
     advance()
 
     encoder = LearnedEncoder(

@@ -9,6 +9,7 @@ from nearkin.tables.cells import binary_unit
 FOLDS = 5
 VERSIONS = FOLDS + 1
 _MOST_CLASS_GOALS = 32
+_WILD_RANGES = 5
 _PLACES = np.pi * 2**16  # Irrational, so that round values do not sit on an edge.
 
 
@@ -22,6 +23,15 @@ class Lesson:
 
     def __len__(self) -> int:
         return len(self.targets)
+
+    def sample(self, rows: np.ndarray) -> "Lesson":
+        """Take some rows, with wild targets reined in so that one typo cannot decide the model."""
+        targets, masses = self.targets[rows], self.masses[rows]
+        if not self.n_classes:
+            low, high = np.quantile(targets, [0.02, 0.98], method="nearest")
+            reach = _WILD_RANGES * (high - low) or np.inf
+            targets = targets.clip(low - reach, high + reach)
+        return Lesson(targets, self.n_classes, masses / masses.mean())
 
     def fold(self, version: int) -> slice:
         """The rows that a version is fitted without. For the last, there are none."""

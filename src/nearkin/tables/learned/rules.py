@@ -14,10 +14,11 @@ from nearkin.tables.learned.levels import level_sums
 
 _QUESTIONS = 5
 _MOST_RULES, _PATIENCE = 120, 8
-_RATE, _PRIOR_ROWS = 0.25, 8.0
+_RATE, _PRIOR_ROWS = 0.25, 25.0
+_KEPT_SHARE = 0.85  # of each step. The neighbours make up the rest, and more smoothly.
 _LEAST_GAIN = 0.01  # of the squared error; less may be chance
 # The questions are chosen on a sample of the rows and columns. The steps use all rows.
-_ROWS, _COLUMNS, _BINS = 2000, 14, 48
+_ROWS, _COLUMNS, _BINS = 1800, 14, 80
 
 
 @dataclass
@@ -76,6 +77,7 @@ def fit_rules(
         if len(losses) > _PATIENCE and losses[-1] > losses[-1 - _PATIENCE] * 0.998:
             break
     kept = int(np.argmin(losses)) if min(losses) < losses[0] * (1 - _LEAST_GAIN) else 0
+    steps *= _KEPT_SHARE
     return [
         Rules(*(part[:kept] for part in rules))
         for rules in zip(columns, thresholds, steps, strict=True)
