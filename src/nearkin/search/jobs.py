@@ -1,7 +1,7 @@
 """Spread a search over threads, whichever engine answers it."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,13 +30,14 @@ class Pace(NamedTuple):
 
 
 def spread(
-    job: Job, k: int, pace: Pace, stop: np.ndarray, work: Callable[[np.ndarray, int], Any]
-) -> list[Any]:
-    """Return work(handles, threads) for stretches of the job's queries."""
+    job: Job, k: int, pace: Pace, stop: np.ndarray, work: Callable[[np.ndarray, int], None]
+) -> None:
+    """Call work(handles, threads) for stretches of the job's queries."""
     count = len(job.order)
     cost = count * (job.cost + 40 * k)
     if cost < WORTH_THREADS and pace.advance is None:
-        return [work(job.order, 1)]
+        work(job.order, 1)
+        return
     threads = usable_threads(pace.threads)
     rounds = min(-(-count // (job.batch * threads)), 8, int(cost / WORTH_THREADS / threads) + 1)
     most = max(job.batch, min(_MOST_PER_TASK, int(1e9 / job.cost)))
@@ -45,7 +46,7 @@ def spread(
     advance = pace.advance
     on_done = None if advance is None else lambda task: advance(len(task))
     watched = stop if cost > BRIEF or advance else None
-    return run_tasks(lambda task: work(task, threads), tasks, threads, watched, on_done)
+    run_tasks(lambda task: work(task, threads), tasks, threads, watched, on_done)
 
 
 def batch_size(job: Job, count: int, k: int, threads: int) -> int:
@@ -66,6 +67,7 @@ def find_nearest(
         if guesses is not None:
             job.answer(handles, k, batch_size(job, len(handles), k, threads), guessing)
             handles = handles[counts[job.numbers(handles)] < 0]
-        job.answer(handles, k, batch_size(job, len(handles), k, threads), answers)
+        if len(handles):
+            job.answer(handles, k, batch_size(job, len(handles), k, threads), answers)
 
     spread(job, k, pace, stop, work)
