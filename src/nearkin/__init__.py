@@ -7,7 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nearkin.api import evaluate, load
+    from nearkin.api.evaluating import evaluate
+    from nearkin.api.loading import load
     from nearkin.estimators import (
         KNeighborsClassifier,
         KNeighborsRegressor,
@@ -58,8 +59,8 @@ _HOMES = dict.fromkeys(__all__, "estimators") | {
     "TableClassifier": "tables.predictors",
     "TableRegressor": "tables.predictors",
     "TableImputer": "tables.imputer",
-    "evaluate": "api",
-    "load": "api",
+    "evaluate": "api.evaluating",
+    "load": "api.loading",
 }
 
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from nearkin.api import evaluate
+from nearkin.api.evaluating import evaluate
 from nearkin.cli.inputs import load, model_settings
 from nearkin.cli.options import Columns, Distance, Output, Reading, Vote
 from nearkin.cli.results import Destination

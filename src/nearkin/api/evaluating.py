@@ -1,12 +1,10 @@
-"""Functions that join the layers below."""
+"""Evaluate a table: `nearkin.evaluate`."""
 
 from typing import Any
 
-from nearkin.archive.container import FilePath, damaged, read_archive
 from nearkin.evaluation.holdout import Evaluation, score_holdout
 from nearkin.tables.frames import as_frame
-from nearkin.tables.predictors import TableClassifier, TableRegressor, predictor_for
-from nearkin.tables.saving import restore_model
+from nearkin.tables.predictors import predictor_for
 from nearkin.tables.targets import labelled_rows, split_target
 
 
@@ -32,21 +30,3 @@ def evaluate(
     rows = labelled_rows(values).arg_true().to_numpy().astype("int64")
     model = predictor_for(values, task, seed=seed, **settings)
     return score_holdout(model, features, values, rows, test_size=test_size, seed=seed)
-
-
-def load(path: FilePath, *, device: str = "cpu") -> TableClassifier | TableRegressor:
-    """Return the model that `save` wrote. It predicts bit for bit as the saved one did.
-
-    The file is checked against its checksum, and no code in it is ever run.
-    """
-    kind, document = read_archive(path)
-    kinds = {"TableClassifier": TableClassifier, "TableRegressor": TableRegressor}
-    if kind not in kinds:
-        raise ValueError(f"This release cannot load the {kind!r} in {path}. Upgrade nearkin.")
-    model = restore_model(path, kind, document, device)
-    try:
-        predictor = kinds[kind](**document["settings"], device=device)
-    except (KeyError, TypeError) as error:
-        raise damaged(path, f"its settings are wrong: {error}") from None
-    predictor.model_ = model
-    return predictor
