@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -12,7 +13,7 @@ import typer
 def _say(text: str) -> None:
     from nearkin.cli.terminal import printable
 
-    typer.echo(printable(text), err=True)
+    print(printable(text), file=sys.stderr)  # a progress bar may stand in for the stream
 
 
 def _fail(cause: str, status: int) -> NoReturn:
