@@ -10,7 +10,7 @@ import json
 import logging
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,19 +30,40 @@ import nearkin
 from benchmarks.timing import machine, peak_megabytes
 
 MOST_ROWS = 6000
+TUNED, NUMERIC, MIXED = "Tuned on", "Set aside, numeric", "Set aside, mixed"
+
+
+class Source(NamedTuple):
+    group: str
+    file: str
+    target: str
+    classify: bool
+    leaks: Sequence[str] = ()
+    na: Sequence[str] = ()
+
+
 # No choice in the recipe was made on these, nor on scikit-learn's tables below.
 SET_ASIDE = {
-    "casp": ("y", "regression"),
-    "magic04": ("class", "classification"),
-    "shuttle": ("class", "classification"),
-    "skin": ("class", "classification"),
+    "nba_2013": Source(MIXED, "nba_2013.csv", "pos", True),
+    "pima": Source(MIXED, "diabetes.csv", "Outcome", True),
+    "world_cities": Source(MIXED, "large/world_cities.csv", "population", False),
+    "air_quality": Source(MIXED, "messy/air_quality_uci.csv", "NO2(GT)", False, na=["-200"]),
+    "auto_imports": Source(MIXED, "messy/auto_imports.csv", "column_26", False),
+    "can_lang": Source(MIXED, "messy/can_lang_meta-data.csv", "category", True),
+    "countries": Source(MIXED, "messy/countries_of_the_world.csv", "GDPperCapita", False),
+    "financial": Source(MIXED, "messy/financial_sample.csv", "Profit", False, ["COGS"]),
+    "montreal_bikes": Source(MIXED, "messy/montreal_bikes_2012.csv", "Berri 1", False),
+    "casp": Source(NUMERIC, "large/casp.csv", "y", False),
+    "magic04": Source(NUMERIC, "large/magic04.csv", "class", True),
+    "shuttle": Source(NUMERIC, "large/shuttle.csv", "class", True),
+    "skin": Source(NUMERIC, "large/skin.csv", "class", True),
 }
 BUNDLED = ("digits", "breast_cancer", "wine", "iris", "diabetes")
 
 
 class Task(NamedTuple):
     name: str
-    aside: bool
+    group: str
     classify: bool
     train: pl.DataFrame
     test: pl.DataFrame
@@ -50,29 +71,33 @@ class Task(NamedTuple):
     test_target: np.ndarray
 
 
-def make_task(name: str, aside: bool, table: pl.DataFrame, target: str, kind: str) -> Task:
+def make_task(name: str, group: str, table: pl.DataFrame, target: str, classify: bool) -> Task:
     table = table.drop_nulls(target)
     table = table[np.random.default_rng(0).permutation(table.height)[:MOST_ROWS]]
-    classify, cut = kind == "classification", table.height * 3 // 4
+    cut = table.height * 3 // 4
     values = (table[target].rank("dense") if classify else table[target].cast(float)).to_numpy()
     table = table.drop(target)
-    return Task(name, aside, classify, table[:cut], table[cut:], values[:cut], values[cut:])
+    return Task(name, group, classify, table[:cut], table[cut:], values[:cut], values[cut:])
+
+
+def sources(data: Path) -> dict[str, Source]:
+    listed, tuned = data / "tables" / "tasks.json", {}
+    for name, about in json.loads(listed.read_text()).items() if listed.exists() else ():
+        file = str(next(listed.parent.glob(f"{name}.csv*")).relative_to(data))
+        classify = about["task"] == "classification"
+        tuned[name] = Source(TUNED, file, about["target"], classify, about["drop"])
+    return tuned | SET_ASIDE
 
 
 def tasks(data: Path, wanted: Callable[[str], bool]) -> Iterator[Task]:
-    listed = data / "tables" / "tasks.json"
-    for name, about in json.loads(listed.read_text()).items() if listed.exists() else ():
-        if wanted(name):
-            table = nearkin.read_table(next(listed.parent.glob(f"{name}.csv*"))).drop(about["drop"])
-            yield make_task(name, False, table, about["target"], about["task"])
-    for name, (target, kind) in SET_ASIDE.items():
-        if wanted(name) and (path := data / "large" / f"{name}.csv").exists():
-            yield make_task(name, True, nearkin.read_table(path), target, kind)
+    for name, source in sources(data).items():
+        if wanted(name) and (data / source.file).exists():
+            table = nearkin.read_table(data / source.file, na=source.na).drop(source.leaks)
+            yield make_task(name, source.group, table, source.target, source.classify)
     for name in filter(wanted, BUNDLED):
         features, values = getattr(datasets, f"load_{name}")(return_X_y=True)
         table = pl.DataFrame(features, orient="row").with_columns(target=values)
-        kind = "regression" if name == "diabetes" else "classification"
-        yield make_task(name, True, table, "target", kind)
+        yield make_task(name, NUMERIC, table, "target", name != "diabetes")
 
 
 def for_peers(task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -238,7 +263,7 @@ def main() -> None:
         peers, own = measure_peers(task, options.cache), measure_nearkin(task)
         ratios = [own["error"] / peer["error"] for peer in peers.values()]
         ratios.append(peers["CatBoost"]["seconds"] / own["seconds"])
-        groups.setdefault("Set aside" if task.aside else "Used in design", []).append(ratios)
+        groups.setdefault(task.group, []).append(ratios)
         print(
             f"| {task.name} | {own['error']:.5g} | {cells(ratios)} | {own['seconds']:.2f} "
             f"| {own['k']} | {own['covered']:.1%} |",
