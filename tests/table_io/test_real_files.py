@@ -27,7 +27,7 @@ def messy_cases():
 def test_messy_file_reads_as_expected(name, case):
     table = read_table(DATA / "messy" / name, sheet=case.get("sheet"))
     ours = {
-        title: title if title and case["header_line"] else f"column_{position}"
+        title: title if case["header_line"] else f"column_{position}"
         for position, title in enumerate(case["columns"], 1)
     }
     assert table.columns == list(ours.values())

@@ -58,7 +58,7 @@ class ColumnReader:
         self, body: Body, options: ReadOptions, separator: str | None, like: Table | None
     ) -> None:
         self.body, self.options, self.separator = body, options, separator
-        self.like = like or Table(pl.DataFrame())
+        self.like, self.are_new_rows = like or Table(pl.DataFrame()), like is not None
         self.decimals: set[str] = set()
         self.orders: set[str] = set()
         self.flag_words: dict[str, dict[bool, str]] = {}
@@ -74,7 +74,7 @@ class ColumnReader:
             except ValueError:
                 if not is_unused(cells.name):
                     raise
-                return cells
+                return self._labels(cells.cast(pl.String))
 
         first = [attempt(c, partial(self._column, c, kinds.get(c.name))) for c in self.body.cells]
         decimal = self._convention(self.options.decimal, self.decimals, self.like.decimal)
@@ -85,7 +85,7 @@ class ColumnReader:
             else c
             for c in first
         ]
-        return Table(pl.DataFrame(columns), decimal, order, self.flag_words)
+        return Table(pl.DataFrame({c.name: c for c in columns}), decimal, order, self.flag_words)
 
     @staticmethod
     def _convention(stated: str | None, shown: set[str], inherited: str | None) -> str | None:
@@ -224,11 +224,11 @@ class ColumnReader:
                 f"those are gaps, name them, as in {option('na', strays[0], column=name)}."
             )
             return
-        more = f" ({n_strays:,} cells are not)" if n_strays > 1 else ""
+        more = f" (nor is {strays[1]!r})" if len(strays) > 1 else ""
         remedy = f", or {as_labels} if the column holds labels" if kind is None else ""
         raise ValueError(
             f"Column {name!r} holds {tried}s, but {strays[0]!r} at "
-            f"{self.body.place(is_stray.arg_true()[0])} is not one{more}. Correct it, or use "
+            f"{self.body.place(is_stray.arg_true()[0], name)} is not one{more}. Correct it, or use "
             f"{option('na', strays[0], column=name)} if it is a gap{remedy}."
         )
 
@@ -238,7 +238,7 @@ class ColumnReader:
         cells, readings = column.cells, column.by_convention
         one, other = readings.values()
         row = (one != other).arg_true()[0]
-        found = f"{cells[row]!r} in column {cells.name!r} ({self.body.place(row)})"
+        found = f"{cells[row]!r} in column {cells.name!r} ({self.body.place(row, cells.name)})"
         if "dmy" in readings:
             if order:
                 remark(
@@ -301,7 +301,11 @@ class ColumnReader:
                     f"If it is a gap, use {option('na', 'NA', column=name)}."
                 )
         cells = labels.unguarded(blanked(cells, cells.is_in(list(gaps)))).str.normalize("NFC")
-        if changes := labels.respellings(cells, known):
+        if not self.are_new_rows:
+            changes = labels.commonest_spellings(cells)
+        else:  # each by itself, so that a row reads the same whatever rows come with it
+            changes = {} if known is None else labels.known_spellings(cells, known)
+        if changes:
             old, new = next(iter(changes.items()))
             remark(
                 f"Merged spellings in {name!r}, such as {old!r} into {new!r}. "

@@ -1,18 +1,17 @@
-"""Split delimited or space-aligned text into a grid."""
+"""Split delimited or space-aligned text into grids."""
 
 import csv
 import re
 from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
 
-import chardet
 import polars as pl
 
-from nearkin.table_io.grid import Grid, text_cells
-from nearkin.table_io.messages import option, remark
-from nearkin.table_io.options import WHITESPACE, ReadOptions
+from nearkin.table_io.grid import CELLS, PADDING, grid_of, trimmed
+from nearkin.table_io.limits import LONGEST_CELL, LONGEST_LINE, check_padding, long_cell
+from nearkin.table_io.options import WHITESPACE
 
-# Left to choose among all encodings, detectors mistake short Western text for others.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SEPARATORS = "\t;|,"  # the comma last, as it also serves in numbers and names
 _QUOTED = re.compile(r'"[^"]*"')
 _SAMPLE_LINES = 100
@@ -22,43 +21,28 @@ _WIDE_GAP = re.compile(r"\s{2,}|\t")
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*")
 
 
-def decode(content: bytes, encoding: str | None) -> str:
-    """Return the text, with line feeds as its only line ends."""
-    chosen = encoding or (
-        chardet.detect(
-            content, max_bytes=len(content), include_encodings=_ENCODINGS, compat_names=False
-        )["encoding"]
-        or "utf-8"
-    )
-    try:
-        text = content.decode(chosen)
-    except (UnicodeError, LookupError):
-        raise ValueError(
-            f"The file is not {chosen} text, a workbook or Parquet. "
-            f"If it is text, name its encoding with {option('encoding')}."
-        ) from None
-    if encoding is None and chosen == "cp1252" and not text.isascii():
-        remark(
-            f"Read the text as cp1252 (Western). If letters look wrong, use {option('encoding')}."
-        )
-    if "\r" in text:  # a file written as text on Windows can have a doubled return
-        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    return text.removeprefix("\ufeff")
-
-
-def split_text(text: str, options: ReadOptions) -> Grid:
-    """Return the cells of every line."""
-    separator = options.separator
+def split_text(blocks: Iterator[str], separator: str | None) -> tuple[str, Iterator[pl.DataFrame]]:
+    """Return the separator, which the first lines show, and the grids of the blocks."""
+    text = next(blocks, "")
     if declared := re.match(r'"?sep=(.)"?[^\w\n]*\n', text):  # Excel's hint; the line stays counted
         separator = separator or declared[1]
         text = text[declared.end() - 1 :]
-    head = text[: 50 * _SAMPLE_CHARACTERS].split("\n", _SAMPLE_LINES)
-    sample = head[:-1] if len(head) > _SAMPLE_LINES else head
-    separator = separator or _find_separator([line for line in sample if line.strip()])
-    if separator == WHITESPACE:
-        rows = _split_aligned(text.split("\n"))
-        return _grid(rows, list(range(1, len(rows) + 1)), separator)
-    return _split_regular(text, sample, separator) or _split_irregular(text, separator)
+    separator = separator or _find_separator([line for line in _first_lines(text) if line.strip()])
+    blocks = chain([text], blocks)
+    grids = _aligned_grids(blocks) if separator == WHITESPACE else _grids(blocks, separator)
+    return separator, (_checked(grid) for grid in grids)
+
+
+def _first_lines(text: str) -> list[str]:
+    return text[: 50 * _SAMPLE_CHARACTERS].split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+
+
+def _checked(grid: pl.DataFrame) -> pl.DataFrame:
+    longest = grid.select(CELLS.str.len_bytes().max())
+    if longest.width and max(size or 0 for size in longest.row(0)) > LONGEST_CELL:
+        for line in grid.filter(pl.any_horizontal(CELLS.str.len_chars() > LONGEST_CELL))["line"]:
+            raise long_cell(line)
+    return grid
 
 
 def _find_separator(lines: list[str]) -> str:
@@ -80,7 +64,7 @@ def _find_separator(lines: list[str]) -> str:
 
 def _is_aligned(lines: list[str], separator: str) -> bool:
     """Tell whether spaces make a better table of the lines than `separator` does."""
-    rows = _split_aligned(lines)
+    rows = _split_aligned(lines, _has_spaces_in_cells(lines))
     width, agreeing = _usual_width(rows)
     if width < 2 or agreeing < 0.6:
         return False
@@ -106,52 +90,112 @@ def _usual_width(rows: list[list[str]]) -> tuple[int, float]:
     return width, count / max(1, widths.total())
 
 
-def _split_aligned(lines: list[str]) -> list[list[str]]:
+def _split_aligned(lines: list[str], spaces_in_cells: bool) -> list[list[str]]:
     """Split at every run of spaces or, if cells hold single spaces, at the wider runs."""
-    narrow = [
+    if spaces_in_cells:
+        return [[c.strip('"') for c in _WIDE_GAP.split(line.strip()) if c] for line in lines]
+    return [
         [quoted.replace('""', '"') or bare for quoted, bare in _SPACED_CELL.findall(line)]
+        if '"' in line
+        else line.split()
         for line in lines
     ]
-    agreeing = _usual_width(narrow)[1]
+
+
+def _has_spaces_in_cells(lines: list[str]) -> bool:
+    agreeing = _usual_width(_split_aligned(lines, False))[1]
     if agreeing == 1:
-        return narrow
-    wide = [[cell.strip('"') for cell in _WIDE_GAP.split(line.strip()) if cell] for line in lines]
-    wide_width, wide_agreeing = _usual_width(wide)
-    return wide if wide_width > 1 and wide_agreeing > agreeing else narrow
+        return False
+    wide_width, wide_agreeing = _usual_width(_split_aligned(lines, True))
+    return wide_width > 1 and wide_agreeing > agreeing
 
 
-def _split_regular(text: str, sample: list[str], separator: str) -> Grid | None:
-    """Split with Polars, which is fast but strict; None unless each line gave one row."""
+def _aligned_grids(blocks: Iterator[str]) -> Iterator[pl.DataFrame]:
+    first, spaces_in_cells = 1, None
+    for text in blocks:
+        lines = text.split("\n")[:-1]
+        if spaces_in_cells is None:
+            spaces_in_cells = _has_spaces_in_cells(lines)
+        yield grid_of(_split_aligned(lines, spaces_in_cells), range(first, first + len(lines)))
+        first += len(lines)
+
+
+def _grids(blocks: Iterator[str], separator: str) -> Iterator[pl.DataFrame]:
+    first, rest = 1, ""
+    for block in blocks:
+        text = rest + block
+        rest = _unfinished_row(text, separator)
+        text = text[: len(text) - len(rest)]
+        grid = _split_regular(text, separator, first)
+        yield _split_irregular(text, separator, first) if grid is None else grid
+        first += text.count("\n")
+        if len(rest) > LONGEST_LINE:
+            break
+    if rest:
+        raise _open_quote(first)
+
+
+def _unfinished_row(text: str, separator: str) -> str:
+    """Return the last row if the text ends inside one of its quoted cells."""
+    if '"' not in text:
+        return ""
+    mark = _escaped(separator)
+    cell = rf' *(?:"(?:[^"]|"")*"(?:[^"{mark}\n][^{mark}\n]*)?|[^" {mark}\n][^{mark}\n]*)?'
+    return pl.Series([text]).str.replace(rf"\A(?:{cell}(?:{mark}{cell})*\n)*", "")[0]
+
+
+def _escaped(characters: str) -> str:
+    return "".join(rf"\x{{{ord(character):x}}}" for character in characters)
+
+
+def _matches(text: str, pattern: str) -> bool:
+    """Search with Polars' engine, which is many times faster than `re` on a whole block."""
+    return pl.Series([text]).str.contains(pattern)[0]
+
+
+def _split_regular(text: str, separator: str, first: int) -> pl.DataFrame | None:
+    """Split with Polars, which is fast but strict. None where it might misread the text."""
+    mark = _escaped(separator)
+    cell = rf'(?:"(?:[^"]|"")*"|[^"{mark}\n]*)'
     if not separator.isascii() or (
-        '"' in text and re.search(f'(?:^|{re.escape(separator)}) +"', text)
+        '"' in text and not _matches(text, rf"\A(?:{cell}[{mark}\n])*\z")
     ):
         return None
-    widths = {
-        number: len(next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator)))
-        for number, line in enumerate(sample, 1)
-    }
-    schema = {str(i): pl.String for i in range(max(1, *widths.values()))}
+    sample = _QUOTED.sub("", "\n".join(_first_lines(text))).split("\n")
+    widths = [line.count(separator) + 1 for line in sample]
+    n_lines = text.count("\n")
+    check_padding(n_lines, max(widths), len(text))
     try:
         cells = pl.read_csv(
             text.encode(),
             has_header=False,
             separator=separator,
-            schema=schema,
+            schema={str(i): pl.String for i in range(max(widths))},
             missing_columns="insert",
             truncate_ragged_lines=False,
         )
     except pl.exceptions.PolarsError:
         return None
-    if cells.height != text.count("\n") + (not text.endswith("\n")):
+    spans = pl.repeat(1, cells.height, dtype=pl.Int64, eager=True)
+    if cells.height != n_lines:
+        spans += cells.select(pl.sum_horizontal(CELLS.str.count_matches("\n"))).to_series()
+    if spans.sum() != n_lines:
         return None
-    return Grid(cells, pl.int_range(1, cells.height + 1, eager=True), separator, widths)
+    edge, pad = rf'[{mark}\n"]', f"[{_escaped(PADDING.replace(separator, ''))}--\\n]"
+    hidden = cells.height != n_lines or ('"' in text and separator in PADDING)  # inside quotes
+    if hidden or _matches(text, rf'^{pad}|{edge}{pad}|{pad}{edge}|""'):
+        cells = trimmed(cells)
+    counted = pl.Series(widths[: cells.height], dtype=pl.Int64)
+    return cells.with_columns(
+        line=spans.cum_sum() - spans + first,
+        width=counted.extend_constant(None, cells.height - len(counted)),
+    )
 
 
-def _split_irregular(text: str, separator: str) -> Grid:
-    """Split text with ragged rows, stray quotes or line breaks inside cells."""
-    lines = [line + "\n" for line in text.split("\n")]
-    # An unclosed quote on the last line needs one more line to swallow, to be noticed.
-    lines.append("\n")
+def _split_irregular(text: str, separator: str, first: int) -> pl.DataFrame:
+    """Split text with ragged rows or stray quotes."""
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_LINE))  # ours is checked later
+    lines = [line + "\n" for line in text.split("\n")[:-1]]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows, starts, start = [], [], 0
     try:
@@ -160,16 +204,15 @@ def _split_irregular(text: str, separator: str) -> Grid:
                 record = lines[start : reader.line_num]
                 next(csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True))
             rows.append(row)
-            starts.append(start + 1)
+            starts.append(first + start)
             start = reader.line_num
     except csv.Error:
-        raise ValueError(
-            f"Line {start + 1} opens a quote that is not closed where its cell ends. "
-            'Close it, or write a quote inside a quoted cell twice ("").'
-        ) from None
-    return _grid(rows, starts, separator)
+        raise _open_quote(first + start) from None
+    return grid_of(rows, starts)
 
 
-def _grid(rows: list[list[str]], lines: list[int], separator: str) -> Grid:
-    widths = {line: len(row) for line, row in zip(lines, rows, strict=True)}
-    return Grid(text_cells(rows), pl.Series(lines, dtype=pl.Int64), separator, widths)
+def _open_quote(line: int) -> ValueError:
+    return ValueError(
+        f"Line {line} opens a quote that is not closed where its cell ends. "
+        'Close it, or write a quote inside a quoted cell twice ("").'
+    )

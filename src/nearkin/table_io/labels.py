@@ -85,13 +85,27 @@ def is_code_column(distinct: pl.Series) -> bool:
     return "NA" in distinct and len(codes) > 0 and bool(codes.str.contains("^[A-Z]{2}$").all())
 
 
-def respellings(cells: pl.Series, known: pl.Series | None) -> dict[str, str]:
-    """Map each label to its twin in `known`, or else to its commonest spelling, if they differ."""
-    counts = cells.drop_nulls().to_frame("label").group_by("label", maintain_order=True).len()
-    labels = counts.sort("len", descending=True, maintain_order=True)["label"]
-    ranked = labels if known is None else pl.concat([known.rename("label"), labels])
-    keyed = pl.DataFrame({"label": ranked, "key": label_keys(ranked)})
-    changes = keyed.with_columns(usual=pl.col("label").first().over("key")).tail(len(labels))
-    if known is not None:
-        changes = changes.filter(~pl.col("label").is_in(known.implode()))
-    return dict(changes.filter(pl.col("label") != pl.col("usual")).select("label", "usual").rows())
+def commonest_spellings(cells: pl.Series) -> dict[str, str]:
+    """Map the rarer spellings of each label to its commonest."""
+    spellings = cells.drop_nulls().unique()
+    twins = spellings.filter(label_keys(spellings).is_duplicated())
+    if twins.is_empty():
+        return {}
+    rivals = cells.filter(cells.is_in(twins.implode())).to_frame("label")
+    counts = rivals.group_by("label", maintain_order=True).len()
+    ranked = counts.sort("len", descending=True, maintain_order=True)["label"]
+    return _changes(ranked, ranked)
+
+
+def known_spellings(cells: pl.Series, known: pl.Series) -> dict[str, str]:
+    """Map each label that `known` spells another way to that spelling."""
+    labels = cells.drop_nulls().unique(maintain_order=True)
+    unseen = labels.filter(~labels.is_in(known.implode()))
+    return _changes(unseen, known) if len(unseen) else {}
+
+
+def _changes(labels: pl.Series, preferred: pl.Series) -> dict[str, str]:
+    usual = pl.DataFrame({"key": label_keys(preferred), "usual": preferred})
+    keyed = pl.DataFrame({"key": label_keys(labels), "label": labels})
+    pairs = keyed.join(usual.unique("key", keep="first"), on="key", maintain_order="left")
+    return dict(pairs.filter(pl.col("label") != pl.col("usual"))["label", "usual"].rows())

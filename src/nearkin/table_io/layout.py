@@ -7,13 +7,14 @@ import math
 import operator
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from textwrap import shorten
 
 import polars as pl
 
-from nearkin.table_io.grid import Grid, trimmed
+from nearkin.table_io.grid import CELLS, Pages, filled_counts
 from nearkin.table_io.labels import unguarded
 from nearkin.table_io.messages import counted, listing, option, remark
 from nearkin.table_io.names import free_name
@@ -33,69 +34,89 @@ class Body:
     cells: pl.DataFrame
     lines: pl.Series | None = None  # None where the format has no lines to point at
     numeric: Collection[str] = ()  # columns with fractions that the file stores as numbers
+    first_row: int = 0
 
-    def place(self, row: int) -> str:
-        return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+    def place(self, row: int, column: str) -> str:
+        """Say where a cell is, for a message."""
+        return f"row {self.first_row + row}" if self.lines is None else f"line {self.lines[row]}"
 
 
-def find_table(grid: Grid, options: ReadOptions, known: Collection[str] = ()) -> Body:
-    """Return the data rows. `known` holds column names to look for, from another file."""
-    cells, lines = trimmed(grid.cells), grid.lines
-    if cells.width:
-        used = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-        cells, lines = cells.filter(used), lines.filter(used)
-    if cells.is_empty():
-        raise ValueError("The file is empty. Export or save it again.")
-    cells = _with_values(cells)
+@dataclass
+class Layout:
+    """A table that has been found in a file."""
+
+    bodies: Callable[[], Iterator[Body]]  # a page at a time
+    height: int
+    titles: Sequence[str | None] | None  # the header as it is written, if there is one
+    separator: str | None = None
+    is_typed: bool = False  # the format has types of its own, so its text is never numbers
+
+
+def find_table(
+    pages: Pages,
+    options: ReadOptions,
+    known: Collection[str] = (),
+    *,
+    separator: str | None = None,
+    numeric: Collection[str] = (),
+) -> Layout:
+    """Find the data rows. `known` holds column names to look for, from another file."""
     header, gaps = options.header, [gap for gaps in options.na.values() for gap in gaps]
-    top = Sample(cells.head(_TOP_ROWS).rows(), lines.head(_TOP_ROWS).to_list(), gaps)
+    head = pages.rows(0, _TOP_ROWS)
+    top = Sample(head.select(CELLS).rows(), head["line"].to_list(), gaps)
 
-    at = _header_row(top, lines, header, known)
+    at = _header_row(top, pages, header, known)
     first = at if at is not None else 0 if header == "none" else top.first_data_row()
+    opening = pages.rows(first, first + 1).row(0, named=True)
     if first and header is None:
         remark(
             f"Skipped {counted(first, 'line')} above the table, which starts at line "
-            f"{lines[first]}. {option('header')} gives the header's line."
+            f"{opening['line']}. {option('header')} gives the header's line."
         )
     start = first + (at is not None)
     if at is not None and top.is_units(start):
-        remark(f"Skipped line {lines[start]}, which holds units or names in place of values.")
+        remark(f"Skipped line {top.lines[start]}, which holds units or names in place of values.")
         start += 1
-    stop = _end_of_data(top, cells, lines, start)
+    stop = _end_of_data(top, pages, start)
     if start == stop:
         raise ValueError(
             f"The table has a header but no rows. Add rows, or use {option('header', 'none')} "
-            f"if line {lines[first]} is data."
+            f"if line {opening['line']} is data."
         )
 
-    titles = dict(zip(cells.columns, cells.row(at), strict=True)) if at is not None else {}
-    data, data_lines = cells[start:stop], lines[start:stop]
-    _check_widths(grid, data, data_lines, lines[first], has_header=at is not None)
-    data = _with_values(data, named={column for column, title in titles.items() if title})
-    names = dict(
-        zip(data.columns, column_names([titles.get(c) for c in data.columns]), strict=True)
-    )
-    numeric = {name for column, name in names.items() if column in grid.numeric}
-    return Body(data.rename(names), data_lines, numeric)
+    outside = [*pages.parts(0, start), *pages.parts(stop, pages.height)]
+    with_values = pages.counts - sum(map(filled_counts, outside), Counter[str]())
+    columns = [c for c in pages.columns if c in with_values or (at is not None and opening[c])]
+    titles = None if at is None else [opening[column] for column in columns]
+    names = dict(zip(columns, column_names(titles or [None] * len(columns)), strict=True))
+    if (width := opening["width"]) and separator:
+        beyond = [column for column in with_values if int(column) >= width]
+        if beyond or separator == WHITESPACE:
+            for grid in pages.parts(start, stop):
+                _check_widths(grid, beyond, width, opening["line"], separator)
 
+    def bodies() -> Iterator[Body]:
+        for grid in pages.parts(start, stop):
+            stored = {names[column] for column in numeric if column in names}
+            yield Body(grid[columns].rename(names), grid["line"], stored)
 
-def _with_values(cells: pl.DataFrame, named: Collection[str] = ()) -> pl.DataFrame:
-    return pl.DataFrame([c for c in cells if c.name in named or c.null_count() < len(c)])
+    return Layout(bodies, stop - start, titles, separator)
 
 
 def _header_row(
-    top: Sample, lines: pl.Series, header: int | str | None, known: Collection[str]
+    top: Sample, pages: Pages, header: int | str | None, known: Collection[str]
 ) -> int | None:
     if known and (at := top.header_naming(known)) is not None:
         return at
     untitled = known and all(re.fullmatch(r"column_\d+", name) for name in known)
     if header == "none" or (header is None and untitled):
         return None
-    if header is not None:
-        if (at := lines.index_of(header)) is None:
+    if isinstance(header, int):
+        last = pages.rows(pages.height - 1, pages.height)["line"][0]
+        if header > last or (at := pages.row_at(header)) is None:
             raise ValueError(
                 f"{option('header', header)} points at an empty line, or past the last one "
-                f"({lines[-1]}). Count lines from 1, empty ones too."
+                f"({last}). Count lines from 1, empty ones too."
             )
         return at
     at = top.header()
@@ -113,60 +134,61 @@ def _header_row(
     return at
 
 
-def _end_of_data(top: Sample, cells: pl.DataFrame, lines: pl.Series, start: int) -> int:
-    floor = max(start + 1, cells.height - _BOTTOM_ROWS)
-    stop = cells.height
-    for i in reversed(range(floor, cells.height)):
-        if not top.is_note(cells.row(i), set_apart=True):
+def _end_of_data(top: Sample, pages: Pages, start: int) -> int:
+    floor = max(start + 1, pages.height - _BOTTOM_ROWS)
+    if floor >= pages.height:
+        return pages.height
+    bottom = pages.rows(floor - 1, pages.height)
+    rows, lines = bottom.select(CELLS).rows(), bottom["line"]
+    kept = len(rows)  # of the bottom rows, the first of which is data for certain
+    for i in reversed(range(1, len(rows))):
+        if not top.is_note(rows[i], set_apart=True):
             break
         if lines[i] > lines[i - 1] + 1:
-            stop = i
-    while stop > floor and top.is_note(cells.row(stop - 1), set_apart=False):
-        stop -= 1
-    if stop > floor and _TOTAL.fullmatch(label := filled(cells.row(stop - 1))[0]):
-        if any(_ends_in_sum(cells[start:stop, column]) for column in top.shapes):
-            stop -= 1
+            kept = i
+    while kept > 1 and top.is_note(rows[kept - 1], set_apart=False):
+        kept -= 1
+    if kept > 1 and _TOTAL.fullmatch(label := filled(rows[kept - 1])[0]):
+        if any(_ends_in_sum(pages, start, floor - 1 + kept, column) for column in top.shapes):
+            kept -= 1
         else:
-            remark(f"Kept line {lines[stop - 1]} ({label!r}), which is not the sum of the others.")
-    if stop < cells.height:
+            remark(f"Kept line {lines[kept - 1]} ({label!r}), which is not the sum of the others.")
+    if kept < len(rows):
         remark(
-            f"Skipped {counted(cells.height - stop, 'line')} of notes or totals below the table, "
-            f"from line {lines[stop]} ({shorten(filled(cells.row(stop))[0], 50)!r})."
+            f"Skipped {counted(len(rows) - kept, 'line')} of notes or totals below the table, "
+            f"from line {lines[kept]} ({shorten(filled(rows[kept])[0], 50)!r})."
         )
-    return stop
+    return floor - 1 + kept
 
 
-def _ends_in_sum(cells: pl.Series) -> bool:
-    digits = strip_signs(cells).digits
-    readings = (parse_marked(digits, mark).cast(pl.Float64) for mark in ".,")
-    return any(v[-1] and math.isclose(v[:-1].sum(), v[-1], rel_tol=0.01) for v in readings)
+def _ends_in_sum(pages: Pages, start: int, stop: int, column: int) -> bool:
+    def total(start: int, stop: int, mark: str) -> float:
+        parts = (strip_signs(grid.to_series(column)).digits for grid in pages.parts(start, stop))
+        return sum(float(parse_marked(part, mark).cast(pl.Float64).sum()) for part in parts)
+
+    lasts = {mark: total(stop - 1, stop, mark) for mark in ".,"}
+    return any(
+        last and math.isclose(total(start, stop - 1, mark), last, rel_tol=0.01)
+        for mark, last in lasts.items()
+    )
 
 
 def _check_widths(
-    grid: Grid, data: pl.DataFrame, lines: pl.Series, first_line: int, *, has_header: bool
+    grid: pl.DataFrame, beyond: list[str], width: int, first_line: int, separator: str
 ) -> None:
     """Refuse rows whose cells cannot be matched with the columns."""
-    width = grid.widths.get(first_line)
-    if width is None:
-        return
-    if grid.separator == WHITESPACE:  # an empty cell leaves no trace, so later ones would shift
-        odd = [line for line in lines if grid.widths[line] != width]
+    if separator == WHITESPACE:  # an empty cell leaves no trace, so later ones would shift
+        is_odd = pl.col("width") != width
         remedy = "Put quotes around cells that hold spaces, and write NA in empty ones."
     else:
-        beyond = [column for column in data.columns if int(column) >= width]
-        if not beyond:
-            return
-        odd = lines.filter(
-            data.select(pl.any_horizontal(pl.col(beyond).is_not_null())).to_series()
-        ).to_list()
+        is_odd = pl.any_horizontal(pl.col(beyond).is_not_null())
         remedy = (
-            f"Put quotes around cells that hold {grid.separator!r}, "
-            f"{'name every column, ' if has_header else ''}or use {option('separator')}."
+            f"Put quotes around cells that hold {separator!r}, name every column, "
+            f"or use {option('separator')}."
         )
-    if odd:
+    for line in grid.filter(is_odd)["line"]:
         raise ValueError(
-            f"Line {odd[0]} does not have the {counted(width, 'cell')} of line {first_line}. "
-            f"{remedy}"
+            f"Line {line} does not have the {counted(width, 'cell')} of line {first_line}. {remedy}"
         )
 
 

@@ -1,6 +1,5 @@
 """The reading options, checked once."""
 
-import codecs
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -44,8 +43,8 @@ class ReadOptions:
                 )
         if self.encoding is not None:
             try:
-                codecs.lookup(self.encoding)
-            except LookupError:
+                "".encode(self.encoding)
+            except (LookupError, UnicodeError):
                 raise OptionError(
                     f"{option('encoding', self.encoding)} is not known. "
                     "Use a name such as utf-8, cp1250 or shift_jis."

@@ -1,29 +1,29 @@
 """Read a table from a file of any supported format."""
 
-import gzip
-import os
-import sys
-import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, Literal
 
 import polars as pl
 
 from nearkin.table_io.columns import ColumnReader, Table
-from nearkin.table_io.delimited import decode, split_text
-from nearkin.table_io.grid import trimmed
+from nearkin.table_io.decoding import text_blocks
+from nearkin.table_io.delimited import split_text
+from nearkin.table_io.grid import Pages, trimmed
 from nearkin.table_io.labels import blanked
-from nearkin.table_io.layout import Body, find_table
-from nearkin.table_io.messages import suggestion
+from nearkin.table_io.layout import Body, Layout, find_table
 from nearkin.table_io.names import find_column, match_column
 from nearkin.table_io.options import ReadOptions, gap_values
 from nearkin.table_io.records import is_json, is_parquet, read_json, read_parquet
-from nearkin.table_io.workbooks import read_sheet
+from nearkin.table_io.sources import Source, opened, peek
+from nearkin.table_io.workbooks import WORKBOOK_STARTS, read_sheet
 
-Source = str | os.PathLike[str] | IO[bytes] | IO[str]
+IsUnused = Callable[[str], bool]  # a fault in such a column leaves it as text
 
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# pandas and R write their row numbers under this name, and it stays theirs.
+ROW_NUMBERS = ""
 
 
 def read_table(
@@ -73,101 +73,114 @@ def load_table(
     source: Source,
     options: ReadOptions,
     like: Table | None = None,
-    is_unused: Callable[[str], bool] = lambda name: False,
+    is_unused: IsUnused = lambda name: False,
 ) -> Table:
     """Like `read_table`, but keep the file's conventions, and forgive faults in unused columns."""
-    content = _content(source)
+    return load_with_cells(source, options, like, is_unused)[0]
+
+
+def load_with_cells(
+    source: Source, options: ReadOptions, like: Table | None, is_unused: IsUnused
+) -> tuple[Table, pl.DataFrame, Layout]:
+    """Return the table, its cells as they are written, and how they are laid out."""
+    with opened(source) as file:
+        layout = find_layout(file, options, like)
+        bodies = list(layout.bodies())
+    lines = [body.lines for body in bodies if body.lines is not None]
+    whole = replace(
+        bodies[0],
+        cells=pl.concat(body.cells for body in bodies),
+        lines=pl.concat(lines) if lines else None,
+    )
+    typing = Typing(whole.cells.columns, layout, options, like)
+    table = typing.read(typing.prepare(whole), is_unused)
+    first = table.frame.to_series()
+    counts_rows = first.dtype.is_integer() and not first.has_nulls() and _is_untitled(layout)
+    if like is None and counts_rows and first.n_unique() == len(first) > 1:
+        table.frame = table.frame.rename({first.name: ROW_NUMBERS})
+    return table, whole.cells, layout
+
+
+def find_layout(
+    file: IO[bytes], options: ReadOptions, like: Table | None, shelf: Path | None = None
+) -> Layout:
+    """Find the table in a file of any format. See `Pages` for `shelf`."""
     known = [] if like is None else like.frame.columns
-    separator, keep_text = None, False
-    if is_parquet(content):
-        body, keep_text = read_parquet(content), True
-    elif content.startswith(_WORKBOOK_STARTS):
-        grid = read_sheet(content, options.sheet, sheet_may_differ=like is not None)
-        body = find_table(grid, options, known)
-    elif is_json(text := decode(content, options.encoding)):
-        body = read_json(text)
-    else:
-        del content
-        grid = split_text(text, options)
-        del text
-        body, separator = find_table(grid, options, known), grid.separator
-    return _type_body(body, options, like, is_unused, separator=separator, keep_text=keep_text)
-
-
-def _type_body(
-    body: Body,
-    options: ReadOptions,
-    like: Table | None,
-    is_unused: Callable[[str], bool] = lambda name: False,
-    *,
-    separator: str | None = None,
-    keep_text: bool = False,
-) -> Table:
-    """Apply the options for gaps and types to cells whose table has been found."""
-    if like is not None:
-        _adopt_names(body, like.frame.columns)
-    names = body.cells.columns
-    # Options are given once for both files, so they may name a column that only one has.
-    allowed = dict.fromkeys(names + ([] if like is None else like.frame.columns))
-    markers = {name: list(options.na.get(None, [])) for name in allowed}
-    for column, values in options.na.items():
-        if column is not None:
-            markers[find_column(column, allowed, "na")] += values
-
-    def with_gaps(frame: pl.DataFrame) -> pl.DataFrame:
-        return frame.with_columns(_without(c, markers[c.name]) for c in frame if markers[c.name])
-
-    body.cells = with_gaps(body.cells)
-    kinds = {find_column(name, allowed, "types"): kind for name, kind in options.types.items()}
-    if keep_text and like is None:
-        kinds = {c.name: "labels" for c in body.cells if c.dtype == pl.String} | kinds
-    table = ColumnReader(body, options, separator, like).read(kinds, is_unused)
-    table.frame = with_gaps(table.frame)  # again, now that "0.0" and "$0" are numbers
-    return table
+    start = peek(file, 1000)
+    if is_parquet(start):
+        return read_parquet(file)
+    if start.startswith(WORKBOOK_STARTS):
+        grid, numeric = read_sheet(file.read(), options.sheet, sheet_may_differ=like is not None)
+        return find_table(Pages([grid]), options, known, numeric=numeric)
+    blocks = text_blocks(file, options.encoding)
+    first = next(blocks, "")
+    blocks = chain([first], blocks)
+    if is_json(first):
+        return read_json(blocks, shelf)
+    separator, grids = split_text(blocks, options.separator)
+    return find_table(Pages(grids, shelf), options, known, separator=separator)
 
 
 def type_values(values: Mapping[str, Any], options: ReadOptions, like: Table) -> pl.DataFrame:
     """Read the values of one row, typed in or given in Python, by the column types of `like`."""
     row = {find_column(name, like.frame.columns, "like"): [value] for name, value in values.items()}
-    return _type_body(Body(trimmed(pl.DataFrame(row))), options, like).frame
+    body = Body(trimmed(pl.DataFrame(row)))
+    typing = Typing(list(row), Layout(lambda: iter([body]), 1, list(row)), options, like)
+    return typing.read(typing.prepare(body), lambda name: False).frame
 
 
-def _content(source: Source) -> bytes:
-    if not isinstance(source, str | os.PathLike):
-        read = source.read()
-        content = read.encode() if isinstance(read, str) else read
-    elif source == "-":
-        content = sys.stdin.buffer.read()
-    else:
-        content = _file_content(Path(source).expanduser())
-    if content.startswith(b"\x1f\x8b"):
-        try:
-            content = gzip.decompress(content)
-        except (OSError, EOFError, zlib.error) as error:
-            raise ValueError(f"The gzip file is damaged ({error}). Copy it again.") from None
-    if not content:
-        raise ValueError("The file is empty. Export or save it again.")
-    return content
+class Typing:
+    """The options for names, gaps and types, matched with the columns of one file."""
+
+    def __init__(
+        self, names: list[str], layout: Layout, options: ReadOptions, like: Table | None
+    ) -> None:
+        self.layout, self.options, self.like = layout, options, like
+        known = [] if like is None else like.frame.columns
+        self.renames = _adopted_names(names, known)
+        if ROW_NUMBERS in known and _is_untitled(layout):
+            self.renames[names[0]] = ROW_NUMBERS
+        # Options are given once for both files, so they may name a column that only one has.
+        allowed = dict.fromkeys([*(self.renames.get(name, name) for name in names), *known])
+        self.markers = {name: list(options.na.get(None, [])) for name in allowed}
+        for column, values in options.na.items():
+            if column is not None:
+                self.markers[find_column(column, allowed, "na")] += values
+        self.kinds = {find_column(n, allowed, "types"): kind for n, kind in options.types.items()}
+
+    def prepare(self, body: Body) -> Body:
+        """Give the columns the training table's names, and blank the user's gap markers."""
+        numeric = {self.renames.get(name, name) for name in body.numeric}
+        cells = self._with_gaps(body.cells.rename(self.renames))
+        return replace(body, cells=cells, numeric=numeric)
+
+    def read(self, body: Body, is_unused: IsUnused) -> Table:
+        kinds = self.kinds
+        if self.layout.is_typed:
+            trained = {*self.like.frame.columns} if self.like else set()
+            text = (c.name for c in body.cells if c.dtype == pl.String and c.name not in trained)
+            kinds = dict.fromkeys(text, "labels") | kinds
+        reader = ColumnReader(body, self.options, self.layout.separator, self.like)
+        table = reader.read(kinds, is_unused)
+        table.frame = self._with_gaps(table.frame)  # again, now that "0.0" and "$0" are numbers
+        return table
+
+    def _with_gaps(self, frame: pl.DataFrame) -> pl.DataFrame:
+        marked = (name for name in frame.columns if self.markers[name])
+        return frame.with_columns(_without(frame[name], self.markers[name]) for name in marked)
 
 
-def _file_content(path: Path) -> bytes:
-    if path.is_dir():
-        raise IsADirectoryError(f"{str(path)!r} is a folder. Name a file inside it.")
-    try:
-        return path.read_bytes()
-    except FileNotFoundError:
-        beside = os.listdir(path.parent) if path.parent.is_dir() else []
-        hint = suggestion(path.name, beside) or " Check the name and the folder."
-        raise FileNotFoundError(f"There is no file {str(path)!r}.{hint}") from None
+def _is_untitled(layout: Layout) -> bool:
+    """Tell whether the file has a header that leaves the first column without a name."""
+    return layout.titles is not None and not any(layout.titles[:1])
 
 
-def _adopt_names(body: Body, known: list[str]) -> None:
+def _adopted_names(names: list[str], known: Iterable[str]) -> dict[str, str]:
     """Respell column names that differ from the training table's only in case or spacing."""
-    unknown = [name for name in body.cells.columns if name not in known]
-    lacking = [name for name in known if name not in body.cells.columns]
-    renames = {found: name for name in lacking if (found := match_column(name, unknown))}
-    body.cells = body.cells.rename(renames)
-    body.numeric = {renames.get(name, name) for name in body.numeric}
+    shared = set(names).intersection(known)
+    unknown = [name for name in names if name not in shared]
+    lacking = [name for name in known if name not in shared]
+    return {found: name for name in lacking if (found := match_column(name, unknown))}
 
 
 def _without(column: pl.Series, markers: list[str]) -> pl.Series:
