@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         kneighbors_graph,
         radius_neighbors_graph,
     )
+    from nearkin.evaluation.sweep import sweep_k
     from nearkin.search import Index, distances
     from nearkin.table_io import read_table
     from nearkin.tables.imputer import TableImputer
@@ -49,6 +50,7 @@ __all__ = [
     "load",
     "radius_neighbors_graph",
     "read_table",
+    "sweep_k",
 ]
 
 _HOMES = dict.fromkeys(__all__, "estimators") | {
@@ -60,6 +62,7 @@ _HOMES = dict.fromkeys(__all__, "estimators") | {
     "TableRegressor": "tables.predictors",
     "TableImputer": "tables.imputer",
     "evaluate": "api.evaluating",
+    "sweep_k": "evaluation.sweep",
     "load": "api.loading",
 }
 

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from nearkin.estimators.base import KNeighborsMixin, RadiusNeighborsMixin
 from nearkin.estimators.metrics import set_threads
@@ -21,6 +22,14 @@ class Voters(NamedTuple):
         return self._replace(weights=factors if self.weights is None else self.weights * factors)
 
 
+class Shortlist(NamedTuple):
+    """The neighbours of X for a large k, whose first columns are those for any smaller k."""
+
+    X: Any
+    distances: np.ndarray
+    rows: np.ndarray
+
+
 class KVotersMixin(KNeighborsMixin):
     """The k nearest rows vote.
 
@@ -31,9 +40,12 @@ class KVotersMixin(KNeighborsMixin):
 
     weights: Weights
     _sample_weight: np.ndarray | None
+    # `sweep_k` sets this to a list, which then keeps the first search for later predictions.
+    _shortlists: list[Shortlist] | None = None
 
     def _build(self, rows: Any) -> None:
         super()._build(rows)
+        self.__dict__.pop("_shortlists", None)
         self._kept: Any = None
         self._kept_index: Any = None
         if self._sample_weight is not None and not self._sample_weight.all():
@@ -41,14 +53,24 @@ class KVotersMixin(KNeighborsMixin):
             self._kept = np.flatnonzero(self._sample_weight)
             self._kept_index = self._index_of(self._against_kept(rows[self._kept]))
 
-    def _voters(self, X: Any) -> Voters:
+    def _candidates(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        k = self.n_neighbors
+        for known in self._shortlists or ():
+            if k <= known.rows.shape[1] and _same_rows(known.X, X):
+                return known.distances[:, :k].copy(), known.rows[:, :k].copy()
         queries = self._queries(X)
         search = self._search if self._kept is None else self._search_kept
         distances, rows = search(queries, None)
+        if self._shortlists == []:
+            self._shortlists.append(Shortlist(X, distances, rows))
+        return distances, rows
+
+    def _voters(self, X: Any) -> Voters:
+        distances, rows = self._candidates(X)
         if self._sample_weight is None:
             return Voters(rows, neighbour_weights(distances, self.weights))
         masses = self._sample_weight[rows]
-        if queries is None:
+        if X is None:
             masses[rows == np.arange(len(rows))[:, None]] = 0
         places = np.where(masses > 0, np.clip(masses, 1, self.n_neighbors), 0)
         free = self.n_neighbors - (np.cumsum(places, axis=1) - places)
@@ -92,6 +114,14 @@ class RadiusVotersMixin(RadiusNeighborsMixin):
         weights = neighbour_weights(distances, self.weights, starts, self.radius)
         voters = Voters(rows, weights, starts)
         return voters if self._sample_weight is None else voters.scaled(self._sample_weight[rows])
+
+
+def _same_rows(a: Any, b: Any) -> bool:
+    if a is b:
+        return True
+    if type(a) is not type(b) or np.shape(a) != np.shape(b):
+        return False
+    return not (a != b).nnz if sparse.issparse(a) else np.array_equal(a, b)
 
 
 def require_votes(voters: Voters) -> None:
