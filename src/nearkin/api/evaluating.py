@@ -1,10 +1,20 @@
 """Evaluate a table: `nearkin.evaluate`."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from nearkin.evaluation.holdout import Evaluation, score_holdout
+import numpy as np
+import polars as pl
+
+from nearkin.evaluation.findings import find
+from nearkin.evaluation.splits import Splitter, hold_out
+from nearkin.evaluation.study import Plan, run_study
+from nearkin.report.result import Evaluation
+from nearkin.table_io.messages import OptionError, check_seed, counted, option, remark
+from nearkin.table_io.names import find_column
 from nearkin.tables.frames import as_frame
-from nearkin.tables.predictors import predictor_for
+from nearkin.tables.predictors import TableClassifier, predictor_for
+from nearkin.tables.roles import can_be_measured, named_columns
 from nearkin.tables.targets import labelled_rows, split_target
 
 
@@ -14,19 +24,82 @@ def evaluate(
     *,
     task: str | None = None,
     test_size: float = 0.2,
+    group: str | None = None,
+    time: str | None = None,
+    folds: int | str = 5,
+    ks: Iterable[int] | None = None,
+    radius: float | None = None,
     seed: int = 0,
+    progress: Callable[[int, int], object] | None = None,
     **settings: Any,
 ) -> Evaluation:
-    """Score predictions of `target` on a seeded share of the rows that training never sees.
+    """Study how well `target` can be predicted: on held-out rows, at which k, and why.
 
-    `task` is "classify" or "regress"; by default the target's values decide. `settings` are the
-    parameters of `TableClassifier`. Classes keep their proportions in both parts.
+    Args:
+        task: "classify" or "regress". By default the target's values decide.
+        test_size: The share of the rows that nothing is learned or chosen on.
+        group: A column whose equal values stay on one side of every split.
+        time: A column of dates or numbers. Models are then scored on later rows than they saw.
+        folds: How many, or "loo" to leave out one row at a time.
+        ks: The k to try; by default ten from 1 to 100, as far as the rows allow.
+        radius: For the radius model in the comparison. By default it is chosen from the data.
+        progress: Called with (steps done, all steps).
+        **settings: The parameters of `TableClassifier`, for the model whose score leads.
 
     >>> sizes = {"cm": [1, 2, 3, 4, 5, 51, 52, 53, 54, 55], "kind": ["bud"] * 5 + ["leaf"] * 5}
-    >>> evaluate(sizes, "kind", k=1).scores["accuracy"].to_list()
-    [1.0, 0.5]
+    >>> evaluate(sizes, "kind", k=1).scores["part", "correct", "rows"].rows()
+    [('test', 2, 2), ('train_left_out', 8, 8), ('train', 8, 8)]
     """
-    features, values, settings = split_target(as_frame(table), target, settings)
-    rows = labelled_rows(values).arg_true().to_numpy().astype("int64")
+    check_seed(seed)
+    plan = Plan(folds, ks, radius, seed)
+    if group is not None and time is not None:
+        raise OptionError(f"{option('group')} and {option('time')} split differently. Use one.")
+    if time is not None and folds == "loo":
+        raise OptionError(
+            f"{option('folds', 'loo')} would learn from the future. Use a number with {option('time')}."
+        )
+    frame = as_frame(table)
+    features, values, settings = split_target(frame, target, settings)
+    usable, notes = labelled_rows(values), []
+    if values.has_nulls():
+        notes.append(f"Skipped {counted(values.null_count(), 'row')} without a target.")
     model = predictor_for(values, task, seed=seed, **settings)
-    return score_holdout(model, features, values, rows, test_size=test_size, seed=seed)
+
+    splitter, decided = Splitter("chance", np.zeros(frame.height, np.int8)), None
+    if time is not None:
+        times = _splitting_column(frame, time, "time", values)
+        splitter = Splitter.of_times(times)
+        if undated := (usable & times.is_null()).sum():
+            decided = f"Skipped {counted(int(undated), 'row')} without a time."
+        usable &= times.is_not_null()
+    elif group is not None:
+        groups = _splitting_column(frame, group, "group", values)
+        splitter = Splitter.of_groups(groups)
+        # No test row's group is seen in training, so the column could only mislead.
+        ignored = named_columns(model.ignore, features, "ignore")
+        if model.columns is None and groups.name not in ignored:
+            model.ignore = [*ignored, groups.name]
+            decided = (
+                f"Left out {groups.name!r}, which groups the rows. "
+                f"{option('columns')} chooses the columns."
+            )
+    elif isinstance(model, TableClassifier):
+        splitter = Splitter.of_classes(values)
+    if decided:
+        remark(decided)
+        notes.append(decided)
+
+    parts = hold_out(splitter, np.flatnonzero(usable.to_numpy()), test_size, seed)
+    study = run_study(frame, values, model, splitter, parts, plan, notes, progress)
+    return Evaluation(**vars(study), findings=find(study))
+
+
+def _splitting_column(
+    frame: pl.DataFrame, name: str, asked_by: str, target: pl.Series
+) -> pl.Series:
+    column = frame[find_column(name, frame.columns, asked_by)]
+    if column.name == target.name:
+        raise OptionError(f"{option(asked_by, name)} is the target. Split by another column.")
+    if not can_be_measured(column) or column.null_count() == len(column):
+        raise ValueError(f"{option(asked_by, name)} has no values to split by. Use another column.")
+    return column

@@ -1,1 +1,1 @@
-"""Score table models on rows that they have not seen."""
+"""Score models on rows that they have not seen: splits, the k sweep, comparisons and curves."""

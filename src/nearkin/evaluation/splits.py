@@ -1,35 +1,162 @@
-"""Split rows into a training part and a test part."""
+"""Divide rows into those that train and those that are scored.
+
+Every division of one evaluation follows the same rule, so a group that is kept whole in the test
+split is kept whole in the folds too. Rows are numbers in the table, and come back in its order.
+"""
 
 import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
+import polars as pl
+from sklearn.model_selection import GroupKFold
 
-from nearkin.table_io.messages import OptionError, check_seed, counted, option
+from nearkin.table_io.messages import OptionError, counted, option
+
+# Shuffling would let the future train, so repeated splits by time move their cut instead.
+_CUT_PLAY = 0.25
 
 
-def split_rows(
-    n_rows: int, test_size: float, seed: int, classes: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the training and test rows, each in table order.
+class Fold(NamedTuple):
+    train: np.ndarray
+    held: np.ndarray
 
-    With `classes`, each class gives the test part its share, to within one row.
-    """
+
+@dataclass(frozen=True)
+class Splitter:
+    """`keys` numbers each row's class, group or moment; equal times are never parted."""
+
+    by: Literal["chance", "class", "group", "time"]
+    keys: np.ndarray
+    column: str | None = None
+
+    @classmethod
+    def of_classes(cls, column: pl.Series) -> Self:
+        return cls("class", ranks(column))
+
+    @classmethod
+    def of_groups(cls, column: pl.Series) -> Self:
+        """A row without a group is a group of its own."""
+        keys = ranks(column)
+        return cls("group", np.where(keys < 0, -1 - np.arange(len(keys)), keys), column.name)
+
+    @classmethod
+    def of_times(cls, column: pl.Series) -> Self:
+        if not (column.dtype.is_numeric() or column.dtype.is_temporal()):
+            raise ValueError(
+                f"{option('time', column.name)} holds values such as "
+                f"{column.drop_nulls().first()!r}, which are neither dates nor numbers. Convert "
+                f"them, or read the file with {option('types', 'date', column=column.name)}."
+            )
+        return cls("time", ranks(column), column.name)
+
+    def units(self, rows: np.ndarray) -> int:
+        """Count the pieces that the rows can be divided into."""
+        return len(np.unique(self.keys[rows])) if self.column else len(rows)
+
+    def split(self, rows: np.ndarray, share: float, random: np.random.Generator) -> Fold:
+        """Hold out about `share` of the rows, leaving neither part empty."""
+        wanted = min(held_count(len(rows), share), len(rows) - 1)
+        keys = self.keys[rows]
+        if self.by == "time":
+            held = keys >= _moments(keys, [len(rows) - wanted])[0]
+        elif self.by == "group":
+            held = _whole_groups(keys, wanted, random)
+        else:
+            # Even steps through rows grouped by class take from each class in proportion.
+            picks = (np.arange(wanted) * len(rows) + random.integers(len(rows))) // wanted
+            held = np.zeros(len(rows), bool)
+            held[_shuffled_by_key(keys, random)[picks]] = True
+        return Fold(rows[~held], rows[held])
+
+    def reshuffled(self, rows: np.ndarray, share: float, random: np.random.Generator) -> Fold:
+        """Like `split`, but another one on each call even where time decides."""
+        play = random.uniform(-_CUT_PLAY, _CUT_PLAY) if self.by == "time" else 0
+        return self.split(rows, share * (1 + play), random)
+
+    def folds(self, rows: np.ndarray, count: int, random: np.random.Generator) -> list[Fold]:
+        """Return at most `count` folds. By time, they tile the later half and train on the past."""
+        keys, count = self.keys[rows], min(count, self.units(rows))
+        if self.by == "time":
+            starts = np.unique(_moments(keys, len(rows) * (1 + np.arange(count) / count) / 2))
+            places = np.searchsorted(starts, keys, side="right") - 1
+            return [Fold(rows[places < at], rows[places == at]) for at in range(len(starts))]
+        if self.by == "group":
+            parts = GroupKFold(count).split(rows, groups=keys)
+            return [Fold(rows[train], rows[held]) for train, held in parts]
+        places = np.argsort(_shuffled_by_key(keys, random)) % count
+        return [Fold(rows[places != at], rows[places == at]) for at in range(count)]
+
+    def one_out(self, rows: np.ndarray, most: int, random: np.random.Generator) -> list[Fold]:
+        """Leave out each row, or each group, in random order; only the first `most` of them."""
+        keys = self.keys[rows] if self.by == "group" else rows
+        chosen = random.permutation(np.unique(keys))[:most]
+        return [Fold(rows[keys != key], rows[keys == key]) for key in chosen]
+
+
+def ranks(column: pl.Series) -> np.ndarray:
+    """Number the distinct values from 0, in sorted order. A gap is -1."""
+    column = column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
+    return column.rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
+
+
+def held_count(n_rows: int, share: float) -> int:
+    return max(1, math.ceil(round(n_rows * share, 9)))  # 0.07 * 100 is just above 7
+
+
+def sample(rows: np.ndarray, most: int, random: np.random.Generator) -> np.ndarray:
+    """Return all the rows, or `most` of them if they are more."""
+    return rows if len(rows) <= most else np.sort(random.choice(rows, most, replace=False))
+
+
+def hold_out(splitter: Splitter, rows: np.ndarray, test_size: float, seed: int) -> Fold:
+    """Return the training and test parts, or say why there cannot be any."""
     if not 0 < test_size < 1:
         raise OptionError(
             f"{option('test_size', test_size)} is not a share of the rows. "
             "Use a number between 0 and 1, such as 0.2."
         )
-    check_seed(seed)
-    n_test = max(1, math.ceil(round(n_rows * test_size, 9)))  # 0.07 * 100 is just above 7
-    if n_rows - n_test < 2:
+    n_test = held_count(len(rows), test_size)
+    if len(rows) - n_test < 2:
         raise ValueError(
-            f"Testing on {n_test:,} of {counted(n_rows, 'row')} leaves too few to learn from. "
+            f"Testing on {n_test:,} of {counted(len(rows), 'row')} leaves too few to learn from. "
             f"Add rows, or lower {option('test_size')}."
         )
-    random = np.random.default_rng(seed)
-    order = random.permutation(n_rows)
-    if classes is not None:
-        order = order[np.argsort(classes[order], kind="stable")]
-    # Even steps through rows grouped by class take from each class in proportion.
-    picks = (np.arange(n_test) * n_rows + random.integers(n_rows)) // n_test
-    return np.sort(np.delete(order, picks)), np.sort(order[picks])
+    if (units := splitter.units(rows)) < 3:
+        raise ValueError(
+            f"{option(splitter.by, splitter.column)} has only {counted(units, 'value')}, but "
+            "training, choosing k and testing need one each. Use a column with more."
+        )
+    parts = splitter.split(rows, test_size, np.random.default_rng(seed))
+    if splitter.units(parts.train) < 2:
+        raise ValueError(
+            f"The training part has only one value of {splitter.column!r}, so it cannot be split "
+            f"again to choose k. Lower {option('test_size')}, or use a column with more values."
+        )
+    return parts
+
+
+def _shuffled_by_key(keys: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    order = random.permutation(len(keys))
+    return order[np.argsort(keys[order], kind="stable")]
+
+
+def _moments(keys: np.ndarray, counts: list[int] | np.ndarray) -> np.ndarray:
+    """For each count, the moment with most nearly that many rows, and some, before it."""
+    moments, sizes = np.unique(keys, return_counts=True)
+    before = sizes.cumsum()[:-1]
+    return moments[1:][np.searchsorted((before[1:] + before[:-1]) / 2, counts)]
+
+
+def _whole_groups(keys: np.ndarray, wanted: int, random: np.random.Generator) -> np.ndarray:
+    """Take groups in random order, each if it brings the count nearer to `wanted`."""
+    _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    order, taken = random.permutation(len(sizes)), np.zeros(len(sizes), bool)
+    for group in order[: len(order) - 1 if wanted > len(keys) / 2 else None]:
+        if sizes[group] < 2 * wanted:
+            taken[group], wanted = True, wanted - sizes[group]
+        if wanted <= 0:
+            break
+    taken[order[sizes[order].argmin()]] |= not taken.any()
+    return taken[groups]

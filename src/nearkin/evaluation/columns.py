@@ -1,0 +1,130 @@
+"""Describe the columns of the training rows: what each is used for, and what it gives away."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.evaluation.scores import figure
+from nearkin.evaluation.textbook import Table
+from nearkin.tables.roles import Roles, can_be_measured, named_columns, varies
+
+_SCHEMA = {
+    "name": pl.String,
+    "used": pl.Boolean,
+    "role": pl.String,
+    "weight": pl.Float64,
+    "gaps": pl.Int64,
+    "distinct": pl.Int64,
+    "values": pl.String,
+}
+_FEWEST_ROWS, _FEWEST_CHANGES = 30, 15
+# The share of the target's variation that one column must explain to be suspect.
+_SUSPECT_CLASS, _SUSPECT_NUMBER, _SUSPECT_ORDER = 0.95, 0.9, 0.995
+_MOSTLY = 0.8
+
+
+def describe_columns(
+    train: pl.DataFrame,
+    roles: Roles,
+    weights: dict[str, float],
+    settings: dict[str, Any],
+    group: str | None,
+) -> pl.DataFrame:
+    """Return a line for each column but the target, in the table's order."""
+    chosen = set(named_columns(settings.get("columns"), train, "columns"))
+    known = (
+        dict.fromkeys(named_columns(settings.get("ignore"), train, "ignore"), "ignored")
+        | ({group: "groups the rows"} if group else {})
+        | dict.fromkeys(roles.identifiers, "identifier")
+        | dict.fromkeys(roles.categories, "category")
+        | {name: "date" if train[name].dtype.is_temporal() else "number" for name in roles.numbers}
+    )
+    used, lines = set(roles.used), []
+    for column in train:
+        name, measurable = column.name, can_be_measured(column)
+        role = known.get(name) or _why_unused(column, chosen)
+        distinct = column.drop_nulls().n_unique() if measurable else None
+        weight = weights[name] if name in used else None
+        values = _typical(column) if distinct else ""
+        lines.append((name, name in used, role, weight, column.null_count(), distinct, values))
+    return pl.DataFrame(lines, _SCHEMA, orient="row")
+
+
+def _why_unused(column: pl.Series, chosen: set[str]) -> str:
+    if chosen and column.name not in chosen:
+        return "not chosen"
+    if not can_be_measured(column):
+        return "cannot be measured"
+    if column.null_count() == len(column):
+        return "empty"
+    return "constant where no row has a gap" if varies(column) else "constant"
+
+
+def _typical(column: pl.Series) -> str:
+    if column.dtype.is_numeric() or column.dtype.is_temporal():
+        return " to ".join(dict.fromkeys(map(cell_text, [column.min(), column.max()])))
+    counts = column.drop_nulls().cast(pl.String).rename("value").value_counts()
+    commonest = counts.top_k(4, by=["count", "value"], reverse=[False, True])
+    shown = commonest.sort("count", "value", descending=[True, False])["value"].str.head(60)
+    return ", ".join(shown[:3]) + (", …" if len(shown) > 3 else "")
+
+
+def cell_text(value: object) -> str:
+    """Write a cell for reading. A gap is empty, and a float keeps about six digits."""
+    if isinstance(value, float):
+        whole = value.is_integer() and abs(value) < 1e15
+        return f"{value:.0f}" if whole or 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+    return "" if value is None else str(value)
+
+
+def giveaways(table: Table, rows: np.ndarray, random: np.random.Generator) -> dict[str, float]:
+    """Return the columns that nearly settle the target alone, with the share that each explains.
+
+    Sorted by such a column, each row has almost the target of the next.
+    """
+    rows, target = random.permutation(rows), table.target
+    if len(rows) < _FEWEST_ROWS:
+        return {}
+    truth, found = target.values[rows], {}
+    ranks = np.searchsorted(np.sort(truth), truth).astype(float)
+    for position, name in enumerate(table.reader.roles.used):
+        values = np.nan_to_num(table.cells[rows, position], nan=np.inf)
+        order = np.argsort(values, kind="stable")
+        same = values[order[1:]] == values[order[:-1]]
+        # Where most values repeat, a change of value is no evidence either way.
+        pairs = np.flatnonzero(same) if same.mean() >= _MOSTLY else np.arange(len(same))
+        before, after = order[pairs], order[pairs + 1]
+        if target.n_classes:
+            free = 0 if len(pairs) < len(same) else len(np.unique(truth)) - 1
+            share, bar = _class_share(truth[before], truth[after], free), _SUSPECT_CLASS
+        else:
+            share, bar = _number_share(truth[before], truth[after]), _SUSPECT_NUMBER
+            if share < bar:  # One wild target must not hide a copy.
+                share, bar = _number_share(ranks[before], ranks[after]), _SUSPECT_ORDER
+        if share >= bar:
+            found[name] = share
+    return dict(sorted(found.items(), key=lambda item: -item[1]))
+
+
+def _class_share(before: np.ndarray, after: np.ndarray, free: int) -> float:
+    """How many fewer changes of class there are than by chance; `free` of them are unavoidable."""
+    by_chance = len(before) * (1 - ((np.bincount(before) / len(before)) ** 2).sum()) - free
+    changes = max(np.count_nonzero(before != after) - free, 0)
+    return float(1 - changes / by_chance) if by_chance >= _FEWEST_CHANGES else 0.0
+
+
+def _number_share(before: np.ndarray, after: np.ndarray) -> float:
+    by_chance = before.var() + after.var()
+    return float(1 - np.mean((before - after) ** 2) / by_chance) if np.ptp(before) else 0.0
+
+
+def describe_target(column: pl.Series, classify: bool) -> str:
+    if not classify:
+        numbers = column.cast(pl.Float64)
+        return f"{_typical(numbers)}, mean {figure(numbers.to_numpy().mean())}"
+    counts = column.rename("value").value_counts().sort("count", "value", descending=[True, False])
+    shown = [
+        f"{cell_text(label)[:60]} ({count / len(column):.0%})" for label, count in counts[:4].rows()
+    ]
+    return ", ".join(shown) + (f" and {len(counts) - 4:,} more" if len(counts) > 4 else "")

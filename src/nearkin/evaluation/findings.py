@@ -1,0 +1,256 @@
+"""Say in plain words what a study's numbers support, and nothing that they do not.
+
+A difference counts only if it is beyond 1.96 standard errors, measured on the same rows where
+both sides have them.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from nearkin.evaluation.comparison import Contender, rule_label, weights_name
+from nearkin.evaluation.curve import HELD_SHARE, SPLITS
+from nearkin.evaluation.scores import Z, standard_error
+from nearkin.evaluation.study import Study
+from nearkin.table_io.messages import counted, listing, option
+
+_FEW_TEST_ROWS = 30
+# However sure, a change in the loss by less than this share is not worth a finding.
+_MATERIAL = 0.1
+_WORTH_MORE_ROWS = 0.02
+_UNEVEN = 0.1  # accuracy above balanced accuracy
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    tone: Literal["warning", "note"]
+    title: str
+    text: str
+
+
+def find(study: Study) -> list[Finding]:
+    """Return the findings, warnings first."""
+    checks = (
+        _giveaway,
+        _few_rows,
+        _no_skill,
+        _repeats,
+        _gap_to_test,
+        _poor_k,
+        _uneven_classes,
+        _rival,
+        _choice_of_k,
+        _variants,
+        _more_rows,
+    )
+    found = [finding for check in checks for finding in check(study)]
+    return sorted(found, key=lambda finding: finding.tone != "warning")
+
+
+def _names(names: list[str]) -> str:
+    return listing([name if len(name) <= 60 else name[:59] + "…" for name in names], 3)
+
+
+def _giveaway(study: Study) -> Iterator[Finding]:
+    if not study.giveaways:
+        return
+    (first, *others), share = study.giveaways, max(study.giveaways.values())
+    also = (
+        f" So {'does' if len(others) == 1 else 'do'} {_names(others)}, or nearly." if others else ""
+    )
+    yield Finding(
+        "giveaway",
+        "warning",
+        f"{_names([first])} may give the target away",
+        f"Alone, it explains {math.floor(share * 100)}% of the variation in "
+        f"{_names([study.truth.name])}.{also} If it is not known when you predict, the scores are "
+        f"too good: leave it out with {option('ignore')}.",
+    )
+
+
+def _few_rows(study: Study) -> Iterator[Finding]:
+    if len(study.test_rows) < _FEW_TEST_ROWS:
+        yield Finding(
+            "few_rows",
+            "warning",
+            "The test is too small to trust",
+            f"With {counted(len(study.test_rows), 'test row')}, another split could give a very "
+            "different score.",
+        )
+
+
+def _no_skill(study: Study) -> Iterator[Finding]:
+    chosen, baseline = study.compared.chosen, study.compared.contenders["baseline"]
+    lead = chosen.validation.lead_over(baseline.validation)
+    if lead <= 0:
+        verdict = "Worse than guessing" if lead else "No clear gain over guessing"
+        yield Finding(
+            "no_skill",
+            "warning",
+            verdict,
+            f"{_versus(study, chosen, baseline)} The model underfits, the columns say little about "
+            "the target, or the rows are too few to tell.",
+        )
+
+
+def _repeats(study: Study) -> Iterator[Finding]:
+    repeated, losses, target = study.repeated, study.losses["test"], study.truth
+    if not repeated.any():
+        return
+    text = (
+        f"{repeated.sum():,} of {counted(len(repeated), 'test row')} "
+        f"{'equals' if repeated.sum() == 1 else 'equal'} a training row in the target and every "
+        "column used."
+    )
+    flatters = bool(repeated.all())
+    if not repeated.all():
+        rest = losses[~repeated].mean()
+        flatters = losses.mean() < rest * (1 - _MATERIAL / 2)
+        text += (
+            f" Without {'it' if repeated.sum() == 1 else 'them'}, {target.score_name} is "
+            f"{target.show(target.score(rest))}."
+        )
+    if flatters:
+        text += f" If they are copies, remove them or keep them together with {option('group')}."
+    yield Finding(
+        "repeats", "warning" if flatters else "note", "Rows repeat across the split", text
+    )
+
+
+def _gap_to_test(study: Study) -> Iterator[Finding]:
+    test, train, target = study.losses["test"], study.losses["left_out"], study.truth
+    error = math.hypot(standard_error(test, study.groups), standard_error(train))
+    if test.mean() - train.mean() <= max(Z * error, _MATERIAL * test.mean()):
+        return
+    cause = {
+        "group": f"It does better within a {_names([study.splitter.column or ''])} that it knows.",
+        "time": "It does better on its own period than on later rows.",
+    }.get(study.splitter.by, "Expect the test score on new rows.")
+    yield Finding(
+        "overfit",
+        "warning",
+        "The model overfits",
+        f"Its {target.score_name} is {target.show(target.score(train.mean()))} on training rows, "
+        f"each left out of its own vote, but {target.show(target.score(test.mean()))} on test "
+        f"rows. {cause}",
+    )
+
+
+def _poor_k(study: Study) -> Iterator[Finding]:
+    chosen, sweep, k = study.compared.chosen, study.compared.sweep, study.model.k_
+    if chosen.key == "automatic" or sweep.best.lead_over(chosen.validation) <= 0:
+        return
+    show, small = study.truth.show, k < sweep.best_k
+    yield Finding(
+        "overfit" if small else "underfit",
+        "warning",
+        f"k = {k} {'overfits' if small else 'underfits'}",
+        f"So {'few neighbours follow the noise' if small else 'many neighbours blur the pattern'}: "
+        f"cross-validated {study.truth.score_name} is {show(chosen.validation.mean)}, against "
+        f"{show(sweep.best.mean)} with {option('k', sweep.best_k)}.",
+    )
+
+
+def _uneven_classes(study: Study) -> Iterator[Finding]:
+    test = study.scores.row(0, named=True)
+    enough = study.truth.n_classes and len(study.test_rows) >= _FEW_TEST_ROWS
+    if enough and test["accuracy"] - test["balanced_accuracy"] > _UNEVEN:
+        yield Finding(
+            "uneven_classes",
+            "warning",
+            "Rare classes are missed more often",
+            f"Accuracy is {test['accuracy']:.1%}, but only {test['balanced_accuracy']:.1%} when "
+            "every class counts alike.",
+        )
+
+
+def _rival(study: Study) -> Iterator[Finding]:
+    """Set the chosen model beside the best of the others."""
+    chosen, sign = study.compared.chosen, 1 if study.truth.n_classes else -1
+    others = [
+        c for c in study.compared.contenders.values() if c.key not in (chosen.key, "baseline")
+    ]
+    rival = max(others, key=lambda contender: sign * contender.validation.mean)
+    lead, text = chosen.validation.lead_over(rival.validation), _versus(study, chosen, rival)
+    if lead > 0:
+        yield Finding("clear_lead", "note", "This model is the best of those compared", text)
+    elif lead < 0:
+        yield Finding("better_model", "warning", "Another model does better", text)
+    else:
+        title = "The difference to the best other model is too small to trust"
+        yield Finding("too_close", "note", title, f"{text} That is within chance.")
+
+
+def _versus(study: Study, chosen: Contender, other: Contender) -> str:
+    show = study.truth.show
+    return (
+        f"Cross-validated {study.truth.score_name} is {show(chosen.validation.mean)}, against "
+        f"{show(other.validation.mean)} for “{other.label}”."
+    )
+
+
+def _choice_of_k(study: Study) -> Iterator[Finding]:
+    sweep, target = study.compared.sweep, study.truth
+    if len(sweep.ks) < 2:
+        return
+    scores = dict(zip(sweep.ks, sweep.by_weights[sweep.weights], strict=True))
+    worse = [k for k, score in scores.items() if sweep.best.lead_over(score) > 0]
+    alike = [k for k in sweep.ks if k not in worse and k != sweep.best_k]
+    sentences = [f"Its cross-validated {target.score_name} is {target.show(sweep.best.mean)}."]
+    if alike:
+        sentences.append(
+            f"k = {listing(alike, 12)} {'is' if len(alike) == 1 else 'are'} within chance of that."
+        )
+    for k, fault in ((sweep.ks[0], "overfits"), (sweep.ks[-1], "underfits")):
+        if k in worse:
+            sentences.append(f"k = {k} {fault} ({target.show(scores[k].mean)}).")
+    title = f"For the textbook kNN, k = {sweep.best_k} scored best"
+    yield Finding("best_k", "note", title, " ".join(sentences))
+
+
+def _variants(study: Study) -> Iterator[Finding]:
+    compared, target = study.compared, study.truth
+    usual = compared.contenders[weights_name(compared.rule.weights)].validation
+    for key, kind, this, that in (
+        ("raw", "scaling", "raw columns", "scaled ones"),
+        ("scaled", "scaling", "scaled columns", "raw ones"),
+        ("dropped", "gaps", "dropping rows with gaps", "filling them"),
+        ("filled", "gaps", "filling gaps", "dropping those rows"),
+    ):
+        if key in compared.contenders:
+            variant = compared.contenders[key].validation
+            if lead := variant.lead_over(usual):
+                yield Finding(
+                    kind,
+                    "note",
+                    f"The textbook kNN does {'better' if lead > 0 else 'worse'} with {this}",
+                    f"Cross-validated {target.score_name} is {target.show(variant.mean)}, against "
+                    f"{target.show(usual.mean)} with {that}.",
+                )
+
+
+def _more_rows(study: Study) -> Iterator[Finding]:
+    if (curve := study.curve) is None:
+        return
+    target, middle = study.truth, len(curve.sizes) // 2
+    fewer, more = curve.validation[[middle, -1]]
+    errors = 1 - curve.validation if target.n_classes else curve.validation / target.unit
+    gains = errors[middle] - errors[-1]
+    # The splits share rows, so they are not ten independent trials (Nadeau and Bengio).
+    error = np.std(gains, ddof=1) * math.sqrt(1 / SPLITS + HELD_SHARE / (1 - HELD_SHARE))
+    text = (
+        f"From {curve.sizes[middle]:,} to {curve.sizes[-1]:,} training rows, {target.score_name} "
+        f"went from {target.show(fewer.mean())} to {target.show(more.mean())} "
+        f"({rule_label(study.compared.rule)})"
+    )
+    if gains.mean() > max(Z * error, _WORTH_MORE_ROWS * errors[middle].mean()):
+        yield Finding("more_rows", "note", "More rows would probably help", f"{text}.")
+    elif gains.mean() + Z * error <= _MATERIAL * errors[middle].mean():
+        yield Finding("enough_rows", "note", "More rows would not help much", f"{text}.")
+    else:
+        title = "It is unclear whether more rows would help"
+        yield Finding("unclear_rows", "note", title, f"{text}, which is within chance.")

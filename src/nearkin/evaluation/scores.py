@@ -1,0 +1,176 @@
+"""Turn predictions into scores, and say how far a score can be trusted.
+
+A guess is a class number, or a value in the target's `unit`. Its loss is 0 or 1 for a class and
+the squared error for a number, so that one piece of statistics serves both.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.metrics import roc_auc_score
+
+from nearkin.evaluation.splits import ranks
+from nearkin.tables.cells import binary_unit
+
+Z = 1.96  # standard errors to either side hold 95%
+
+
+def figure(value: float) -> str:
+    """Write a number to about four digits, with no exponent at everyday sizes.
+
+    >>> figure(25391.4), figure(2.38791), figure(0.5), figure(3e-9)
+    ('25,391', '2.388', '0.5000', '3e-09')
+    """
+    if value == 0 or not 1e-4 <= abs(value) < 1e13:
+        return f"{value:.4g}"
+    return f"{value:,.{max(0, 3 - math.floor(math.log10(abs(value))))}f}"
+
+
+@dataclass(frozen=True)
+class Target:
+    """The truth for each row of a table, and the score that choices are made by."""
+
+    name: str
+    values: np.ndarray
+    classes: pl.Series | None
+    unit: float  # a power of two, which keeps squares from overflowing
+
+    @classmethod
+    def read(cls, column: pl.Series, classify: bool, train: np.ndarray) -> Self:
+        if classify:
+            column = column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
+            return cls(column.name, ranks(column), column.drop_nulls().unique().sort(), 1.0)
+        values = column.cast(pl.Float64).fill_null(0).to_numpy()
+        if not np.isfinite(values).all():
+            raise ValueError("The target holds infinity. Correct it, or make it a gap.")
+        unit = float(binary_unit(values[train]))
+        return cls(column.name, values / unit, None, unit)
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def score_name(self) -> str:
+        return "accuracy" if self.n_classes else "RMSE"
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(self, values=self.values[rows])
+
+    def as_guesses(self, predictions: np.ndarray) -> np.ndarray:
+        """Translate a table model's predictions."""
+        if self.classes is None:
+            return predictions / self.unit
+        places = {label: place for place, label in enumerate(np.array(self.classes).tolist())}
+        return np.array([places[label] for label in predictions.tolist()], np.int64)
+
+    def as_values(self, guesses: np.ndarray) -> pl.Series:
+        if self.classes is None:
+            return pl.Series(self.name, guesses * self.unit)
+        return self.classes.gather(guesses.astype(np.int64))
+
+    def blind_guess(self, train: np.ndarray) -> float:
+        """The commonest class or the mean."""
+        known = self.values[train]
+        return float(np.bincount(known).argmax() if self.n_classes else known.mean())
+
+    def losses(self, rows: np.ndarray, guesses: np.ndarray | float) -> np.ndarray:
+        truth = self.values[rows]
+        return (truth != guesses).astype(float) if self.n_classes else (truth - guesses) ** 2
+
+    def score(self, mean_loss: Any) -> Any:
+        return 1 - mean_loss if self.n_classes else np.sqrt(mean_loss) * self.unit
+
+    def interval(self, losses: np.ndarray, groups: np.ndarray | None) -> tuple[float, float]:
+        """Where the score on many more such rows would lie, with 95% confidence."""
+        mean, error = losses.mean(), standard_error(losses, groups)
+        if self.n_classes:  # Wilson's interval, which holds near 0 and 1 too
+            n = (
+                min(len(losses), mean * (1 - mean) / error**2)
+                if 0 < error < np.inf
+                else len(losses)
+            )
+            reach = Z * math.sqrt(mean * (1 - mean) / n + (Z / (2 * n)) ** 2)
+            ends = (mean + Z * Z / (2 * n) + np.array([reach, -reach])) / (1 + Z * Z / n)
+            low, high = self.score(ends).clip(0, 1)
+        else:  # Squared errors are skewed, and nearer to normal on a log scale.
+            stretch = np.exp(Z * error / mean) if mean else 1.0
+            low, high = self.score(np.array([mean / stretch, mean * stretch]))
+        return float(low), float(high)
+
+    def show(self, score: float) -> str:
+        return f"{score:.1%}" if self.n_classes else figure(score)
+
+
+def standard_error(values: np.ndarray, groups: np.ndarray | None = None) -> float:
+    """Of the mean. Rows of one group need not be independent."""
+    offsets = values - values.mean()
+    if groups is not None:
+        offsets = np.bincount(np.unique(groups, return_inverse=True)[1], offsets)
+    if len(offsets) < 2:
+        return math.inf
+    return math.sqrt(offsets @ offsets * len(offsets) / (len(offsets) - 1)) / len(values)
+
+
+@dataclass(frozen=True)
+class FoldScores:
+    """One model's cross-validation.
+
+    `spread` is the standard deviation of the folds' scores. With leave-one-out a fold's score says
+    little, so `mean` is the score over all held-out rows and `spread` is its standard error.
+    """
+
+    folds: np.ndarray
+    mean: float
+    spread: float
+    losses: np.ndarray  # of each held-out row
+    owners: np.ndarray  # and its fold
+
+    @classmethod
+    def of(cls, target: Target, losses: np.ndarray, owners: np.ndarray, *, pooled: bool) -> Self:
+        scores = target.score(np.bincount(owners, losses) / np.bincount(owners))
+        if pooled:
+            mean = target.score(losses.mean())
+            spread = abs(target.score(losses.mean() + standard_error(losses, owners)) - mean)
+        else:
+            mean = scores.mean()
+            spread = (scores / target.unit).std(ddof=min(1, len(scores) - 1)) * target.unit
+        return cls(scores, float(mean), float(spread), losses, owners)
+
+    def lead_over(self, other: Self) -> int:
+        """Return 1 or -1 where chance cannot explain that one has less loss, and else 0."""
+        gains = other.losses - self.losses
+        # Folds catch what rows share, and rows steady the estimate from a few folds.
+        error = max(standard_error(gains), standard_error(gains, self.owners))
+        return int(np.sign(gains.mean())) if abs(gains.mean()) > Z * error else 0
+
+
+def all_scores(
+    target: Target, rows: np.ndarray, guesses: np.ndarray, shares: np.ndarray | None
+) -> dict[str, Any]:
+    """Return every score of one part. `shares` has each row's votes for each class."""
+    truth, losses = target.values[rows], target.losses(rows, guesses)
+    if not target.n_classes:
+        rmse, variance = float(target.score(losses.mean())), truth.var()
+        return {
+            "rows": len(rows),
+            "mse": rmse * rmse,
+            "rmse": rmse,
+            "mae": float(np.abs(truth - guesses).mean() * target.unit),
+            "r2": float(1 - losses.mean() / variance) if np.ptp(truth) else None,
+        }
+    present, places = np.unique(truth, return_inverse=True)
+    auc = None
+    if shares is not None and len(present) > 1:
+        judged = present[-1:] if target.n_classes == 2 else present
+        auc = float(np.mean([roc_auc_score(truth == c, shares[:, c]) for c in judged]))
+    return {
+        "rows": len(rows),
+        "correct": int(len(rows) - losses.sum()),
+        "accuracy": float(np.mean(1 - losses)),
+        "balanced_accuracy": float(np.mean(np.bincount(places, 1 - losses) / np.bincount(places))),
+        "roc_auc": auc,
+    }

@@ -1,0 +1,67 @@
+"""The report as one HTML page, which loads nothing and whose size is bounded."""
+
+import io
+import re
+import warnings
+from importlib.metadata import version
+from typing import Any
+
+import polars as pl
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from matplotlib import style
+
+from nearkin.evaluation.findings import Finding
+from nearkin.evaluation.study import Study
+from nearkin.report import figures, wording
+from nearkin.report.explorer import explorer_data
+
+_MOST_COLUMNS = 200
+# Text stays text, so that it can be searched and takes the page's font and colour.
+_SVG_STYLE = {"svg.fonttype": "none", "font.size": 10.5}
+
+
+def as_page(study: Study, findings: list[Finding], source: str | None) -> str:
+    environment = Environment(
+        loader=PackageLoader("nearkin.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"clipped": wording.clipped, "count": "{:,}".format}
+    return environment.get_template("page.html").render(
+        study=study,
+        findings=findings,
+        source=source,
+        version=version("nearkin"),
+        say=wording,
+        test=study.scores.row(0, named=True),
+        columns=_listed_columns(study.columns),
+        figure={name: _svg(study, name) for name in figures.PLOTS},
+        wide_confusion=figures.size_of(study, "predictions")[0] > figures.WIDTH,
+        limits=figures,
+        explorer=explorer_data(study),
+    )
+
+
+def _listed_columns(columns: pl.DataFrame) -> list[dict[str, Any]]:
+    """The weightiest first, then those left out. Both kinds are seen in a very wide table."""
+    used = columns.filter("used").sort("weight", descending=True, maintain_order=True)
+    unused = columns.filter(~pl.col("used")).head(
+        max(_MOST_COLUMNS - used.height, _MOST_COLUMNS // 4)
+    )
+    return [*used.head(_MOST_COLUMNS - unused.height).to_dicts(), *unused.to_dicts()]
+
+
+def _svg(study: Study, name: str) -> Markup:
+    text = io.StringIO()
+    settings = _SVG_STYLE | {"svg.hashsalt": name}  # The same study gives the same page.
+    with style.context(["default", settings]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser has its own fonts.
+        metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        figures.drawn(study, name).savefig(text, format="svg", transparent=True, metadata=metadata)
+    box, body = re.findall(r'<svg [^>]*(viewBox="[^"]*")[^>]*>(.*)', text.getvalue(), re.DOTALL)[0]
+    body = re.sub(r'<g id="[^"]*"', "<g", body)  # Each figure would repeat the same ids.
+    # Matplotlib has escaped the user's text.
+    return Markup(f'<svg role="img" aria-label="{figures.PLOTS[name].title}" {box}>{body}')

@@ -1,0 +1,145 @@
+"""The short text that a terminal shows, and the document that holds everything."""
+
+import math
+import textwrap
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.evaluation.findings import Finding
+from nearkin.evaluation.scores import FoldScores
+from nearkin.evaluation.study import Study
+from nearkin.report import wording
+from nearkin.report.wording import clipped
+from nearkin.table_io.messages import counted
+
+
+def as_text(study: Study, findings: list[Finding], width: int) -> str:
+    """Lead with the test score of the model that `predict` would use."""
+    compared, show = study.compared, study.truth.show
+    names, lines = wording.score_table(study)
+    contenders = [
+        [
+            ("* " if contender is compared.chosen else "  ") + contender.label,
+            wording.with_spread(study, contender.validation),
+            show(contender.test),
+        ]
+        for contender in compared.contenders.values()
+    ]
+    head = [f"{wording.score_title(study)} (* is this model)", wording.folds_name(study), "Test"]
+    points = [
+        textwrap.fill(
+            f"{finding.title}. {finding.text}",
+            width,
+            initial_indent="! " if finding.tone == "warning" else "- ",
+            subsequent_indent="  ",
+            break_on_hyphens=False,
+        )
+        for finding in findings
+    ]
+    blocks = [
+        "\n".join(textwrap.fill(sentence, width) for sentence in _lead(study)),
+        _aligned([["", *names], *lines]),
+        _aligned([head, *contenders]),
+        "\n".join(points),
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _lead(study: Study) -> list[str]:
+    test, name = study.scores.row(0, named=True), clipped(study.truth.name)
+    rows, interval = counted(test["rows"], "test row"), wording.interval_text(study)
+    if study.truth.n_classes:
+        score = (
+            f"Accuracy {test['accuracy']:.1%} for “{name}”: {test['correct']:,} of {rows} right."
+        )
+    else:
+        rmse, r2 = (wording.score_text(test, key) for key in ("rmse", "r2"))
+        score = f"RMSE {rmse} for “{name}” on {rows}, with R² {r2}."
+    likely = f"The 95% interval is {interval}. " if interval else ""
+    blind = study.compared.contenders["baseline"].label.replace("Always", "Always guessing")
+    return [
+        score,
+        f"This is {wording.model_name(study)}, trained on {len(study.train_rows):,} rows. "
+        f"{likely}{blind} gives {wording.baseline_score(study)}.",
+    ]
+
+
+def _aligned(lines: list[list[str]]) -> str:
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    return "\n".join(
+        "  ".join([label.ljust(first), *map(str.rjust, cells, widths)]) for label, *cells in lines
+    )
+
+
+def as_document(study: Study, findings: list[Finding]) -> dict[str, Any]:
+    """Return plain dicts, lists, text and numbers. What has no value is None."""
+    compared, sweep, target = study.compared, study.compared.sweep, study.truth
+    settings = {name: v for name, v in study.model.get_params().items() if not callable(v)}
+    document = {
+        "nearkin": version("nearkin"),
+        "target": target.name,
+        "task": "classify" if target.n_classes else "regress",
+        "classes": target.classes,
+        "model": {"key": compared.chosen.key, "k": study.model.k_, "settings": settings},
+        "scores": {part.pop("part"): part for part in study.scores.to_dicts()},
+        "score": target.score_name.lower(),
+        "interval": study.interval,
+        "confusion": study.confusion,
+        "findings": list(map(asdict, findings)),
+        "notes": study.notes,
+        "split": {
+            "by": study.splitter.by,
+            "column": study.splitter.column,
+            "seed": study.seed,
+            "rows": study.table.height,
+            "train": len(study.train_rows),
+            "test": len(study.test_rows),
+            "folds": study.n_folds,
+            "leave_one_out": study.one_out,
+        },
+        "sweep": {
+            "ks": sweep.ks,
+            "best_k": sweep.best_k,
+            "weights": {name: list(map(_folds, ks)) for name, ks in sweep.by_weights.items()},
+        },
+        "comparison": [
+            {"key": c.key, "model": c.label, **_folds(c.validation), "test": c.test}
+            for c in compared.contenders.values()
+        ],
+        "radius": {"radius": compared.radius, "without_neighbours": compared.without_neighbours},
+        "learning_curve": study.curve and asdict(study.curve),
+        "columns": study.columns,
+        "giveaways": study.giveaways,
+        "predictions": {
+            "row": study.test_rows,
+            "actual": target.as_values(target.values[study.test_rows]),
+            "prediction": study.predictions,
+            "repeats_a_training_row": study.repeated,
+        },
+    }
+    return _plain(document)
+
+
+def _folds(scores: FoldScores) -> dict[str, Any]:
+    return {"mean": scores.mean, "spread": scores.spread, "folds": scores.folds}
+
+
+def _plain(value: Any) -> Any:
+    match value:
+        case None | bool() | int() | str():
+            return value
+        case float():
+            return float(value) if math.isfinite(value) else None
+        case dict():
+            return {key: _plain(item) for key, item in value.items()}
+        case list() | tuple() | pl.Series():
+            return [_plain(item) for item in value]
+        case np.ndarray() | np.generic():
+            return _plain(value.tolist())
+        case pl.DataFrame():
+            return _plain(value.to_dicts())
+    return str(value)  # such as a date

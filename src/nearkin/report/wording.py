@@ -1,0 +1,108 @@
+"""The words and number formats that the summary, the figures and the page share."""
+
+import math
+import unicodedata
+
+from nearkin.evaluation.columns import cell_text
+from nearkin.evaluation.scores import FoldScores, figure
+from nearkin.evaluation.study import Study
+from nearkin.table_io.messages import counted
+
+PARTS = {
+    "test": "Test rows",
+    "train_left_out": "Training rows, each left out",
+    "train": "Training rows, each included",
+}
+_SCORES = {
+    "accuracy": "Accuracy",
+    "correct": "Right",
+    "balanced_accuracy": "Balanced",
+    "roc_auc": "ROC AUC",
+    "mse": "MSE",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+}
+
+
+def clipped(value: object, most: int = 60) -> str:
+    """Return a user's text on one line of bounded length, with control characters spelled out."""
+    text = "".join(
+        ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cn") or _steers(c) else c
+        for c in cell_text(value)[: most + 1]
+    )
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def _steers(character: str) -> bool:
+    """Tell whether it would turn the direction of the text around it."""
+    return "\u202a" <= character <= "\u202e" or "\u2066" <= character <= "\u2069"
+
+
+def score_title(study: Study) -> str:
+    return "Accuracy" if study.truth.n_classes else "RMSE"
+
+
+def score_table(study: Study) -> tuple[list[str], list[list[str]]]:
+    """Return the names of the scores, and a line of text for each part."""
+    names = [name for name in _SCORES if name in study.scores.columns]
+    lines = [
+        [PARTS[part["part"]], *(score_text(part, name) for name in names)]
+        for part in study.scores.iter_rows(named=True)
+    ]
+    return [_SCORES[name] for name in names], lines
+
+
+def score_text(part: dict[str, float], name: str) -> str:
+    if (value := part[name]) is None or math.isnan(value):
+        return "n/a"
+    if name == "correct":
+        return f"{value:,} of {part['rows']:,}"
+    if name in ("roc_auc", "r2") and abs(value) < 1000:
+        return f"{value:.3f}"
+    return f"{value:.1%}" if name.endswith("accuracy") else figure(value)
+
+
+def with_spread(study: Study, scores: FoldScores) -> str:
+    """Write a mean and its spread to the same number of places."""
+    mean = study.truth.show(scores.mean)
+    if study.truth.n_classes:
+        return f"{mean} ± {scores.spread * 100:.1f}"
+    places = ".2g" if "e" in mean or not scores.mean else f",.{len(mean.partition('.')[2])}f"
+    return f"{mean} ± {scores.spread:{places}}"
+
+
+def interval_text(study: Study) -> str | None:
+    if len(study.test_rows) < 2 or not all(map(math.isfinite, study.interval)):
+        return None
+    return " to ".join(map(study.truth.show, study.interval))
+
+
+def baseline_score(study: Study) -> str:
+    return study.truth.show(study.truth.score(study.losses["baseline"].mean()))
+
+
+def model_name(study: Study) -> str:
+    chosen, model = study.compared.chosen, study.model
+    if chosen.key == "automatic":
+        return f"the automatic model (k = {model.k_})"
+    extras = [model.metric, "raw columns" if model.scale == "none" else None]
+    return f"the textbook kNN ({', '.join([chosen.label, *filter(None, extras)])})"
+
+
+def split_name(study: Study) -> str:
+    column = clipped(study.splitter.column)
+    return {
+        "chance": "drawn at random",
+        "class": "drawn at random, with the classes in proportion",
+        "group": f"drawn at random in whole groups of “{column}”",
+        "time": f"the latest by “{column}”",
+    }[study.splitter.by]
+
+
+def folds_name(study: Study) -> str:
+    return "leave-one-out" if study.one_out else counted(study.n_folds, "fold")
+
+
+def spread_name(study: Study) -> str:
+    return "standard error" if study.one_out else "standard deviation"
