@@ -1,15 +1,13 @@
 import csv
 import io
-import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
+from shell import records, run
 
 from nearkin import read_table
-from nearkin.cli.commands import app
 
 NBA = Path(__file__).parents[3] / "shared" / "data" / "nba_2013.csv"
 needs_nba = pytest.mark.skipif(not NBA.exists(), reason="the public data is not here")
@@ -32,16 +30,6 @@ def folder(tmp_path, monkeypatch):
         Path(name).write_text(text)
 
 
-def run(*words, status=0, stdin=None):
-    result = CliRunner().invoke(app, list(map(str, words)), input=stdin, catch_exceptions=False)
-    assert result.exit_code == status, result.stderr
-    return result
-
-
-def records(*words, **options):
-    return json.loads(run(*words, "--format", "json", **options).stdout)
-
-
 @needs_nba
 def test_players_like_lebron_james():
     found = records("similar", NBA, "LeBron James", "--ignore", "pos,bref_team_id")
@@ -56,13 +44,6 @@ def test_players_like_lebron_james():
     assert "Carmelo Anthony" in lines[2]
     assert lines[0].endswith("distance")
     assert max(map(len, lines)) <= 80
-
-
-@needs_nba
-def test_points_are_predicted_better_than_by_the_mean():
-    model, mean = records("evaluate", NBA, "--target", "pts", "-k", 5, "--test-size", 0.333)
-    assert model["test_rows"] == 161
-    assert model["mse"] < mean["mse"] / 10
 
 
 @pytest.mark.parametrize("k", [1, 2, 3])
@@ -84,6 +65,29 @@ def test_similar_prints_the_own_columns_and_distance():
     )
     assert rows[0] == ["Boat", "Sail Area", "Keel", "Wins", "distance"]
     assert [row[0] for row in rows[1:]] == ["Gannet", "Skua", "Puffin"]
+
+
+def test_similar_says_how_rows_compare():
+    Path("t.csv").write_text(
+        "who,cm,kg,eyes\nA,210,70,blue\nB,208,95,blue\nC,160,60,grey\nD,165,110,grey\n"
+    )
+    assert run("similar", "t.csv", "a", "-k", 1).stdout.splitlines()[-3:] == [
+        "Row 1, B",
+        "  alike in    cm, eyes",
+        "  differs in  kg (95 vs 70)",
+    ]
+    found = records("similar", "t.csv", "a", "-k", 1, "--explain")[0]
+    assert (found["alike"], found["differs"]) == ("cm, eyes", "kg (95 vs 70)")
+    assert records("similar", "t.csv", "--all", "-k", 1, "--explain")[0].items() > found.items()
+
+
+def test_outliers_and_why():
+    rows = "".join(f"n{i},{30 + i % 4},{i % 3}\n" for i in range(12))
+    Path("t.csv").write_text(f"nail,mm,grams\n{rows}odd,320,1\n")
+    first, _ = records("outliers", "t.csv", "-n", 2)
+    assert list(first) == ["row", "nail", "mm", "grams", "distance", "why"]
+    assert (first["row"], first["why"][:10]) == (12, "mm (320 vs")
+    assert "Row 12, odd\n  unusual in  mm (320 vs" in run("outliers", "t.csv").stdout
 
 
 def test_ways_to_choose_the_row():
@@ -110,11 +114,6 @@ def test_the_automatic_model_predicts_unless_a_model_option_is_given():
     for given in (["-k", 5], ["--metric", "euclidean"], ["--weights", "uniform"], ["--scale", "z"]):
         assert records(*words, *given)[0]["prediction"] < 117
         assert "textbook" in run(*words, *given).stderr
-
-
-def test_demo():
-    model, guess = records("demo")
-    assert model["accuracy"] > 0.85 > 0.5 > guess["accuracy"]
 
 
 @pytest.mark.parametrize("extension", ["csv", "tsv", "json", "jsonl", "xlsx", "parquet"])
@@ -154,6 +153,13 @@ def test_cells_cannot_style_the_terminal():
         ("similar boats.csv Tern --header top", 2, "line number"),
         ("similar boats.csv Tern -o out.pdf", 2, "--format"),
         ("similar boats.csv Tern -o no/out.csv", 2, "folder"),
+        ("similar boats.csv Tern -o out.xlsx --format csv", 2, "--format"),
+        ("outliers boats.csv -n 0", 2, "-n"),
+        ("fit boats.csv --target Wins -o boats.csv", 2, "replace an input"),
+        ("fill boats.csv -o boats.csv", 2, "replace an input"),
+        ("predict boats.csv --target Wins --interval", 2, "--probabilities"),
+        ("predict flats.csv flats.csv --target area --probabilities", 2, "--interval"),
+        ("predict flats.csv flats.csv --target area --coverage 90 --format json", 2, "0.9"),
         ("predict boats.csv", 2, "--target"),
         ("predict boats.csv --target Winz", 1, "Did you mean 'Wins'"),
         ("predict flats.csv --target let", 1, "('Yes', 'No')"),

@@ -10,9 +10,14 @@ from hypothesis import strategies as st
 
 from nearkin import read_table
 from nearkin.archive.atomic import write_atomically
-from nearkin.table_io.writing import to_csv, to_xlsx
+from nearkin.table_io.writing import write_csv, write_xlsx
 
 DAYS = [date(2024, 3, 5), date(2023, 12, 25)]
+
+
+def written(write, frame):
+    write([frame], file := io.BytesIO())
+    return file.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -167,14 +172,21 @@ def test_any_number_survives_any_locale(parts, marks, dress):
 )
 def test_text_survives_a_round_trip(texts):
     frame = pl.DataFrame({"n": range(len(texts)), "text": texts, "x": -1.5})
-    assert read_table(io.StringIO(to_csv(frame)), types={"text": "text"}).equals(frame)
+    assert read_table(io.BytesIO(written(write_csv, frame)), types={"text": "text"}).equals(frame)
 
 
 def test_formulas_stay_text(read):
     frame = pl.DataFrame({"=name": ["=1+1", "@cmd", "{=2}"], "x": [-1, 2, 3]})
-    assert to_csv(frame) == "'=name,x\n'=1+1,-1\n'@cmd,2\n{=2},3\n"
-    assert read(to_csv(frame)).equals(frame)
-    assert read(to_xlsx(frame)).equals(frame)
+    assert written(write_csv, frame) == b"'=name,x\n'=1+1,-1\n'@cmd,2\n{=2},3\n"
+    assert read(written(write_csv, frame)).equals(frame)
+    assert read(written(write_xlsx, frame)).equals(frame)
+
+
+def test_a_sheet_changes_no_value(read):
+    frame = pl.DataFrame({"big": [2**53 + 1, 1], "old": [date(1850, 1, 2), date(2000, 3, 4)]})
+    assert read(written(write_xlsx, frame)).equals(frame)
+    with pytest.raises(ValueError, match="32,767 characters"):
+        written(write_xlsx, pl.DataFrame({"essay": ["a" * 40_000]}))
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):

@@ -1,16 +1,19 @@
 """Turn the command line's words into tables and model settings."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from nearkin.cli.options import Columns, Distance, Reading, pair
+from nearkin.cli.progress import progress
 from nearkin.table_io.columns import Table
 from nearkin.table_io.messages import OptionError
 from nearkin.table_io.names import match_column, name_key
 from nearkin.table_io.options import ReadOptions
-from nearkin.table_io.reading import load_table
+from nearkin.table_io.reading import IsUnused, load_table
 
 
 def read_options(reading: Reading) -> ReadOptions:
@@ -27,29 +30,45 @@ def read_options(reading: Reading) -> ReadOptions:
     return ReadOptions(**asdict(reading) | parsed)
 
 
-def load(
-    path: str,
-    reading: Reading,
-    columns: Columns,
-    target: str | None = None,
-    like: Table | None = None,
-) -> Table:
+def load(path: str, reading: Reading, columns: Columns, target: str | None = None) -> Table:
     """Read a file. A fault in a column that nothing will measure does not stop the command."""
-    chosen, barred = _keys(columns.columns), _keys([*(columns.ignore or []), columns.id or ""])
-    needed = name_key(target or "")
+    with blaming(path), progress("Reading"):
+        return load_table(path, read_options(reading), None, unused_columns(columns, target))
 
-    def is_unused(name: str) -> bool:
-        key = name_key(name)
-        if key == needed:
-            return like is not None
-        return key in barred or (bool(chosen) and key not in chosen)
 
+@contextmanager
+def blaming(path: str) -> Iterator[None]:
+    """Put the file's name before what is wrong with it."""
     try:
-        return load_table(path, read_options(reading), like, is_unused)
+        yield
     except OptionError:
         raise
     except ValueError as error:
+        if is_model(path):
+            raise ValueError(
+                f"{path} is a saved model and not a table. Use it as in: nearkin predict {path} NEW."
+            ) from None
         raise ValueError(f"{'standard input' if path == '-' else path}: {error}") from None
+
+
+def is_model(source: str) -> bool:
+    """Tell a saved model by its name, or by how a safetensors file starts."""
+    path = Path(source).expanduser()
+    if source == "-" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return path.suffix == ".nearkin" or file.read(10)[4:] == b'\0\0\0\0{"'
+
+
+def unused_columns(columns: Columns, target: str | None = None) -> IsUnused:
+    chosen, barred = _keys(columns.columns), _keys([*(columns.ignore or []), columns.id or ""])
+
+    def is_unused(name: str) -> bool:
+        key = name_key(name)
+        is_left_out = key in barred or (bool(chosen) and key not in chosen)
+        return is_left_out and key != name_key(target or "")
+
+    return is_unused
 
 
 def _keys(lists: list[str] | None) -> set[str]:
@@ -66,13 +85,17 @@ def _split_names(lists: list[str] | None, known: Collection[str]) -> list[str] |
     return [name for name in names if name] or None
 
 
-def model_settings(columns: Columns, distance: Distance, table: Table) -> dict[str, Any]:
-    """Return the keywords for a table model, leaving out those that were not given."""
-    settings = asdict(distance) | {
+def column_settings(columns: Columns, table: Table) -> dict[str, Any]:
+    return {
         "columns": _split_names(columns.columns, table.frame.columns),
         "ignore": _split_names(columns.ignore, table.frame.columns),
         "id": columns.id,
     }
+
+
+def model_settings(columns: Columns, distance: Distance, table: Table) -> dict[str, Any]:
+    """Return the keywords for a table model, leaving out those that were not given."""
+    settings = asdict(distance) | column_settings(columns, table)
     return {name: value for name, value in settings.items() if value is not None}
 
 

@@ -9,6 +9,9 @@ from typing import Annotated, Any, Literal
 
 from typer import BadParameter, Option
 
+Device = Annotated[Literal["cpu", "cuda"], Option(help="Where to search.")]
+Seed = Annotated[int, Option(min=0, metavar="N", help="The same seed gives the same result.")]
+
 
 @dataclass
 class Columns:
@@ -36,7 +39,7 @@ class Distance:
     missing: Annotated[
         Literal["mean", "drop"], Option(help="Put gaps at the mean, or drop rows that have them.")
     ] = "mean"
-    device: Annotated[Literal["cpu", "cuda"], Option(help="Where to search.")] = "cpu"
+    device: Device = "cpu"
 
 
 @dataclass
@@ -48,9 +51,24 @@ class Vote:
     weights: Annotated[
         str | None, Option(metavar="NAME", help="uniform (default), distance, gaussian, ...")
     ] = None
-    seed: Annotated[
-        int, Option(min=0, metavar="N", help="Seeds the test split and the automatic model.")
-    ] = 0
+    seed: Seed = 0
+
+
+@dataclass
+class Certainty:
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add each class's share of the vote.")
+    ] = False
+    interval: Annotated[
+        bool, Option("--interval", help="Add low and high bounds to a predicted number.")
+    ] = False
+    coverage: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="How often the interval holds the truth. [default: 0.9]"),
+    ] = None
+    explain: Annotated[
+        bool, Option("--explain", help="List the training rows behind each prediction.")
+    ] = False
 
 
 @dataclass
@@ -86,8 +104,12 @@ class Output:
         ),
     ] = None
     format: Annotated[
-        Literal["table", "csv", "json"] | None,
-        Option(help="[default: table, or by the extension of -o]"),
+        Literal["table", "csv", "tsv", "json", "jsonl", "xlsx", "parquet"] | None,
+        Option(
+            metavar="NAME",
+            help="table, csv, tsv, json, jsonl, xlsx or parquet. "
+            "[default: by the extension of -o, or table]",
+        ),
     ] = None
 
 

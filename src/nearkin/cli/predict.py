@@ -1,22 +1,37 @@
 """What `nearkin predict` does."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from typing import TypeVar
+
 import numpy as np
 import polars as pl
 
-from nearkin.cli.inputs import load, model_settings
-from nearkin.cli.options import Columns, Distance, Output, Reading, Vote
+from nearkin.cli.answers import Answers, Batch
+from nearkin.cli.inputs import blaming, is_model, load, read_options
+from nearkin.cli.models import Trained, open_model, train
+from nearkin.cli.options import Certainty, Columns, Distance, Output, Reading, Vote
+from nearkin.cli.progress import progress
 from nearkin.cli.results import Destination, in_own_words
+from nearkin.table_io.batches import NewRows, new_rows
+from nearkin.table_io.columns import Table
 from nearkin.table_io.messages import OptionError, listing, option, remark
-from nearkin.table_io.names import append_column
-from nearkin.tables.predictors import predictor_for
+from nearkin.table_io.names import find_column, free_name, match_column
+from nearkin.table_io.options import ReadOptions
 from nearkin.tables.roles import is_identifier
-from nearkin.tables.targets import split_target
+
+Result = TypeVar("Result")
+
+_ROWS_AT_ONCE = 30_000
+_EXPLAINED_AT_ONCE = 2000  # each may have a hundred lines
+_GLANCED_ROWS = 1000  # Saying how sure a prediction is takes a second search.
 
 
 def show_predictions(
-    train: str,
+    source: str,
     new: str | None,
     target: str | None,
+    certainty: Certainty,
     columns: Columns,
     distance: Distance,
     vote: Vote,
@@ -24,31 +39,117 @@ def show_predictions(
     output: Output,
 ) -> None:
     """Print predictions for the rows of `new`, or else for the training rows with no target."""
-    destination = Destination(output, [train, new])
-    table = load(train, reading, columns, target)
-    asked = table if new is None else load(new, reading, columns, target, like=table)
-    target = target or _only_absent_column(table.frame, asked.frame)
-    settings = model_settings(columns, distance, table)
-    features, values, settings = split_target(table.frame, target, settings)
-    queries, rows = asked.frame, np.arange(asked.frame.height)
-    if new is None:
-        if not values.has_nulls():
-            raise ValueError(
-                _nothing_to_predict(in_own_words(values.to_frame(), table.flag_words)[values.name])
-            )
-        rows = values.is_null().arg_true().to_numpy()
-        queries = queries[rows]
-        features, values = features.filter(values.is_not_null()), values.drop_nulls()
+    destination = Destination(output, [source, new])
+    with ExitStack() as files:
 
-    model = predictor_for(values, vote.task, weights=vote.weights, seed=vote.seed, **settings)
-    model.fit(features, values)
-    result = append_column(queries, pl.Series("prediction", model.predict(queries).tolist()))
-    added = result.columns[-1]
-    words = asked.flag_words | {added: table.flag_words.get(values.name, {})}
-    if result[added].dtype != pl.Boolean:
-        del words[added]
-    names = [name for name in model.roles_.identifiers if name in result]
-    destination.send(in_own_words(result, words), [*names[:1], added], rows)
+        def open_new(path: str, options: ReadOptions, like: Table) -> NewRows:
+            with blaming(path), progress("Reading"):
+                return files.enter_context(new_rows(path, options, like))
+
+        if is_model(source):
+            if new is None:
+                raise OptionError(f"{source} is a saved model. Name a file of new rows after it.")
+            trained = open_model(source, distance.device, reading)
+            _check_nothing_to_fit(source, trained, target, columns, distance, vote)
+            rows = open_new(new, trained.options, trained.like)
+        elif new is None:
+            if target is None:
+                raise OptionError("Name the column to predict with --target.")
+            table = load(source, reading, columns, target)
+            batch = _unlabelled_rows(table, target)
+            trained = train(table, target, columns, distance, vote, reading, expect_unlabelled=True)
+            _send(Answers(trained, certainty), [batch], len(batch.rows), destination)
+            return
+        else:
+            table = load(source, reading, columns, target)
+            rows = open_new(new, read_options(reading), table)
+            target = target or _only_absent_column(table.frame, rows.sample())
+            trained = train(table, target, columns, distance, vote, reading)
+        _send(Answers(trained, certainty), _batches(new, rows, trained), rows.height, destination)
+
+
+def _check_nothing_to_fit(
+    source: str,
+    trained: Trained,
+    target: str | None,
+    columns: Columns,
+    distance: Distance,
+    vote: Vote,
+) -> None:
+    defaults = vars(Columns()) | vars(Distance(device=distance.device)) | vars(Vote())
+    given = vars(columns) | vars(distance) | vars(vote)
+    changed = [
+        option(name) for name, value in given.items() if (value or None) != (defaults[name] or None)
+    ]
+    if target and trained.target and not match_column(target, [trained.target]):
+        changed.append(option("target"))
+    if changed:
+        raise OptionError(
+            f"{source} is already fitted, so {', '.join(changed)} cannot change it. "
+            "Leave that out, or give it to nearkin fit."
+        )
+
+
+def _batches(path: str, rows: NewRows, trained: Trained) -> Iterator[Batch]:
+    used, start = set(trained.model.roles_.used), 0
+    with blaming(path):
+        for table in rows.batches(is_unused=lambda name: name not in used):
+            numbers = np.arange(start, start + table.frame.height)
+            yield Batch(table.frame, numbers, table.flag_words)
+            start += len(numbers)
+
+
+def _send(answers: Answers, batches: Iterable[Batch], total: int, destination: Destination) -> None:
+    explain = answers.certainty.explain
+
+    def paced() -> Iterator[Batch]:
+        done, step = 0, _EXPLAINED_AT_ONCE if explain else _ROWS_AT_ONCE
+        for whole in batches:
+            if not done and "prediction" in whole.frame:
+                name = free_name("prediction", whole.frame.columns)
+                remark(f"The table has its own 'prediction', so the new column is {name!r}.")
+            for start in range(0, len(whole.rows), step):
+                some = slice(start, start + step)
+                yield Batch(whole.frame[some], whole.rows[some], whole.flag_words)
+                advance(done := done + len(whole.rows[some]), total)
+
+    def texts() -> Iterator[str]:
+        for batch in paced():
+            if explain:
+                yield from answers.explanation_texts(batch, destination)
+            else:
+                result = answers.predictions(batch, at_a_glance=total <= _GLANCED_ROWS)
+                first = answers.name_column(batch) + result.columns[batch.frame.width :]
+                yield destination.table(result, first, batch.rows)
+
+    # A bar would draw over results on the same terminal, so those wait until it is gone.
+    with ExitStack() as bar:
+        advance = bar.enter_context(progress("Predicting"))
+
+        def when_ready(results: Iterator[Result]) -> Iterable[Result]:
+            if not destination.is_terminal:
+                return results
+            with bar:
+                return list(results)
+
+        if destination.is_for_reading:
+            destination.send_text(when_ready(texts()))
+        else:
+            answer = answers.explanations if explain else answers.predictions
+            destination.send_batches(when_ready(map(answer, paced())))
+
+
+def _unlabelled_rows(table: Table, target: str) -> Batch:
+    name = find_column(target, table.frame.columns, "target")
+    rows = table.frame[name].is_null().arg_true().to_numpy()
+    if not len(rows):
+        values = in_own_words(table.frame[[name]], table.flag_words).to_series()
+        raise ValueError(
+            f"Every row has a value for {name!r} ({listing(values.unique(maintain_order=True))}), "
+            "so none is left to predict. Give a file of new rows, or name the value that means "
+            f"unknown with {option('na', 'VALUE', column=name)}."
+        )
+    return Batch(table.frame[rows], rows, table.flag_words)
 
 
 def _only_absent_column(train: pl.DataFrame, new: pl.DataFrame) -> str:
@@ -61,19 +162,10 @@ def _only_absent_column(train: pl.DataFrame, new: pl.DataFrame) -> str:
         absent = [
             name
             for name in absent
-            if train[name].dtype.is_numeric() or not is_identifier(train[name])
+            if name and (train[name].dtype.is_numeric() or not is_identifier(train[name]))
         ]
     if len(absent) != 1:
         hint = f" The new rows lack {listing(absent)}." if absent else ""
         raise OptionError(f"Name the column to predict with --target.{hint}")
     remark(f"Predicting {absent[0]!r}, which the new rows lack. --target overrides.")
     return absent[0]
-
-
-def _nothing_to_predict(target: pl.Series) -> str:
-    values = target.unique(maintain_order=True)
-    return (
-        f"Every row has a value for {target.name!r} ({listing(values)}), so none is left to "
-        f"predict. Give a file of new rows, or name the value that means unknown with "
-        f"{option('na', 'VALUE', column=target.name)}."
-    )

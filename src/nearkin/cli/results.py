@@ -1,77 +1,146 @@
 """Send a result to standard output or a file."""
 
+import io
 import os
 import shutil
 import sys
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import polars as pl
 
-from nearkin.archive.atomic import write_atomically
+from nearkin.archive.atomic import replacing
 from nearkin.cli.options import Output
 from nearkin.cli.terminal import printable, render
 from nearkin.table_io import writing
 from nearkin.table_io.messages import OptionError, counted, listing, remark
 from nearkin.table_io.names import free_name
 
-_WRITERS: dict[str, Callable[[pl.DataFrame], str | bytes]] = {
-    "csv": writing.to_csv,
-    "tsv": lambda frame: writing.to_csv(frame, "\t"),
-    "json": writing.to_json,
-    "jsonl": lambda frame: writing.to_json(frame, lines=True),
-    "xlsx": writing.to_xlsx,
-    "parquet": writing.to_parquet,
-    "txt": lambda frame: render(frame, None)[0],
+_WRITERS: dict[str, Callable[[writing.Batches, IO[bytes]], None]] = {
+    "csv": writing.write_csv,
+    "tsv": partial(writing.write_csv, separator="\t"),
+    "json": writing.write_json,
+    "jsonl": partial(writing.write_json, lines=True),
+    "xlsx": writing.write_xlsx,
+    "parquet": writing.write_parquet,
 }
+_EXTENSIONS = [*_WRITERS, "txt"]
+_BINARY = ("xlsx", "parquet")
 
 
 class Destination:
     """Where a result goes, checked before any work is done."""
 
     def __init__(self, output: Output, inputs: Iterable[str | None] = ()) -> None:
-        self.path = output.output and output.output.expanduser()
-        if self.path == Path("-"):
-            self.path = None
+        to_file = output.output not in (None, Path("-"))
+        self.path = output_path(output.output, inputs) if output.output and to_file else None
+        self.is_terminal = self.path is None and sys.stdout.isatty()
+        self._hidden = 0
         stated: str | None = "txt" if output.format == "table" else output.format
-        if self.path is None:
-            self.form = stated or "txt"
-            return
-        extension = self.path.suffix.lower().removeprefix(".")
+        extension = self.path.suffix.lower().removeprefix(".") if self.path else "txt"
         self.form = stated or extension
-        if self.form not in _WRITERS or (extension in ("xlsx", "parquet") and stated):
+        if self.form not in _EXTENSIONS or (extension in _BINARY and self.form != extension):
             raise OptionError(
                 f"Cannot tell which format -o {self.path} should have. Use --format, or else one "
-                f"of the extensions {listing(_WRITERS)}."
+                f"of the extensions {listing(_EXTENSIONS)}."
             )
-        if self.path.is_dir() or not self.path.parent.is_dir():
-            raise OptionError(f"-o {self.path} is not a file in a folder that exists. Name one.")
-        for source in filter(None, inputs):
-            if _is_same_file(self.path, source):
-                raise OptionError(f"-o {self.path} would replace an input. Choose another name.")
+        if self.form in _BINARY and self.is_terminal:
+            raise OptionError(f"A terminal cannot show {self.form}. Name a file with -o.")
+        self.is_for_reading = self.form == "txt"  # by a person, and not by a program
+        self.width = None if self.path else shutil.get_terminal_size().columns
 
     def send(
         self, frame: pl.DataFrame, first: Collection[str] = (), rows: np.ndarray | None = None
     ) -> None:
-        """Write the result. A table on screen gets `rows` as numbers, and keeps `first` in view."""
-        if self.path is not None:
-            content = _WRITERS[self.form](frame)
-            try:
-                write_atomically(
-                    self.path, content.encode() if isinstance(content, str) else content
-                )
-            except OSError as error:  # it would name the draft, which the user never saw
-                raise OSError(error.errno, error.strerror, str(self.path)) from None
-            remark(f"Wrote {counted(frame.height, 'row')} to {self.path}.")
-        elif self.form == "txt":
-            _print_table(frame, first, rows)
+        """Write the result. A table to read gets `rows` as numbers, and keeps `first` in view."""
+        if self.is_for_reading:
+            self.send_text([self.table(frame, first, rows)])
         else:
-            text = str(_WRITERS[self.form](frame))
-            if sys.stdout.isatty():
-                text = "\n".join(map(printable, text.split("\n")))
-            sys.stdout.buffer.write(text.encode())
+            self.send_batches([frame])
+
+    def table(
+        self, frame: pl.DataFrame, first: Collection[str] = (), rows: np.ndarray | None = None
+    ) -> str:
+        """Lay out a table for `send_text`."""
+        if rows is not None:
+            numbers = pl.Series(free_name("row", frame.columns), rows)
+            frame, first = frame.select(numbers, pl.all()), [numbers.name, *first]
+        text, hidden = render(frame, self.width, first)
+        self._hidden = max(self._hidden, hidden)
+        return text
+
+    def send_text(self, texts: Iterable[str]) -> None:
+        encoding = "utf-8" if self.path else sys.stdout.encoding
+        with self.opened() as file:
+            for text in texts:
+                file.write(text.encode(encoding, "backslashreplace"))
+        if self.path:
+            remark(f"Wrote {self.path}.")
+        if self._hidden:
+            remark(f"{counted(self._hidden, 'more column')} did not fit. --format csv has all.")
+
+    def send_batches(self, batches: writing.Batches) -> None:
+        """Write the rows of a result as they are computed."""
+        heights = []
+
+        def counting() -> Iterator[pl.DataFrame]:
+            for frame in batches:
+                heights.append(frame.height)
+                yield frame
+
+        with self.opened() as file:
+            _WRITERS[self.form](counting(), file)
+        self.confirm(sum(heights))
+
+    def confirm(self, n_rows: int) -> None:
+        if self.path:
+            remark(f"Wrote {counted(n_rows, 'row')} to {self.path}.")
+
+    @contextmanager
+    def opened(self) -> Iterator[IO[bytes]]:
+        """Yield the stream to write to. A file appears only once it is complete."""
+        if self.path:
+            with draft_of(self.path) as draft, draft.open("wb") as file:
+                yield file
+            return
         sys.stdout.flush()
+        if self.is_terminal and not self.is_for_reading:
+            yield (held := io.BytesIO())
+            for line in held.getvalue().decode().removesuffix("\n").split("\n"):
+                print("\t".join(map(printable, line.split("\t"))))
+        else:
+            yield sys.stdout.buffer
+        sys.stdout.flush()
+
+
+def output_path(path: Path, inputs: Iterable[str | None]) -> Path:
+    """Return a path that may be written: a file, in a folder that exists, and none of `inputs`."""
+    path = path.expanduser()
+    if path.is_dir() or not path.parent.is_dir():
+        raise OptionError(f"-o {path} is not a file in a folder that exists. Name one.")
+    if any(_is_same_file(path, source) for source in inputs if source):
+        raise OptionError(f"-o {path} would replace an input. Choose another name.")
+    return path
+
+
+@contextmanager
+def draft_of(path: Path) -> Iterator[Path]:
+    """Like `replacing`, but a failure names the file and not its draft, which nobody saw."""
+    try:
+        with replacing(path) as draft:
+            yield draft
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        kept = "The old file is unchanged." if path.is_file() else "Nothing was saved."
+        raise OSError(
+            f"Could not write {path}: {error.strerror or error}. {kept} "
+            "Check the free space and the permissions, or choose another folder."
+        ) from None
 
 
 def _is_same_file(path: Path, source: str) -> bool:
@@ -82,17 +151,6 @@ def _is_same_file(path: Path, source: str) -> bool:
         return False
 
 
-def _print_table(frame: pl.DataFrame, first: Collection[str], rows: np.ndarray | None) -> None:
-    if rows is not None:
-        numbers = pl.Series(free_name("row", frame.columns), rows)
-        frame, first = frame.select(numbers, pl.all()), [numbers.name, *first]
-    text, hidden = render(frame, shutil.get_terminal_size().columns, first)
-    encoding = sys.stdout.encoding
-    print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
-    if hidden:
-        remark(f"{counted(hidden, 'more column')} did not fit. --format csv shows everything.")
-
-
 def in_own_words(frame: pl.DataFrame, words: Mapping[str, Mapping[bool, str]]) -> pl.DataFrame:
     """Write yes and no, or the like, where the file did."""
     return frame.with_columns(
@@ -100,5 +158,6 @@ def in_own_words(frame: pl.DataFrame, words: Mapping[str, Mapping[bool, str]]) -
             {True: "True", False: "False"} | dict(spelling), default=None, return_dtype=pl.String
         )
         for name, spelling in words.items()
-        if name in frame and not {word.lower() for word in spelling.values()} <= {"true", "false"}
+        if frame.schema.get(name) == pl.Boolean
+        and not {word.lower() for word in spelling.values()} <= {"true", "false"}
     )

@@ -1,10 +1,18 @@
-"""What `nearkin similar` does."""
+"""What `nearkin similar` and `nearkin outliers` do."""
+
+import numpy as np
+import polars as pl
 
 from nearkin.cli.inputs import like_values, load, model_settings, read_options
 from nearkin.cli.options import Columns, Distance, Output, Reading
+from nearkin.cli.progress import progress
 from nearkin.cli.results import Destination, in_own_words
+from nearkin.cli.terminal import labelled
+from nearkin.table_io.columns import Table
 from nearkin.table_io.reading import type_values
 from nearkin.tables.neighbors import TableNeighbors
+
+_FEW_COLUMNS = 3  # If only so many are measured, they stay in view.
 
 
 def show_similar(
@@ -12,28 +20,83 @@ def show_similar(
     name: str | None,
     row: int | None,
     like: str | None,
+    explain: bool,
     columns: Columns,
     distance: Distance,
     reading: Reading,
     output: Output,
 ) -> None:
-    """Print the neighbours of the chosen row or, if none is chosen, of every row."""
+    """Print the neighbours of one row, and how they compare with it."""
     destination = Destination(output, [file])
     values = None if like is None else like_values(like)
     table = load(file, reading, columns)
-    settings = model_settings(columns, distance, table)
-    k = settings.pop("k", None)
-    model = TableNeighbors(**settings).fit(table.frame)
-    if values is not None:
-        values = type_values(values, read_options(reading), table).row(0, named=True)
-    if name is None and row is None and values is None:
-        result, rows = model.similar_all(k), None
+    with progress("Searching"):
+        model = _fit(table, columns, distance)
+        if values is not None:
+            values = type_values(values, read_options(reading), table).row(0, named=True)
+        explain = explain or destination.is_for_reading
+        rows, result = model.numbered(name, distance.k, row=row, like=values, explain=explain)
+    result = in_own_words(result, table.flag_words)
+    if destination.is_for_reading:
+        labels = "alike in", "differs in"
+        _show(result, rows, labels, list(values or model.roles_.used), model, destination)
     else:
-        distances, rows = model.nearest(name, k, row=row, like=values)
-        result = model.describe(distances, rows)
+        destination.send(result)
+
+
+def show_all(
+    file: str,
+    explain: bool,
+    columns: Columns,
+    distance: Distance,
+    reading: Reading,
+    output: Output,
+) -> None:
+    destination = Destination(output, [file])
+    table = load(file, reading, columns)
+    with progress("Searching") as advance:
+        model = _fit(table, columns, distance)
+        result = model.similar_all(distance.k, explain=explain, progress=advance)
     added = [column for column in result.columns if column not in table.frame]
-    measured = list(values or model.roles_.used)
-    first = dict.fromkeys(
-        added + model.name_columns_[:1] + (measured if len(measured) <= 3 else [])
-    )
-    destination.send(in_own_words(result, table.flag_words), first, rows)
+    destination.send(in_own_words(result, table.flag_words), added + model.name_columns_[:1])
+
+
+def show_outliers(
+    file: str, top: int, columns: Columns, distance: Distance, reading: Reading, output: Output
+) -> None:
+    destination = Destination(output, [file])
+    table = load(file, reading, columns)
+    with progress("Searching") as advance:
+        model = _fit(table, columns, distance)
+        result = in_own_words(model.outliers(top, distance.k, progress=advance), table.flag_words)
+    if destination.is_for_reading:
+        rows = result.to_series().to_numpy()
+        _show(result[:, 1:], rows, ("unusual in",), model.roles_.used, model, destination)
+    else:
+        destination.send(result)
+
+
+def _fit(table: Table, columns: Columns, distance: Distance) -> TableNeighbors:
+    settings = model_settings(columns, distance, table)
+    settings.pop("k", None)
+    return TableNeighbors(**settings).fit(table.frame)
+
+
+def _show(
+    result: pl.DataFrame,
+    rows: np.ndarray,
+    labels: tuple[str, ...],
+    measured: list[str],
+    model: TableNeighbors,
+    destination: Destination,
+) -> None:
+    """Print the table and then, as they are too long for it, its last columns under `labels`."""
+    shown, reasons = result[:, : -len(labels)], result[:, -len(labels) :]
+    names = model.name_columns_[:1]
+    first = [shown.columns[-1], *names, *(measured if len(measured) <= _FEW_COLUMNS else [])]
+    texts = [destination.table(shown, first, rows), "\n"]
+    for i, (row, phrases) in enumerate(zip(rows, reasons.rows(), strict=True)):
+        name = shown[names[0]][i] if names else None
+        title = f"Row {row}" if name is None else f"Row {row}, {name}"
+        texts.append(labelled(title, dict(zip(labels, phrases, strict=True)), destination.width))
+    destination.send_text(texts)

@@ -1,14 +1,15 @@
 """Lay a table out as plain text, in which no cell can act as an escape sequence."""
 
 import math
+import textwrap
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import polars as pl
 from rich.cells import cell_len, set_cell_size
 
 _GUTTER = "  "
-_WIDEST_CELL = 28
+_WIDEST_CELL, _NARROWEST_CUT = 28, 10
 _DIRECTION_CONTROLS = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 
 
@@ -17,15 +18,18 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(
-        ascii(c)[1:-1] if unicodedata.category(c) == "Cc" or c in _DIRECTION_CONTROLS else c
+        ascii(c)[1:-1]
+        if unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") or c in _DIRECTION_CONTROLS
+        else c
         for c in text
     )
 
 
 def _decimals(values: list[float]) -> int:
-    """Return the places, the same for a whole column, that show small values to four digits."""
+    """Return the places, the same for a whole column, that show four to seven digits."""
     largest = max((abs(value) for value in values), default=0)
-    most = max(4, 3 - math.floor(math.log10(largest))) if largest else 0
+    digits = math.floor(math.log10(largest)) + 1 if largest else 1
+    most = max(4 - digits, min(4, 7 - digits), 0)
     return next((n for n in range(most) if all(round(v, n) == v for v in values)), most)
 
 
@@ -39,34 +43,67 @@ def _cells(column: pl.Series) -> list[str]:
     return ["" if value is None else format(value, style) for value in values]
 
 
-def _padded(column: pl.Series, widest: int | None) -> list[str]:
-    """Return the name, a rule and the cells, all of one width."""
-    cells = [printable(column.name), *_cells(column)]
-    width = max(map(cell_len, cells))
-    if column.dtype.is_numeric():
-        cells = [" " * (width - cell_len(cell)) + cell for cell in cells]
-    else:
-        width = min(width, widest or width)
-        cells = [
-            set_cell_size(cell, width - 3) + "..."
-            if cell_len(cell) > width
-            else set_cell_size(cell, width)
-            for cell in cells
-        ]
-    return [cells[0], "-" * width, *cells[1:]]
+class _Column:
+    def __init__(self, column: pl.Series, widest: float) -> None:
+        self.title, self.cells = printable(column.name), _cells(column)
+        self.is_number = column.dtype.is_numeric()
+        longest = max(map(cell_len, self.cells), default=0)
+        self.least = longest if self.is_number else 0  # A number is never cut.
+        self.width = int(max(min(max(longest, cell_len(self.title)), widest), self.least))
+
+    def lines(self) -> list[str]:
+        """Return the name, a rule and the cells, all of one width."""
+        return [self._fitted(self.title), "-" * self.width, *map(self._fitted, self.cells)]
+
+    def _fitted(self, cell: str) -> str:
+        spare = self.width - cell_len(cell)
+        if spare < 0:
+            return set_cell_size(cell, self.width - 3) + "..."
+        return " " * spare + cell if self.is_number else cell + " " * spare
 
 
 def render(frame: pl.DataFrame, width: int | None, first: Collection[str] = ()) -> tuple[str, int]:
-    """Return the text and how many columns did not fit. Those in `first` are always shown."""
-    widest = None if width is None else max(_WIDEST_CELL, width // 3)
-    shown = {name: _padded(frame[name], widest) for name in first}
-    room = (width or math.inf) + len(_GUTTER) - sum(len(c[1] + _GUTTER) for c in shown.values())
-    for column in frame:
-        if column.name not in shown:
-            cells = _padded(column, widest)
-            room -= len(cells[1] + _GUTTER)
-            if room < 0:
+    """Return the text and how many columns did not fit. Those in `first` get their room first."""
+    widest = max(_WIDEST_CELL, width // 3) if width else math.inf
+    shown: dict[str, _Column] = {}
+
+    def room() -> float:
+        taken = sum(column.width + len(_GUTTER) for column in shown.values())
+        return width + len(_GUTTER) - taken if width else math.inf
+
+    for name in dict.fromkeys(first):
+        shown[name], widths = _Column(frame[name], widest), [c.width for c in shown.values()]
+        while room() < 0 and (
+            roomy := [c for c in shown.values() if c.width > max(c.least, _NARROWEST_CUT)]
+        ):
+            max(roomy, key=lambda column: column.width).width -= 1
+        if room() < 0 and len(shown) > 1:
+            del shown[name]
+            for column, before in zip(shown.values(), widths, strict=True):
+                column.width = before
+            break
+    for name in frame.columns:
+        if name not in shown:
+            shown[name] = _Column(frame[name], widest)
+            if room() < 0 and len(shown) > 1:
+                del shown[name]
                 break
-            shown[column.name] = cells
-    rows = zip(*(shown[name] for name in frame.columns if name in shown), strict=True)
+    rows = zip(*(shown[name].lines() for name in frame.columns if name in shown), strict=True)
     return "".join(_GUTTER.join(row).rstrip() + "\n" for row in rows), frame.width - len(shown)
+
+
+def labelled(title: str, phrases: Mapping[str, str], width: int | None) -> str:
+    """Return a title, and under it each phrase that is not empty, after its label."""
+    lines = _wrapped(title, "", width)
+    margin = max(map(len, phrases))
+    for label, phrase in phrases.items():
+        lines += _wrapped(phrase, f"  {printable(label):<{margin}}  ", width)
+    return "".join(line + "\n" for line in lines)
+
+
+def _wrapped(text: str, start: str, width: int | None) -> list[str]:
+    text = printable(text)
+    wide_letters = cell_len(text) - len(text)
+    room = max((width - len(start) - wide_letters) if width else len(text), 20)
+    lines = textwrap.wrap(text, room, break_on_hyphens=False)
+    return [(" " * len(start) if i else start) + line for i, line in enumerate(lines)]

@@ -79,13 +79,13 @@ class ColumnReader:
         first = [attempt(c, partial(self._column, c, kinds.get(c.name))) for c in self.body.cells]
         decimal = self._convention(self.options.decimal, self.decimals, self.like.decimal)
         order = self._convention(self.options.dates, self.orders, self.like.dates)
-        columns = [
-            attempt(c.cells, partial(self._settle, c, decimal, order, kinds.get(c.cells.name)))
+        columns = {
+            name: attempt(c.cells, partial(self._settle, c, decimal, order, kinds.get(name)))
             if isinstance(c, _TwoReadings)
             else c
-            for c in first
-        ]
-        return Table(pl.DataFrame({c.name: c for c in columns}), decimal, order, self.flag_words)
+            for name, c in zip(self.body.cells.columns, first, strict=True)
+        }
+        return Table(pl.DataFrame(columns), decimal, order, self.flag_words)
 
     @staticmethod
     def _convention(stated: str | None, shown: set[str], inherited: str | None) -> str | None:

@@ -1,0 +1,49 @@
+"""What `nearkin fill` does."""
+
+from dataclasses import replace
+
+from nearkin.cli.inputs import blaming, column_settings, read_options, unused_columns
+from nearkin.cli.options import Columns, Output, Reading
+from nearkin.cli.progress import progress
+from nearkin.cli.results import Destination, in_own_words
+from nearkin.table_io.messages import counted, listing, remark
+from nearkin.table_io.patching import in_own_precision, patched_cells, with_own_labels
+from nearkin.table_io.reading import load_with_cells
+from nearkin.table_io.writing import write_cells
+from nearkin.tables.imputer import TableImputer
+
+_DELIMITED = (".txt", ".dat", ".data")  # A filled table is for use, and not for reading.
+
+
+def fill_gaps(
+    file: str, seed: int, device: str, columns: Columns, reading: Reading, output: Output
+) -> None:
+    if output.output and output.output.suffix.lower() in _DELIMITED and not output.format:
+        output = replace(output, format="csv")
+    destination = Destination(output, [file])
+    with blaming(file), progress("Reading"):
+        options = read_options(reading)
+        table, cells, layout = load_with_cells(file, options, None, unused_columns(columns))
+    frame = table.frame
+    with progress("Filling"):
+        imputer = TableImputer(**column_settings(columns, table), seed=seed, device=device)
+        estimates = imputer.fit_transform(frame)
+    counts = {c.name: c.null_count() - estimates[c.name].null_count() for c in frame}
+    counts = {name: count for name, count in counts.items() if count}
+    filled = frame.with_columns(in_own_precision(frame[n], estimates[n]) for n in counts)
+
+    if destination.form in ("csv", "tsv") and not layout.is_typed:
+        separator = "\t" if destination.form == "tsv" else layout.separator or ","
+        with destination.opened() as stream:
+            write_cells(patched_cells(filled, table, cells), layout.titles, stream, separator)
+        destination.confirm(frame.height)
+    else:
+        result = in_own_words(with_own_labels(filled, table, cells), table.flag_words)
+        destination.send(result, [*imputer.roles_.identifiers[:1], *counts])
+
+    for name, count in counts.items():
+        remark(f"Filled {counted(count, 'gap')} in {name!r}.")
+    if left := [c.name for c in filled if c.has_nulls()]:
+        remark(f"Gaps remain in {listing(left)}: identifiers, empty and ignored columns stay.")
+    elif not counts:
+        remark("The table has no gaps. If a value such as 0 stands for one, name it with --na.")
