@@ -292,6 +292,23 @@ def test_intervals_and_sets_cover(options, coverage, priced, graded):
     assert held.mean() == pytest.approx(coverage, abs=0.03)
 
 
+@pytest.mark.parametrize("options", [{}, {"k": 5}])
+def test_among_unanimous_votes_the_furthest_rows_get_no_class(options):
+    x = np.random.default_rng(0).normal(size=(5000, 2)) + [[20, 0], [-20, 0]] * 2500
+    model = TableClassifier(**options).fit(x[:2000], x[:2000, 0] > 0)
+    held = model.predict_set(x[2000:])[np.arange(3000), (x[2000:, 0] > 0).astype(int)]
+    assert held.mean() == pytest.approx(0.9, abs=0.03)
+    assert model.predict_set([[20, 0], [20, 9]]).tolist() == [[False, True], [False, False]]
+
+
+def test_rows_beyond_the_learning_sample_set_the_intervals(monkeypatch):
+    monkeypatch.setattr(fitting, "_MOST_ROWS", 100)
+    x = np.random.default_rng(0).uniform(-3, 3, (7000, 2))
+    y = np.sin(3 * x[:, 0] * x[:, 1])
+    low, high = TableRegressor().fit(x[:4000], y[:4000]).predict_interval(x[4000:]).T
+    assert np.mean((low <= y[4000:]) & (y[4000:] <= high)) == pytest.approx(0.9, abs=0.025)
+
+
 @pytest.mark.parametrize("options", [{}, {"k": 20}])
 def test_intervals_are_wider_where_neighbours_disagree(options):
     rng = np.random.default_rng(0)

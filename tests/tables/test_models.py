@@ -151,7 +151,7 @@ def test_columns_match_by_name():
         model.predict({"x": [8]})
     with pytest.raises(ValueError, match="held numbers"):
         model.predict({"x": ["many"], "on": [None]})
-    with pytest.raises(ValueError, match="3 columns"):
+    with pytest.raises(ValueError, match="3 features"):
         model.predict(np.ones((1, 3)))
 
 

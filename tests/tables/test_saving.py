@@ -106,6 +106,9 @@ def test_a_changed_or_cut_file_is_refused(tmp_path_factory, data):
         ("automatic", "panel.encoder.weights", lambda w: w[:-1]),
         ("automatic", "panel.encoder.type", lambda _: "Popen"),
         ("automatic", "panel.masses", lambda m: -m),
+        ("automatic", "panel.weighting.sharpness", lambda _: 1e300),
+        ("automatic", "reader.dates", lambda _: ["shop"]),
+        ("textbook", "panel.copies", lambda c: c * 0),
         ("textbook", "panel.targets", lambda t: t + 1),
         ("textbook", "panel.encoder.starts", lambda s: s - 1),
         ("textbook", "panel.probe_cells", lambda c: c + 1e6),
@@ -123,6 +126,43 @@ def test_an_unsound_model_with_a_good_checksum_is_refused(tmp_path, name, place,
     container.write_archive(tmp_path / "model", kind, document)
     with pytest.raises(ValueError, match="damaged"):
         nearkin.load(tmp_path / "model")
+
+
+def alterations(value):
+    """Some wrong values that a field could hold in a well-formed file."""
+    if isinstance(value, np.ndarray):
+        last_lost = value.astype(float)
+        last_lost.flat[-1:] = np.nan
+        numbers = value.astype(np.int64 if value.dtype.kind != "f" else float)
+        return [None, value[1:], value[None], value > 0, last_lost, -numbers - 1, numbers + 10**9]
+    if isinstance(value, list):
+        return [None, value[1:], value + value, [None] * len(value), [[1]] * len(value)]
+    return [None, {}, "cosine", 0, -1, 10**30, 1e300, True]
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(["automatic", "textbook"]), st.randoms(use_true_random=False))
+def test_any_altered_field_is_refused_or_harmless(tmp_path_factory, name, random):
+    kind, document = container.read_archive(FORMAT_1 / f"{name}.nearkin")
+    places, holders = [], [document["model"]]
+    for holder in holders:
+        for key in holder if isinstance(holder, dict) else range(min(len(holder), 2)):
+            places.append((holder, key))
+            holders += [holder[key]] if isinstance(holder[key], dict | list) else []
+    holder, key = random.choice(places)
+    holder[key] = random.choice(alterations(holder[key]))
+    container.write_archive(path := tmp_path_factory.getbasetemp() / "altered", kind, document)
+    try:
+        model, new = nearkin.load(path), orders(20)[0]
+        lines = model.explain(new)
+        ranges = model.predict_set(new) if name == "textbook" else model.predict_interval(new)
+    except ValueError as error:
+        refusal = str(error)
+    else:
+        assert np.isfinite(lines["weight"].to_numpy()).all()
+        assert not np.isnan(ranges).any()
+        return
+    assert "damaged" in refusal or "in training" in refusal  # A column's type may be altered.
 
 
 def test_other_files_get_a_clear_message(tmp_path):

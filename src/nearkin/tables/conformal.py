@@ -11,6 +11,8 @@ from nearkin.table_io.messages import OptionError, counted, option, remark
 
 # A few neighbours can agree by luck, so every width includes this much of the usual disagreement.
 _COMMON_SHARE = 0.3
+# Votes count as equal within this step, whatever the order in which their shares were added.
+_VOTE_STEP = 2.0**-20
 
 
 def disagreement(values: np.ndarray, weights: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -19,23 +21,34 @@ def disagreement(values: np.ndarray, weights: np.ndarray, starts: np.ndarray) ->
     return weighted_means(np.abs(values - means), weights, starts)
 
 
+def vote_strangeness(shares: np.ndarray, reaches: np.ndarray, usual_reach: float) -> np.ndarray:
+    """Rank classes by the share of the vote against them, then by how far off the voters are.
+
+    Without the second part, all unanimous votes would tie, and sets would cover more than asked.
+    """
+    return (np.round((1 - shares) / _VOTE_STEP) + reaches / (reaches + usual_reach)) * _VOTE_STEP
+
+
 @dataclass
 class Calibration:
     """How strange the truth was for rows that the model had not seen, in rising order."""
 
     strangeness: np.ndarray
     masses: np.ndarray
-    floor: float  # added to a disagreement to give the unit of an error
+    floor: float  # added to a disagreement to give the unit of an error; for votes, the usual reach
 
     @classmethod
-    def of_votes(cls, true_shares: np.ndarray, masses: np.ndarray) -> Self:
-        order = np.argsort(-true_shares, kind="stable")
-        return cls(1 - true_shares[order], masses[order], 0.0)
+    def of_votes(cls, true_shares: np.ndarray, reaches: np.ndarray, masses: np.ndarray) -> Self:
+        usual = float(reaches.mean()) or 1.0
+        return cls._sorted(vote_strangeness(true_shares, reaches, usual), masses, usual)
 
     @classmethod
     def of_means(cls, errors: np.ndarray, disagreements: np.ndarray, masses: np.ndarray) -> Self:
         floor = float(_COMMON_SHARE * disagreements.mean()) if disagreements.any() else 1.0
-        strangeness = np.abs(errors) / (disagreements + floor)
+        return cls._sorted(np.abs(errors) / (disagreements + floor), masses, floor)
+
+    @classmethod
+    def _sorted(cls, strangeness: np.ndarray, masses: np.ndarray, floor: float) -> Self:
         order = np.argsort(strangeness, kind="stable")
         return cls(strangeness[order], masses[order], floor)
 

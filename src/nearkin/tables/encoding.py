@@ -30,14 +30,24 @@ class TextbookEncoder:
     is_sparse: bool
 
     @classmethod
-    def learn(cls, cells: np.ndarray, reader: CellReader, *, scale: bool, metric: str) -> Self:
+    def learn(
+        cls,
+        cells: np.ndarray,
+        reader: CellReader,
+        *,
+        scale: bool,
+        metric: str,
+        copies: np.ndarray | None = None,
+    ) -> Self:
         roles = reader.roles
         units = binary_unit(cells[:, : len(roles.numbers)])
         values = cells[:, : len(units)] / units
-        means, spreads = np.nanmean(values, axis=0), None
+        times = 1.0 if copies is None else copies[:, None]
+        counts = np.sum(~np.isnan(values) * times, axis=0)
+        means, spreads = np.nansum(values * times, axis=0) / counts.clip(1), None
         if scale:
-            counts = np.maximum(np.count_nonzero(~np.isnan(values), axis=0) - 1, 1)
-            spreads = np.sqrt(np.nansum((values - means) ** 2, axis=0) / counts)
+            squares = np.nansum((values - means) ** 2 * times, axis=0)
+            spreads = np.sqrt(squares / np.maximum(counts - 1, 1))
             spreads = np.where(spreads > 0, spreads, 1.0)
 
         starts = np.cumsum([len(units), *(len(known) + 1 for known in reader.levels)])

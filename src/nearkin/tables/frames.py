@@ -1,11 +1,13 @@
 """Take in any data frame or array as a Polars frame."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from nearkin.table_io.limits import check_columns
 from nearkin.table_io.messages import listing, suggestion
 from nearkin.table_io.names import match_column
 
@@ -14,15 +16,23 @@ def as_frame(table: Any, names: Sequence[str] | None = None) -> pl.DataFrame:
     """Return `table` with NaN as a gap. An array's columns get `names`, or column_1, ..."""
     if isinstance(table, pl.LazyFrame):
         table = table.collect()
+    if hasattr(type(table), "toarray"):
+        raise ValueError(
+            "Table models do not take sparse input. Convert it with .toarray(), or use "
+            "nearkin.KNeighborsClassifier and its kin."
+        )
     if isinstance(table, dict) or (
         isinstance(table, list) and table and isinstance(table[0], dict)
     ):
-        table = pl.DataFrame(table, strict=False, infer_schema_length=None)
-    if not isinstance(table, pl.DataFrame):
+        table = _from_mapping(table)
+    if isinstance(table, pl.DataFrame):
+        check_columns(table.width)
+    else:
         import narwhals as nw  # the command line never needs it
 
         frame = nw.from_native(table, eager_only=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):
+            check_columns(len(frame.columns))
             table = pl.DataFrame([_from_narwhals(c) for c in frame.iter_columns()])
             declared = [str(n) for n, t in frame.schema.items() if t in (nw.Categorical, nw.Enum)]
             table = table.with_columns(pl.col(declared).cast(pl.String).cast(pl.Categorical))
@@ -33,6 +43,8 @@ def as_frame(table: Any, names: Sequence[str] | None = None) -> pl.DataFrame:
 
 def as_target(values: Any, n_rows: int) -> pl.Series:
     """Return the targets as one series, with NaN as a gap."""
+    if values is None:
+        raise ValueError("This model requires y to be passed, but the target y is None.")
     if not isinstance(values, pl.Series):
         import narwhals as nw
 
@@ -43,6 +55,8 @@ def as_target(values: Any, n_rows: int) -> pl.Series:
             array = _as_array(values)
             if array.ndim == 0 or array.size != len(array):
                 raise ValueError(f"y has shape {array.shape}. Give one target for each row.")
+            if array.ndim > 1:
+                _warn_of_column_vector()
             values = _from_values(array.ravel())
     if len(values) != n_rows:
         raise ValueError(f"y has {len(values)} values for {n_rows} rows. Give one for each row.")
@@ -50,7 +64,7 @@ def as_target(values: Any, n_rows: int) -> pl.Series:
 
 
 def as_masses(sample_weight: Any, n_rows: int) -> np.ndarray:
-    """Return each row's weight, scaled so that the largest is 1."""
+    """Return each row's weight."""
     if sample_weight is None:
         return np.ones(n_rows)
     masses = np.asarray(sample_weight, dtype=np.float64)
@@ -60,7 +74,7 @@ def as_masses(sample_weight: Any, n_rows: int) -> np.ndarray:
         )
     if not (sound := np.isfinite(masses) & (masses >= 0)).all():
         raise ValueError(f"sample_weight holds {masses[~sound][0]}. Use finite weights from 0 up.")
-    return np.ones(n_rows) * masses / (masses.max(initial=0) or 1)
+    return np.ones(n_rows) * masses
 
 
 def select_by_name(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
@@ -84,29 +98,47 @@ def _as_array(values: Any) -> np.ndarray:
     )
 
 
+def _warn_of_column_vector() -> None:
+    from sklearn.exceptions import DataConversionWarning  # `similar` never needs scikit-learn
+
+    message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
+    warnings.warn(message, DataConversionWarning, stacklevel=4)
+
+
+def _from_mapping(table: dict[str, Any] | list[dict[str, Any]]) -> pl.DataFrame:
+    check_columns(len(table if isinstance(table, dict) else table[0]))
+    try:
+        return pl.DataFrame(table, strict=False, infer_schema_length=None)
+    except pl.exceptions.ShapeError as error:
+        raise ValueError(f"The columns differ in length ({error}). Fill gaps with None.") from None
+
+
 def _from_array(table: Any, names: Sequence[str] | None) -> pl.DataFrame:
-    if hasattr(table, "toarray"):
-        raise ValueError(
-            "Table models do not take sparse input. Convert it with .toarray(), or use "
-            "nearkin.KNeighborsClassifier and its kin."
-        )
     array = _as_array(table)
     if array.ndim != 2:
         raise ValueError(
             f"Expected a data frame or a 2-D array, but got {type(table).__name__} of shape "
-            f"{array.shape}. Read a file with nearkin.read_table; wrap a single row in a list."
+            f"{array.shape}. Reshape your data, by wrapping a single row in a list, or read a file "
+            "with nearkin.read_table."
         )
+    if not array.shape[1]:
+        raise ValueError(
+            f"The array has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
+        )
+    check_columns(array.shape[1])
     if names is None:
         names = [f"column_{position + 1}" for position in range(array.shape[1])]
     if len(names) != array.shape[1]:
         raise ValueError(
-            f"The array has {array.shape[1]} columns, but the training table had {len(names)}. "
-            "Give the same columns in the same order, or a data frame."
+            f"X has {array.shape[1]} features, but nearkin is expecting {len(names)} features as "
+            "input. Give the training table's columns in the same order, or a data frame."
         )
     return pl.DataFrame({name: _from_values(c) for name, c in zip(names, array.T, strict=True)})
 
 
 def _from_values(values: np.ndarray) -> pl.Series:
+    if values.dtype.kind == "c":
+        raise ValueError("Complex data not supported. Give its real and imaginary parts apart.")
     if values.dtype != object:
         return pl.Series(values)
     cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in values]

@@ -9,6 +9,8 @@ import polars as pl
 from nearkin.tables.cells import CellReader
 from nearkin.tables.encoding import TextbookEncoder
 from nearkin.tables.learned.encoder import LearnedEncoder
+from nearkin.tables.learned.kernel import SHARPNESSES, Kernel
+from nearkin.tables.learned.scales import Scales
 from nearkin.tables.panel import Ballots, Panel
 from nearkin.tables.reasons import column_importances
 
@@ -36,6 +38,7 @@ class Model:
         panel, reader, n_rows = self.panel, self.reader, len(self.panel.index)
         per_row = [panel.targets, panel.masses, self.rows]
         per_row += [panel.adjuster.trends] if panel.adjuster else []
+        per_row += [] if panel.copies is None else [panel.copies]
         _require(all(a.shape == (n_rows,) and np.isfinite(a).all() for a in per_row), "rows")
         _require(self.names is None or len(self.names) == n_rows, "identifiers")
         _require(1 <= panel.k <= n_rows and panel.masses.min() > 0 < self.unit < np.inf, "weights")
@@ -43,6 +46,11 @@ class Model:
         _require(not panel.n_classes or _counts_below(panel.targets, panel.n_classes), "classes")
         _require(set(reader.roles.used) <= set(self.columns), "columns")
         _require(len(reader.levels) == len(reader.roles.categories), "categories")
+        _require(all(map(_are_labels, reader.levels)), "categories")
+        _require({*reader.dates, *reader.durations} <= {*reader.roles.numbers}, "columns")
+        _require(panel.copies is None or panel.copies.min() >= 1, "weights")
+        if isinstance(panel.weighting, Kernel):
+            _require(0 < panel.weighting.sharpness <= max(SHARPNESSES), "weights")
 
         cells, first = panel.probe_cells, len(reader.roles.numbers)
         _require(cells.shape == (len(panel.probe_rows), len(reader.roles.used)), "sample rows")
@@ -69,7 +77,13 @@ def _check_learned(encoder: LearnedEncoder) -> None:
     for at in curves.knots:
         _require(len(at) > 1 and np.isfinite(1 / np.diff(at)).all(), "curves")
         _require(np.isfinite(at).all() and (np.diff(at) > 0).all(), "curves")
+    for scales in (v for v in vars(encoder).values() if isinstance(v, Scales)):
+        _require(all(np.isfinite(part).all() for part in scales.knots + scales.heights), "scales")
     _require(np.isfinite(curves.heights).all() and np.isfinite(encoder.rules.steps).all(), "curves")
+
+
+def _are_labels(levels: pl.Series) -> bool:
+    return levels.dtype == pl.String and not levels.has_nulls() and levels.is_unique().all()
 
 
 def _counts_below(values: np.ndarray, limit: int) -> bool:

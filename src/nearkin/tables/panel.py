@@ -37,6 +37,10 @@ class Ballots:
     def disagreements(self) -> np.ndarray:
         return disagreement(self.targets + self.adjustments, self.weights, self.found.starts)
 
+    def reaches(self) -> np.ndarray:
+        """The distance of each query's furthest neighbour."""
+        return self.found.distances[self.found.starts[1:] - 1]
+
     def shares(self, n_classes: int) -> np.ndarray:
         return class_shares(self.targets, self.weights, n_classes, self.found.starts)
 
@@ -68,7 +72,8 @@ class Panel:
     targets: np.ndarray  # class numbers, or values of about unit size
     n_classes: int  # 0 in regression
     never_negative: bool
-    masses: np.ndarray
+    masses: np.ndarray  # sample weights, of which the largest is 1
+    copies: np.ndarray | None  # how many of the k places each row takes, unless that is 1 for all
     adjuster: Adjuster | None
     probe_rows: np.ndarray  # a sample of the rows, to put questions to the panel itself
     probe_cells: np.ndarray
@@ -82,9 +87,7 @@ class Panel:
             rows = slice(start, start + step)
             points, trends = self.encoder.place(cells[rows])
             for found in neighbourhoods(self.index, points, k, None if own is None else own[rows]):
-                ballots = Ballots(
-                    found, self._weights(found), self.targets[found.rows], np.zeros(len(found.rows))
-                )
+                ballots = self._cast(found if self.copies is None else found.cut(k, self.copies))
                 if self.adjuster is not None and trends is not None:
                     self._adjust(ballots, self.adjuster, trends[found.queries])
                 found.queries = found.queries + start
@@ -98,18 +101,18 @@ class Panel:
         own: np.ndarray | None = None,
     ) -> np.ndarray:
         """Return `summary` of each query's ballots, which has `shape` for one query."""
-        copies: np.ndarray | slice = slice(None)
+        twins: np.ndarray | slice = slice(None)
         if own is None:  # Equal rows have the largest ties, and need only one search between them.
             whole = np.ascontiguousarray(cells).view(f"V{cells.itemsize * cells.shape[1]}").ravel()
-            _, firsts, copies = np.unique(whole, return_index=True, return_inverse=True)
+            _, firsts, twins = np.unique(whole, return_index=True, return_inverse=True)
             cells = cells[firsts]
         answers = np.empty((len(cells), *shape))
         for ballots in self.ballots(cells, own):
             answers[ballots.found.queries] = summary(ballots)
-        return answers[copies]
+        return answers[twins]
 
     def calibrated(self) -> Calibration:
-        """The automatic model brings its errors. The textbook one leaves out a row at a time."""
+        """Return the errors from learning, or else those of the probe rows, left out in turn."""
         if self.calibration is None:
             self.calibration = self._leave_one_out()
         return self.calibration
@@ -120,16 +123,18 @@ class Panel:
         cells, own = self.probe_cells, self.probe_rows
         truth, masses = self.targets[own], self.masses[own]
 
-        def true_share(ballots: Ballots) -> np.ndarray:
+        def true_share_and_reach(ballots: Ballots) -> np.ndarray:
             right = ballots.targets == ballots.found.spread(truth[ballots.found.queries])
-            return ballots.found.total(ballots.weights * right)
+            shares = ballots.found.total(ballots.weights * right)
+            return np.column_stack([shares, ballots.reaches()])
 
         if self.n_classes:
-            return Calibration.of_votes(self.answer(cells, true_share, own=own), masses)
+            shares, reaches = self.answer(cells, true_share_and_reach, 2, own=own).T
+            return Calibration.of_votes(shares, reaches, masses)
         means, disagreements = self.answer(cells, mean_and_disagreement, 2, own=own).T
         return Calibration.of_means(means - truth, disagreements, masses)
 
-    def _weights(self, found: Neighbourhoods) -> np.ndarray:
+    def _cast(self, found: Neighbourhoods) -> Ballots:
         if isinstance(self.weighting, Kernel):
             nearness: np.ndarray | None = self.weighting(found.distances)
         else:
@@ -141,7 +146,8 @@ class Panel:
                 "The weights function gave all of a row's neighbours a weight of 0, so they have "
                 "no answer. Make it positive at every distance."
             )
-        return weights / found.spread(totals)
+        weights /= found.spread(totals)
+        return Ballots(found, weights, self.targets[found.rows], np.zeros(len(weights)))
 
     def _adjust(self, ballots: Ballots, adjuster: Adjuster, trends: np.ndarray) -> None:
         found = ballots.found

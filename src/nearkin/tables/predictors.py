@@ -16,6 +16,7 @@ from nearkin.estimators.weights import WEIGHT_NAMES, Weights
 from nearkin.table_io.messages import check_choice, check_seed
 from nearkin.table_io.names import free_name
 from nearkin.tables.cells import CellReader, binary_unit
+from nearkin.tables.conformal import vote_strangeness
 from nearkin.tables.frames import as_frame, as_masses, as_target
 from nearkin.tables.learned.lesson import Lesson
 from nearkin.tables.model import Model
@@ -25,10 +26,9 @@ from nearkin.tables.roles import ColumnNames, Roles, assign_roles
 from nearkin.tables.saving import save_model
 from nearkin.tables.seating import STAGES, Recipe, seat_panel
 from nearkin.tables.space import eligible_rows
-from nearkin.tables.targets import choose_task, labelled_rows
+from nearkin.tables.targets import check_classes, check_finite, choose_task, labelled_rows
 
-# A vote of exactly the limit is inside the set, however its shares were added up.
-_SET_TOLERANCE = 1e-9
+_LIGHTEST = 1e-30  # A smaller share of the largest sample weight counts as 0.
 
 
 class _TablePredictor(BaseEstimator):
@@ -60,8 +60,8 @@ class _TablePredictor(BaseEstimator):
     ) -> Self:
         """Learn the encoding and index the rows. Rows without a target are skipped.
 
-        `sample_weight` multiplies a row's say, in learning and as a neighbour, and 0 leaves the
-        row out. `progress` is called with (stages done, all stages).
+        `sample_weight` multiplies a row's say, and 0 leaves the row out. In the textbook kNN a
+        weight of 3 acts as three copies. `progress` is called with (stages done, all stages).
         """
         if not callable(self.weights):
             check_choice("weights", self.weights, WEIGHT_NAMES)
@@ -69,7 +69,8 @@ class _TablePredictor(BaseEstimator):
         check_seed(self.seed)
         frame = as_frame(X)
         target, masses = as_target(y, frame.height), as_masses(sample_weight, frame.height)
-        rows = np.flatnonzero(labelled_rows(target).to_numpy() & (masses > 0))
+        counting = masses > masses.max(initial=0) * _LIGHTEST
+        rows = np.flatnonzero(labelled_rows(target).to_numpy() & counting)
         if not len(rows):
             raise ValueError("Every row with a target has a sample_weight of zero. Raise some.")
         kept = frame if len(rows) == frame.height else frame[rows]
@@ -197,6 +198,7 @@ class TableClassifier(ClassifierMixin, _TablePredictor):
     def _read_target(self, target: pl.Series) -> tuple[np.ndarray, pl.Series | None, float]:
         if target.dtype in (pl.Categorical, pl.Enum):
             target = target.cast(pl.String)
+        check_classes(target)
         return target.rank("dense").to_numpy().astype(np.int64) - 1, target.unique().sort(), 1.0
 
     @property
@@ -218,10 +220,18 @@ class TableClassifier(ClassifierMixin, _TablePredictor):
     def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Mark the classes, in the order of `classes_`, that hold the truth for `coverage` of rows.
 
-        Where the model is right more often than `coverage`, its least sure rows get no class.
+        Where the model is right more often than `coverage`, its least sure rows get no class:
+        those with a split vote, and then those whose neighbours are furthest.
         """
-        limit = self._fitted().panel.calibrated().limit(coverage)
-        return 1 - self.predict_proba(X) <= limit + _SET_TOLERANCE
+        cells, panel = self._cells(X), self.model_.panel
+        calibration = panel.calibrated()
+        limit = calibration.limit(coverage)
+
+        def members(ballots: Ballots) -> np.ndarray:
+            shares, reaches = ballots.shares(panel.n_classes), ballots.reaches()[:, None]
+            return vote_strangeness(shares, reaches, calibration.floor) <= limit
+
+        return panel.answer(cells, members, panel.n_classes).astype(bool)
 
 
 class TableRegressor(RegressorMixin, _TablePredictor):
@@ -244,9 +254,8 @@ class TableRegressor(RegressorMixin, _TablePredictor):
                 f"The target holds values such as {target[0]!r}, which have no mean. "
                 "Predict it as classes, or make it a number."
             )
-        values = target.cast(pl.Float64).to_numpy()
-        if not np.isfinite(values).all():
-            raise ValueError("The target holds infinity. Correct it, or make it a gap.")
+        check_finite(target := target.cast(pl.Float64))
+        values = target.to_numpy()
         unit = float(binary_unit(values))
         return values / unit, None, unit
 

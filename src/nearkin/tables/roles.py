@@ -15,6 +15,7 @@ _ID_ENDINGS = {"id", "uid", "uuid", "guid", "pid"}
 _SERIAL_ENDINGS = {"no", "nr", "number", "key", "code"}
 _SERIAL_NAMES = {"", "index", "idx", "row", "rowid", "unnamed 0"}
 _SHORTEST_RUN = 30
+MOST_CATEGORIES = 1_000_000  # in one column
 
 
 @dataclass
@@ -48,7 +49,7 @@ def assign_roles(
     A column that is named in `columns` is never taken for an identifier.
     """
     if frame.is_empty():
-        raise ValueError("The table has no rows. Give it at least one.")
+        raise ValueError("The table has no rows. Give it at least two.")
     roles = Roles(identifiers=named_columns(id, frame, "id"))
     chosen = named_columns(columns, frame, "columns")
     barred = {*named_columns(ignore, frame, "ignore"), *roles.identifiers}
@@ -64,12 +65,18 @@ def assign_roles(
         elif not chosen and is_identifier(column, alone=len(offered) == 1, target=target):
             roles.identifiers.append(column.name)
             reason = "identifier"
+        elif _is_quantity(column):
+            roles.numbers.append(column.name)
+            continue
         else:
-            (roles.numbers if _is_quantity(column) else roles.categories).append(column.name)
+            _check_categories(column)
+            roles.categories.append(column.name)
             continue
         left_out.setdefault(reason, []).append(column.name)
 
     reasons = "; ".join(f"{listing(names)} ({reason})" for reason, names in left_out.items())
+    if not roles.used and frame.height == 1:
+        raise ValueError("The table has 1 sample row, so no column varies. Give it at least two.")
     if not roles.used:
         raise ValueError(
             f"No column is left to measure distance on{reasons and ': ' + reasons}. "
@@ -79,6 +86,14 @@ def assign_roles(
         remedy = f" {option('columns')} chooses the columns." if "identifier" in left_out else ""
         remark(f"Left out {reasons}.{remedy}")
     return roles
+
+
+def _check_categories(column: pl.Series) -> None:
+    if len(column) > MOST_CATEGORIES and (count := column.n_unique()) > MOST_CATEGORIES:
+        raise ValueError(
+            f"Column {column.name!r} has {count:,} categories, and the limit is "
+            f"{MOST_CATEGORIES:,}. Group them, or use {option('ignore', column.name)}."
+        )
 
 
 def _is_quantity(column: pl.Series) -> bool:

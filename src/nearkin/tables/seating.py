@@ -1,7 +1,7 @@
 """Seat the training rows as a panel: the automatic one, or the textbook one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -17,6 +17,8 @@ from nearkin.tables.space import check_k, textbook_index
 
 STAGES = fitting.STAGES + 1  # The last is indexing.
 _MOST_PROBES, _FEWEST_PROBES, _PROBE_CELLS = 3000, 500, 200_000
+_FEWEST_SPARE = 2000
+_MOST_COPIES = 1e100  # so that their sums are finite
 
 
 @dataclass
@@ -41,12 +43,20 @@ def seat_panel(
     advance: Callable[[], object],
 ) -> Panel:
     random, learned = np.random.default_rng(recipe.seed), None
+    # A light row still takes a whole place, so k rows are always enough.
+    copies = lesson.masses.clip(1, _MOST_COPIES) if lesson.masses.max() > 1 else None
+    lesson = replace(lesson, masses=lesson.masses / lesson.masses.max())
     if recipe.automatic:
         learned = fitting.learn(
             cells, reader, lesson, random=random, device=recipe.device, advance=advance
         )
     n_probes = np.clip(_PROBE_CELLS // cells.shape[1], _FEWEST_PROBES, _MOST_PROBES)
-    probe = random.choice(len(cells), min(len(cells), n_probes), replace=False)
+    # Errors in a learning sample overstate those of the whole panel. Rows beyond it tell the truth.
+    spare = learned is not None and len(learned.spare_rows) >= _FEWEST_SPARE
+    if learned is not None and spare:
+        probe = learned.spare_rows[:_MOST_PROBES]
+    else:
+        probe = random.choice(len(cells), min(len(cells), n_probes), replace=False)
     seated = partial(
         Panel,
         targets=lesson.targets,
@@ -64,10 +74,14 @@ def seat_panel(
             choice.k,
             choice.kernel,
             adjuster=Adjuster(trends, choice.trust, learned.logged) if choice.trust else None,
-            calibration=learned.calibration,
+            calibration=None if spare else learned.calibration,
+            copies=None,
         )
 
-    encoder, index = textbook_index(cells, reader, recipe.metric, recipe.scale, recipe.device)
+    copies = None if recipe.automatic else copies
+    encoder, index = textbook_index(
+        cells, reader, recipe.metric, recipe.scale, recipe.device, copies
+    )
     k, weights = check_k(recipe.k, len(cells)), recipe.weights
     if recipe.automatic:
         weights = "distance"
@@ -76,4 +90,4 @@ def seat_panel(
     else:
         choose = f" {option('k')} sets another." if recipe.k is None else ""
         remark(f"Used the textbook kNN, with nothing tuned and k = {k}.{choose}")
-    return seated(encoder, index, k, weights, adjuster=None, calibration=None)
+    return seated(encoder, index, k, weights, copies=copies, adjuster=None, calibration=None)

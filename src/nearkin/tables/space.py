@@ -42,13 +42,20 @@ def check_k(k: int | None, available: int) -> int:
 
 
 def textbook_index(
-    cells: np.ndarray, reader: CellReader, metric: str | None, scale: str | None, device: str
+    cells: np.ndarray,
+    reader: CellReader,
+    metric: str | None,
+    scale: str | None,
+    device: str,
+    copies: np.ndarray | None = None,
 ) -> tuple[TextbookEncoder, Index]:
     check_choice("scale", scale, ("z", "none"))
     check_choice("device", device, ("cpu", "cuda"))
     check_choice("metric", metric, _METRICS)
     metric = metric or "euclidean"
-    encoder = TextbookEncoder.learn(cells, reader, scale=scale != "none", metric=metric)
+    encoder = TextbookEncoder.learn(
+        cells, reader, scale=scale != "none", metric=metric, copies=copies
+    )
     return encoder, Index(encoder.place(cells)[0], metric=metric, device=device)
 
 

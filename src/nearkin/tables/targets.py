@@ -9,6 +9,8 @@ from nearkin.table_io.names import find_column
 from nearkin.tables.roles import named_columns
 
 _MOST_NUMBERED_CLASSES = 10
+_MOST_FRACTIONAL_CLASSES = 50
+MOST_CLASSES = 100_000
 
 
 def choose_task(target: pl.Series, task: str | None) -> str:
@@ -42,6 +44,29 @@ def labelled_rows(target: pl.Series) -> pl.Series:
     if target.has_nulls():
         remark(f"Skipped {counted(target.null_count(), 'row')} without a target.")
     return target.is_not_null()
+
+
+def check_classes(labels: pl.Series) -> None:
+    """Refuse labels that are really measurements. A few that repeat, like half stars, are not."""
+    count = labels.n_unique()
+    if labels.dtype.is_float():
+        check_finite(labels)
+        spread = count > min(len(labels) / 2, _MOST_FRACTIONAL_CLASSES)
+        if spread and (fractions := labels.filter(labels != labels.floor())).len():
+            raise ValueError(
+                f"The target is continuous, with values such as {fractions[0]}, so it has no "
+                "classes. Predict it as a number, or make it text."
+            )
+    if count > MOST_CLASSES:
+        raise ValueError(
+            f"The target has {count:,} classes, and the limit is {MOST_CLASSES:,}. "
+            "Group them, or predict it as a number."
+        )
+
+
+def check_finite(values: pl.Series) -> None:
+    if values.is_infinite().any():
+        raise ValueError("The target holds infinity. Correct it, or make it a gap.")
 
 
 def split_target(

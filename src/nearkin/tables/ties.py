@@ -10,13 +10,14 @@ from nearkin.search import Index
 
 # Scaling rounds, so rows that are equally far in the table can differ in the last digits.
 _TIE_TOLERANCE = 1e-10
+_PLACE_TOLERANCE = 1e-6  # likewise for a sum of fractional copies
 # Bounds the (query, neighbour) pairs held at once. In a tie, every row may be a neighbour.
 PAIRS_AT_ONCE = 4_000_000
 
 
 @dataclass
 class Neighbourhoods:
-    """The neighbours of some queries: query i owns entries `starts[i]:starts[i + 1]`."""
+    """The neighbours of some queries: query i owns `starts[i]:starts[i + 1]`, nearest first."""
 
     queries: np.ndarray
     starts: np.ndarray
@@ -30,6 +31,26 @@ class Neighbourhoods:
 
     def total(self, per_neighbour: np.ndarray) -> np.ndarray:
         return np.add.reduceat(per_neighbour, self.starts[:-1])
+
+    def cut(self, k: int, copies: np.ndarray | None = None) -> "Neighbourhoods":
+        """Keep the nearest k places, of which a row takes as many as it has `copies`."""
+        places = np.ones(len(self.rows)) if copies is None else copies[self.rows]
+        # Capped, so that a heavy row costs the later queries no digits in the running sum.
+        capped = np.minimum(places, k)
+        before = capped.cumsum() - capped
+        before -= self.spread(before[self.starts[:-1]])
+        last = self.starts[:-1] + self.total((before < k - _PLACE_TOLERANCE).astype(np.int64)) - 1
+        edges = self.spread(self.distances[last])
+        nearer = self.distances < edges * (1 - _TIE_TOLERANCE)
+        kept = self.distances <= edges * (1 + _TIE_TOLERANCE)
+        share = (k - self.total(places * nearer)) / self.total(places * (kept & ~nearer))
+        return Neighbourhoods(
+            self.queries,
+            np.append(0, self.total(kept.astype(np.int64)).cumsum()),
+            self.rows[kept],
+            np.where(nearer, self.distances, edges)[kept],
+            np.where(nearer, 1.0, self.spread(share))[kept],
+        )
 
 
 def nearest_others(

@@ -6,12 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.tables.conformal import Calibration, disagreement
-from nearkin.tables.learned.kernel import Kernel
+from nearkin.tables.learned.kernel import SHARPNESSES, Kernel
 from nearkin.tables.learned.lesson import FOLDS, Lesson
 from nearkin.tables.learned.rehearsal import Rehearsal, Trial
 
 _KS = (3, 5, 8, 12, 16, 24, 32, 48, 64, 96, 128)
-_SHARPNESSES = (0.25, 0.5, 0.7, 1.0, 1.4)
 _QUERIES_A_FOLD = 1000
 # Someone has to read the neighbours, so a smaller k wins if its squared error is this close.
 _CLOSE_ENOUGH = 1.003
@@ -41,7 +40,7 @@ def choose(
     trial = Trial(*map(np.concatenate, zip(*(vars(t).values() for t in trials), strict=True)))
     ks = sorted({min(k, trial.rows.shape[1]) for k in _KS})
     judge = _judge_votes if lesson.n_classes else _judge_means
-    choices = [c for s in _SHARPNESSES for c in judge(trial, lesson, Kernel(s), ks)]
+    choices = [c for s in SHARPNESSES for c in judge(trial, lesson, Kernel(s), ks)]
     bar = min(choice.error for choice in choices) * _CLOSE_ENOUGH
     best = min((c for c in choices if c.error <= bar), key=lambda c: (c.k, c.error))
     # The weights were learned on these same rows, so a slight gain over the mean may be chance.
@@ -90,7 +89,8 @@ def _calibration(trial: Trial, lesson: Lesson, choice: Choice) -> Calibration:
     says = lesson.masses[trial.queries]
     if lesson.n_classes:
         right = lesson.targets[rows] == truth[:, None]
-        return Calibration.of_votes((shares * right).sum(axis=1), says)
+        reaches = trial.distances[:, choice.k - 1]
+        return Calibration.of_votes((shares * right).sum(axis=1), reaches, says)
     values = lesson.targets[rows] + choice.trust * trial.shifts[:, : choice.k]
     starts = np.arange(len(rows) + 1) * choice.k
     spreads = disagreement(values.ravel(), shares.ravel(), starts)

@@ -30,6 +30,7 @@ class Learned:
     choice: Choice
     logged: bool
     calibration: Calibration
+    spare_rows: np.ndarray  # those that learning never saw, in random order
 
 
 def learn(
@@ -43,7 +44,8 @@ def learn(
 ) -> Learned | None:
     """Return None if there is nothing to learn from. `advance` is called after each stage."""
     most = np.clip(_MOST_CELLS // cells.shape[1], _ROWS_HOWEVER_WIDE, _MOST_ROWS)
-    sample = shuffled_rows([*cells.T, everything.targets, everything.masses], random)[:most]
+    order = shuffled_rows([*cells.T, everything.targets, everything.masses], random)
+    sample = order[:most]
     cells, lesson = cells[sample], everything.sample(sample)
     features = Features.learn(cells, reader)
     numbers, codes = features.numbers(cells), features.codes(cells)
@@ -92,4 +94,4 @@ def learn(
         trend_scales=trend_scales,
         weights=weights,
     )
-    return Learned(encoder, choice, additive.logged, calibration)
+    return Learned(encoder, choice, additive.logged, calibration, order[most:])

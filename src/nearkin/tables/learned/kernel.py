@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 TAIL = 12.0
+SHARPNESSES = (0.25, 0.5, 0.7, 1.0, 1.4)
 _LARGEST_LOG_GAP = 2.0
 
 
