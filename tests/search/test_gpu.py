@@ -38,10 +38,14 @@ def gpu_only(torch, monkeypatch):
     monkeypatch.setattr("nearkin.search.devices._TREE_COLUMNS", 0)
 
 
+def engine_of(index):
+    return index._snapshot.plain_engine()
+
+
 def assert_like_cpu(points, queries, k, metric="euclidean"):
     index = Index(points, metric, device="cuda")
     assert_same(index.search(queries, k), Index(points, metric).search(queries, k))
-    assert "_cpu" not in vars(index._engine)
+    assert "_cpu" not in vars(engine_of(index))
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -99,7 +103,7 @@ def test_any_stored_type(gpu_only, dtype):
 def test_rows_that_do_not_fit_stream_through(gpu_only, monkeypatch, metric):
     monkeypatch.setattr("nearkin.search.gpu.engine._free_bytes", lambda device: 2**24)
     points = shapes.whole_numbers(np.random.default_rng(4), 9000, 128)
-    assert Index(points, metric, device="cuda")._engine._gpu._resident is None
+    assert engine_of(Index(points, metric, device="cuda"))._gpu._resident is None
     assert_like_cpu(points, points[:300], 1024, metric)
     assert_like_cpu(points, None, 3, metric)
 
@@ -126,7 +130,7 @@ def test_the_cpu_takes_what_it_does_sooner(torch):
     ]:  # fmt: skip
         index = Index(points, metric, device="cuda")
         assert_same(index.search(points[:50], 3), Index(points, metric).search(points[:50], 3))
-        assert "_gpu" not in vars(index._engine)
+        assert "_gpu" not in vars(engine_of(index))
 
 
 def test_bad_values_are_refused(gpu_only, torch):

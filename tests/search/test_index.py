@@ -130,3 +130,11 @@ def test_progress_counts_up_to_all_queries():
 def test_bad_input_names_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_bad_query_is_named_by_its_own_row_at_any_k():
+    rng = np.random.default_rng(0)
+    queries = rng.random((140_000, 2))
+    queries[135_000, 1] = np.nan
+    with pytest.raises(ValueError, match="NaN in row 135000, column 1"):
+        Index(rng.random((2000, 2))).search(queries, 100)

@@ -2,17 +2,15 @@
 
 import os
 import shutil
-import subprocess
-import sys
-import textwrap
+import signal
 from pathlib import Path
 
 import pytest
+from processes import TESTS, finish, run, start
 
 import nearkin
 from nearkin.search.kernels.byte_math import INSTRUCTION_SET
 
-TESTS = Path(__file__).parents[1]
 NARROWER = {
     "avx512-vnni": ["avx2", "portable"],
     "avx2": ["portable"],
@@ -22,14 +20,6 @@ TARGETS = {
     "avx2": {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"},
     "portable": {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""},
 }
-
-
-def run(code, **variables):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(TESTS), *sys.path])} | variables
-    command = [sys.executable, "-c", textwrap.dedent(code)]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
-    return done.stdout
 
 
 @pytest.mark.parametrize("path", NARROWER)
@@ -54,15 +44,16 @@ def test_each_narrower_instruction_set_is_exact_and_gives_the_same_bits(path):
     )
 
 
-def test_index_loads_no_table_or_model_library():
+def test_index_loads_no_table_or_model_library(tmp_path):
     loaded = run(
-        """
+        f"""
         import sys, nearkin
-        nearkin.Index([[1.0], [2.0]]).search(k=1)
+        nearkin.Index([[1.0], [2.0]], path={str(tmp_path / "index")!r})
+        nearkin.load({str(tmp_path / "index")!r}).search(k=1)
         print(*sys.modules)
         """
     )
-    assert not {"sklearn", "polars", "torch"} & set(loaded.split())
+    assert not {"sklearn", "polars", "torch", "dask"} & set(loaded.split())
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs POSIX processes")
@@ -113,3 +104,38 @@ def test_the_cache_is_used_goes_stale_with_any_kernel_and_is_optional(tmp_path):
     blocked.touch()
     place |= dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(blocked))
     assert run(code, **place) == "5.0 0\n"
+
+
+def test_two_processes_compile_into_one_cache_at_once(tmp_path):
+    code = """
+        import nearkin
+        print(nearkin.distances([0, 0], [3, 4], {!r}).item())
+        """
+    metrics, answers = ["euclidean", "manhattan"], ["5.0\n", "7.0\n"]
+    for _ in range(2):  # The second time they load what the first left.
+        both = [start(code.format(metric), NUMBA_CACHE_DIR=str(tmp_path)) for metric in metrics]
+        assert [finish(process) for process in both] == answers
+
+
+def test_a_spawned_process_takes_an_index_that_has_been_searched():
+    found = run(
+        """
+        import multiprocessing, numpy, nearkin
+        index = nearkin.Index(numpy.arange(60_000.0)[:, None], threads=2)
+        index.search(k=1)
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            print(pool.apply(index.search, ([7.2], 2))[1].tolist())
+        """
+    )
+    assert found == "[[7, 8]]\n"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_bounds_checking_catches_a_kernel_that_overruns_an_array():
+    code = """
+        import numpy, resource
+        from nearkin.search.kernels.soundness import is_permutation
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        is_permutation(numpy.arange(9, dtype="i4")[:8], 9, numpy.zeros(1, "i8"))
+        """
+    assert "Out of bounds" in finish(start(code, NUMBA_BOUNDSCHECK="1"), -signal.SIGABRT)

@@ -1,72 +1,154 @@
 """Store a document, which is JSON data that may hold arrays, as a safetensors file.
 
-docs/file-format.md describes the layout. Reading runs no code from the file.
+docs/file-format.md describes the layout. Reading runs no code from the file. The safetensors
+library checks a file's structure, but can neither write arrays as they come nor map them.
 """
 
 import hashlib
 import json
+import mmap
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
-from nearkin.archive.atomic import write_atomically
+from nearkin.archive.atomic import replacing
 
 FORMAT = 1
 _DOCUMENT, _ARRAY = "document", "$array"
+_LINE = 64  # Arrays start on a cache line, as the search's own do.
+_HEADER_BYTES_PER_ARRAY = 256
+_TYPE_NAMES: dict[np.dtype, str] = {np.dtype(bool): "BOOL"} | {
+    np.dtype(f"<{kind}{size}"): f"{kind.upper()}{8 * size}"
+    for kind in "fiu"
+    for size in (1, 2, 4, 8)[kind == "f" :]
+}
+_TYPES = {name: dtype for dtype, name in _TYPE_NAMES.items()}
 
 FilePath = str | os.PathLike[str]
 
 
-def write_archive(path: FilePath, kind: str, document: Any) -> None:
-    """Replace the file at `path`, whole or not at all."""
-    arrays: dict[str, np.ndarray] = {}
+class ArchiveWriter:
+    """Writes arrays as they come, and at the end the header, in the room that was left for it."""
 
+    def __init__(self, file: BinaryIO, most_arrays: int) -> None:
+        self._file, self._start = file, _HEADER_BYTES_PER_ARRAY * (most_arrays + 2)
+        self._header: dict[str, Any] = {}
+        self._digest = hashlib.sha256()
+        file.seek(self._start)
+
+    def store(self, data: Any) -> Any:
+        """Write the arrays in `data`. Return it with references in their place."""
+        return json.loads(_as_json(data, self._store_array))
+
+    def finish(self, kind: str, content: Any) -> None:
+        text = _as_json({"kind": kind, "content": content}, self._store_array)
+        self._write(_DOCUMENT, np.frombuffer(text.encode(), np.uint8))
+        metadata = {"nearkin": str(FORMAT), "sha256": self._digest.hexdigest()}
+        header = json.dumps({"__metadata__": metadata} | self._header, separators=(",", ":"))
+        room = self._start - 8
+        if len(header) > room:
+            raise ValueError("The archive has more arrays than it was opened for.")
+        self._file.seek(0)
+        self._file.write(room.to_bytes(8, "little") + header.encode().ljust(room))
+
+    def _store_array(self, array: np.ndarray) -> str:
+        # Names sort in the order of writing, which is the checksum's.
+        if gap := -self._file.tell() % _LINE:
+            self._write(f"{len(self._header):08}", np.zeros(gap, np.uint8))
+        self._write(name := f"{len(self._header):08}", array)
+        return name
+
+    def _write(self, name: str, array: np.ndarray) -> None:
+        array = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+        start = self._file.tell() - self._start
+        self._header[name] = {
+            "dtype": _TYPE_NAMES[array.dtype],
+            "shape": array.shape,
+            "data_offsets": [start, start + array.nbytes],
+        }
+        _add_to_checksum(self._digest, name, array)
+        self._file.write(array.ravel().data)
+
+
+@contextmanager
+def writing_archive(path: FilePath, most_arrays: int) -> Iterator[ArchiveWriter]:
+    """Replace the file at `path`, whole or not at all."""
+    with replacing(Path(path)) as draft, draft.open("wb") as file:
+        yield ArchiveWriter(file, most_arrays)
+
+
+def write_archive(path: FilePath, kind: str, content: Any) -> None:
+    arrays: list[np.ndarray] = []
+    _as_json(content, arrays.append)
+    with writing_archive(path, len(arrays)) as archive:
+        archive.finish(kind, content)
+
+
+def _as_json(data: Any, name_of: Callable[[np.ndarray], object]) -> str:
     def set_aside(value: Any) -> Any:
         if isinstance(value, np.generic):
             return value.item()
-        if not isinstance(value, np.ndarray):
+        if not isinstance(value, np.ndarray) or value.dtype.newbyteorder("<") not in _TYPE_NAMES:
             raise ValueError(f"{value!r} cannot be saved. Use numbers, text and lists of them.")
-        arrays[name := str(len(arrays))] = np.ascontiguousarray(value)
-        return {_ARRAY: name}
+        return {_ARRAY: name_of(value)}
 
-    text = json.dumps({"kind": kind, "content": document}, default=set_aside)
-    arrays[_DOCUMENT] = np.frombuffer(text.encode(), np.uint8)
-    metadata = {"nearkin": str(FORMAT), "sha256": _checksum(arrays)}
-    if not Path(path).parent.is_dir():
-        raise FileNotFoundError(f"There is no folder to hold {os.fspath(path)!r}. Make it first.")
-    write_atomically(Path(path), save(arrays, metadata))
+    return json.dumps(data, default=set_aside)
 
 
-def read_archive(path: FilePath) -> tuple[str, Any]:
-    """Return the kind and the document, once the checksum has been verified."""
-    Path(path).open("rb").close()  # Python's own errors say best why a path cannot be read.
+def read_archive(path: FilePath, *, mapped: bool = False) -> tuple[str, Any]:
+    """Return the kind and the content. Unless it is only `mapped`, the checksum is verified."""
+    with Path(path).open("rb") as file:
+        try:
+            with safe_open(path, "numpy") as checked:
+                _check_format(path, (checked.metadata() or {}).get("nearkin"))
+        except SafetensorError as error:
+            raise damaged(path, str(error)) from None
+        whole = _mapping(file) if mapped else _copy(file)
     try:
-        with safe_open(path, "numpy") as file:
-            metadata = file.metadata() or {}
-            _check_format(path, metadata.get("nearkin"))
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, TypeError, AttributeError) as error:  # or a type that NumPy lacks
-        raise damaged(path, str(error)) from None
-    if metadata.get("sha256") != _checksum(arrays):
-        raise damaged(path, "its checksum does not match")
-    try:
-        whole = json.loads(
+        metadata, arrays = _arrays_in(whole)
+        if not mapped and metadata.get("sha256") != _checksum(arrays):
+            raise ValueError("its checksum does not match")
+        document = json.loads(
             arrays[_DOCUMENT].tobytes(),
             object_hook=lambda item: arrays[item[_ARRAY]] if _ARRAY in item else item,
         )
-        return str(whole["kind"]), whole["content"]
+        return str(document["kind"]), document["content"]
     except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise damaged(path, f"its document is unreadable: {error}") from None
+        raise damaged(path, str(error)) from None
+
+
+def _mapping(file: BinaryIO) -> np.ndarray:
+    return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+
+
+def _copy(file: Any) -> np.ndarray:
+    size = os.fstat(file.fileno()).st_size
+    room = np.empty(size + _LINE, np.uint8)
+    whole = room[-room.ctypes.data % _LINE :][:size]
+    return whole[: file.readinto(whole)]
+
+
+def _arrays_in(whole: np.ndarray) -> tuple[dict[str, str], dict[str, np.ndarray]]:
+    start = 8 + int.from_bytes(whole[:8], "little")
+    header, arrays = json.loads(whole[8:start].tobytes()), {}
+    metadata = header.pop("__metadata__")
+    for name, entry in header.items():
+        data = whole[start:][slice(*entry["data_offsets"])]
+        arrays[name] = np.require(data.view(_TYPES[entry["dtype"]]), None, "A").reshape(
+            entry["shape"]
+        )
+    return metadata, arrays
 
 
 def damaged(path: FilePath, cause: str) -> ValueError:
     return ValueError(
         f"{os.fspath(path)!r} is damaged or is not a nearkin file ({cause}). "
-        "Copy it again, or fit the model again and save it."
+        "Copy it again, or make it again and save it."
     )
 
 
@@ -83,7 +165,11 @@ def _check_format(path: FilePath, version: str | None) -> None:
 def _checksum(arrays: dict[str, np.ndarray]) -> str:
     digest = hashlib.sha256()
     for name, array in sorted(arrays.items()):
-        shape = "x".join(map(str, array.shape))
-        digest.update(f"{name} {array.dtype.name} {shape}\n".encode())
-        digest.update(array.astype(array.dtype.newbyteorder("<"), copy=False).ravel().data)
+        _add_to_checksum(digest, name, array)
     return digest.hexdigest()
+
+
+def _add_to_checksum(digest: Any, name: str, array: np.ndarray) -> None:
+    shape = "x".join(map(str, array.shape))
+    digest.update(f"{name} {array.dtype.name} {shape}\n".encode())
+    digest.update(array.ravel().data)

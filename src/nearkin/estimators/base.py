@@ -181,11 +181,13 @@ class KNeighborsMixin(NeighborsBase):
         """Link each training row to itself and then to its k - 1 nearest others."""
         check_mode(mode)
         k = self._checked_k(k, self._queries(None), skips_self=False)
-        distances = np.zeros((self.n_samples_fit_, k))
-        rows = np.empty(distances.shape, np.int64)
-        rows[:, 0] = np.arange(len(rows))
+        distances, rows = (
+            np.zeros((self.n_samples_fit_, 1)),
+            np.arange(self.n_samples_fit_)[:, None],
+        )
         if k > 1:
-            distances[:, 1:], rows[:, 1:] = self._search(None, k - 1)
+            further, others = self._search(None, k - 1)
+            distances, rows = np.hstack([distances, further]), np.hstack([rows, others])
         return self._k_graph(distances, rows, mode)
 
     def _k_graph(self, distances: np.ndarray, rows: np.ndarray, mode: str) -> Any:

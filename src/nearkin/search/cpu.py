@@ -7,8 +7,11 @@ import numpy as np
 
 from nearkin.search import inputs
 from nearkin.search.dense import DenseEngine
-from nearkin.search.jobs import Job, Pace, find_nearest
+from nearkin.search.jobs import Job, find_nearest
+from nearkin.search.kernels.sieve import NO_SIEVE, Sieve
 from nearkin.search.metrics import Metric
+from nearkin.search.pacing import Pace
+from nearkin.search.packing import Packed, pack
 from nearkin.search.radius import Graph
 
 _CONVERTED_VALUES = 2**23  # Queries that need a copy get it in parts of this size.
@@ -17,35 +20,60 @@ _GUESSED_K, _GUESSES_AT_ONCE = 96, 2**17
 
 
 class CpuSearch:
-    def __init__(self, matrix: Any, metric: Metric, threads: int | None) -> None:
-        self.shape, self._sparse = tuple(matrix.shape), inputs.is_sparse(matrix)
-        self._metric = metric
+    def __init__(self, rows: Any, metric: Metric, threads: int | None) -> None:
+        """`rows` are a matrix, or are `Packed` already."""
+        self._metric, self._sparse = metric, inputs.is_sparse(rows)
         self._engine: Any
+        self.packed: Packed | None = None
         if self._sparse:
             from nearkin.search.sparse import SparseEngine  # SciPy takes a while to import.
 
-            self._engine = SparseEngine(matrix, metric)
+            self._engine = SparseEngine(rows, metric)
         else:
-            self._engine = DenseEngine(matrix, metric, threads)
+            self.packed = rows if type(rows) is Packed else pack(rows, metric, threads)
+            self._engine = DenseEngine(self.packed, metric)
+        self.shape = self._engine.shape
 
-    def points(self) -> Any:
-        return self._engine.points()
+    @property
+    def nbytes(self) -> int:
+        if (packed := self.packed) is None:
+            return int(self._engine.nbytes)
+        return packed.stored.nbytes + sum(getattr(part, "nbytes", 0) for part in packed.tree)
 
-    def search(self, queries: Any, count: int, k: int, pace: Pace) -> tuple[Any, Any]:
+    def on_cpu(self) -> "CpuSearch":
+        return self
+
+    def points(self, chosen: np.ndarray | None = None) -> Any:
+        """A copy of the rows, or of those with the chosen numbers."""
+        return self._engine.points(chosen)
+
+    def search(
+        self,
+        queries: Any,
+        count: int,
+        k: int,
+        pace: Pace,
+        sieve: Sieve = NO_SIEVE,
+        bounds: np.ndarray | None = None,
+    ) -> tuple[Any, Any]:
         distances, rows = np.empty((count, k)), np.empty((count, k), np.int64)
-        guesses = self._guess(queries, count, k, pace.threads)
-        for part, job in self._jobs(queries, pace):
-            some = None if guesses is None else guesses[part]
-            find_nearest(job, distances[part], rows[part], pace, some)
+        guessing = k >= _GUESSED_K and bounds is None and not sieve.kinds
+        for part, job in self._jobs(queries, pace, sieve):
+            guesses = None
+            if guessing:
+                guesses = self._guess(None if queries is None else queries[part], k, pace.threads)
+            limits = None if bounds is None else bounds[part]
+            find_nearest(job, (distances[part], rows[part]), pace, guesses, limits)
         return distances, rows
 
-    def _guess(self, queries: Any, count: int, k: int, threads: int | None) -> np.ndarray | None:
+    def _guess(self, queries: Any, k: int, threads: int | None) -> np.ndarray | None:
         """For a large k, distances that are likely a little beyond each query's k-th.
 
         Without them a search measures about k rows each time it doubles the rows it has seen.
         """
         n_rows = self.shape[0]
-        if k < _GUESSED_K or self._sparse or n_rows < 8 * k or count * k < n_rows // 8:
+        count = n_rows if queries is None else queries.shape[0]
+        if self._sparse or n_rows < 8 * k or count * k < n_rows // 8:
             return None
         expected = min(k // 12, 24)  # Sampled rows among the k nearest.
         sample = CpuSearch(self._engine.every(k // expected), self._metric, threads)
@@ -57,13 +85,15 @@ class CpuSearch:
             guesses[self._engine.row_numbers(part) if queries is None else part] = distances[:, -1]
         return guesses
 
-    def within(self, queries: Any, radii: np.ndarray, by_row: bool, pace: Pace) -> Any:
+    def within(
+        self, queries: Any, radii: np.ndarray, by_row: bool, pace: Pace, sieve: Sieve = NO_SIEVE
+    ) -> Any:
         graph = Graph(len(radii), self.shape[0], by_row)
-        for part, job in self._jobs(queries, pace):
+        for part, job in self._jobs(queries, pace, sieve):
             graph.add(job, part.start, radii[part], pace)
         return graph.finish()
 
-    def _jobs(self, queries: Any, pace: Pace) -> Iterator[tuple[slice, Job]]:
+    def _jobs(self, queries: Any, pace: Pace, sieve: Sieve) -> Iterator[tuple[slice, Job]]:
         if queries is None:
             yield slice(0, None), self._engine.own_job()
             return
@@ -72,7 +102,7 @@ class CpuSearch:
         step = _QUERIES_AT_ONCE if as_it_is else _CONVERTED_VALUES // width + 1
         for first in range(0, count, step):
             part = slice(first, first + step)
-            yield (
-                part,
-                self._engine.job(queries if count <= step else queries[part], first, pace.threads),
-            )
+            some, sifting = queries, sieve
+            if count > step:
+                some, sifting = queries[part], sieve._replace(query_groups=sieve.query_groups[part])
+            yield part, self._engine.job(some, first, pace.threads, sifting)

@@ -8,9 +8,10 @@ import numpy as np
 
 from nearkin.search import inputs
 from nearkin.search.cpu import CpuSearch
-from nearkin.search.dense import packing_cost, search_cost
-from nearkin.search.jobs import Pace
+from nearkin.search.dense import search_cost
 from nearkin.search.metrics import GPU_METRICS, Metric
+from nearkin.search.pacing import Pace
+from nearkin.search.packing import packing_cost
 from nearkin.search.threads import usable_threads
 
 if TYPE_CHECKING:
@@ -68,8 +69,16 @@ class CudaSearch:
     def _cpu(self) -> CpuSearch:
         return CpuSearch(self.points(), self._metric, self._threads)
 
-    def points(self) -> Any:
-        return self._first.points()
+    @property
+    def nbytes(self) -> int:
+        return 5 * self.shape[0] * self.shape[1]
+
+    def on_cpu(self) -> CpuSearch:
+        return self._cpu
+
+    def points(self, chosen: np.ndarray | None = None) -> Any:
+        points = self._first.points()
+        return points if chosen is None else points[chosen]
 
     def search(self, queries: Any, count: int, k: int, pace: Pace) -> tuple[Any, Any]:
         import torch

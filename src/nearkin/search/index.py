@@ -1,18 +1,20 @@
 """`Index`: check a request, hand it to an engine, and return the answer."""
 
-from collections.abc import Callable
-from functools import partial
+import copy
+import threading
 from typing import Any, Literal
 
 import numpy as np
 
-from nearkin.search import inputs
-from nearkin.search.cpu import CpuSearch
-from nearkin.search.devices import CudaSearch
-from nearkin.search.jobs import Pace
+from nearkin.archive.container import FilePath
+from nearkin.search import inputs, storage
+from nearkin.search.filters import as_row_numbers
+from nearkin.search.memory import refuse_oversize
 from nearkin.search.metrics import find_metric
-
-Progress = Callable[[int, int], object]
+from nearkin.search.pacing import Progress, paced
+from nearkin.search.requests import Request
+from nearkin.search.segments import compact_numbers
+from nearkin.search.snapshot import Recipe, Snapshot
 
 
 class Index:
@@ -23,6 +25,7 @@ class Index:
         metric: One of the names in docs/arrays.md.
         threads: How many to use. By default, every core that the process may use.
         device: "cpu", or "cuda" for an NVIDIA GPU. The answers are the same.
+        path: A file to hold the copy, in place of memory. It is built a part at a time.
         **options: The metric's own, as SciPy names them: p, w, V or VI.
 
     >>> index = Index([[0, 0], [3, 4], [6, 8]])
@@ -37,17 +40,36 @@ class Index:
         *,
         threads: int | None = None,
         device: str = "cpu",
+        path: FilePath | None = None,
         **options: Any,
     ) -> None:
-        matrix = inputs.as_points(points)
-        self.metric, self.threads, self.device, self._options = metric, threads, device, options
-        found = find_metric(metric, matrix.shape[1], options, sparse=inputs.is_sparse(matrix))
-        self._signed = found.signed
-        self._engine = (
-            CpuSearch(matrix, found, self._threads)
-            if device == "cpu"
-            else CudaSearch(matrix, found, self._threads, device)
-        )
+        matrix = inputs.as_points(points, in_memory=path is None)
+        n_rows, width = matrix.shape
+        recipe = self._set_up(metric, options, threads, device, width, inputs.is_sparse(matrix))
+        if path is None:
+            segment = recipe.build(matrix, range(n_rows), self._threads)
+            self._snapshot = Snapshot(recipe, (segment,), n_rows)
+        else:
+            self._snapshot = storage.build_in_file(
+                path, matrix, recipe, self._settings(), self._threads
+            )
+
+    def _set_up(
+        self,
+        metric: str,
+        options: dict[str, Any],
+        threads: int | None,
+        device: str,
+        width: int,
+        sparse: bool,
+    ) -> Recipe:
+        self.metric, self.threads, self.device = metric, threads, device
+        self._options = copy.deepcopy(options) if options else options
+        self._changing = threading.Lock()
+        return Recipe(find_metric(metric, width, options, sparse=sparse), width, sparse, device)
+
+    def _settings(self) -> dict[str, Any]:
+        return {"metric": self.metric, "options": self._options}
 
     @property
     def threads(self) -> int | None:
@@ -58,40 +80,67 @@ class Index:
         self._threads = None if threads is None else inputs.as_count(threads, "threads")
 
     @property
+    def rows(self) -> np.ndarray:
+        """The numbers of the rows that are in the index, rising."""
+        return self._snapshot.rows()
+
+    @property
     def points(self) -> Any:
-        """A copy of the rows, in the order in which they were given."""
-        return self._engine.points()
+        """A copy of the rows, in the order of their numbers."""
+        return self._snapshot.points()
 
     def __len__(self) -> int:
-        return int(self._engine.shape[0])
+        return self._snapshot.size
 
     def __repr__(self) -> str:
-        n_rows, width = self._engine.shape
-        return f"<Index of {n_rows:,} rows and {width:,} columns, metric={self.metric!r}>"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # The codes suit this CPU alone, and building them is quick, so only the rows travel.
-        settings = {"threads": self.threads, "device": self.device, **self._options}
-        return partial(type(self), **settings), (self.points, self.metric)
+        width = self._snapshot.recipe.width
+        return f"<Index of {len(self):,} rows and {width:,} columns, metric={self.metric!r}>"
 
     def search(
-        self, queries: Any = None, k: int = 1, *, progress: Progress | None = None
+        self,
+        queries: Any = None,
+        k: int = 1,
+        *,
+        allowed: Any = None,
+        groups: Any = None,
+        query_groups: Any = None,
+        progress: Progress | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the distances (float64) and row numbers (int64) of each query's k nearest rows.
 
         Both have shape (queries, k) and are ordered by (distance, row number). A 1-D query is one
-        row. Without queries, each indexed row is searched among the others. `progress` is called
-        with (queries done, all queries) now and then.
+        row. Without queries, each of `rows` is searched among the others.
+
+        Args:
+            allowed: True or False for each row number. Only allowed rows can be neighbours.
+            groups: A label for each row number. No query gets a row of its own group.
+            query_groups: A label for each query. Without queries, `groups` has them already.
+            progress: Called now and then with (queries done, all queries).
+
+        >>> index = Index([[0], [1], [5], [7]])
+        >>> index.search([[0]], k=2, allowed=[False, True, False, True])[1]
+        array([[1, 3]])
+        >>> index.search(groups=["ash", "ash", "oak", "oak"])[1].ravel()
+        array([2, 2, 1, 1])
         """
-        queries, count = self._checked(queries)
-        k, available = inputs.as_count(k, "k"), len(self) - (queries is None)
+        snapshot = self._snapshot
+        queries, count = _checked(queries, snapshot)
+        k, available = inputs.as_count(k, "k"), max(snapshot.size - (queries is None), 0)
         if k > available:
             rows_meant = "other rows" if queries is None else "rows"
             raise ValueError(
                 f"k={k} asks for more neighbours than the {available} {rows_meant} in the index. "
                 f"Use k <= {available}, or build the index from more rows."
             )
-        return self._engine.search(queries, count, k, self._pace(progress, count))
+        refuse_oversize(
+            16 * count * k,
+            lambda: f"k={k:,} neighbours for each of {count:,} queries",
+            "Use a smaller k, or fewer queries at a time.",
+        )
+        pace, engine = paced(self._threads, progress, count), snapshot.plain_engine()
+        if engine and allowed is None and groups is None and query_groups is None:
+            return engine.search(queries, count, k, pace)
+        return Request(snapshot, queries, count, allowed, groups, query_groups).nearest(k, pace)
 
     def within(
         self,
@@ -99,13 +148,16 @@ class Index:
         radius: Any = 1.0,
         *,
         order: Literal["distance", "row"] = "distance",
+        allowed: Any = None,
+        groups: Any = None,
+        query_groups: Any = None,
         progress: Progress | None = None,
     ) -> Any:
         """Return a SciPy CSR array of each query's distances to the rows at most `radius` away.
 
-        Distances of zero are stored. Each query's entries are ordered by (distance, row number),
-        or by row number alone. `radius` is one number, or one for each query. Without queries,
-        each indexed row is searched among the others.
+        It has a column for each row number. Distances of zero are stored. Each query's entries
+        are ordered by (distance, row number), or by row number alone. `radius` is one number, or
+        one for each query. The other arguments are those of `search`.
 
         >>> graph = Index([[0, 0], [3, 4], [6, 8]]).within([[3, 4]], radius=5)
         >>> graph.indices.tolist(), graph.data.tolist()
@@ -113,24 +165,72 @@ class Index:
         """
         if order not in ("distance", "row"):
             raise ValueError(f"There is no order {order!r}. Use 'distance' or 'row'.")
-        queries, count = self._checked(queries)
-        radii = inputs.as_radii(radius, count, self._signed)
-        return self._engine.within(queries, radii, order == "row", self._pace(progress, count))
+        snapshot, by_row = self._snapshot, order == "row"
+        queries, count = _checked(queries, snapshot)
+        radii = inputs.as_radii(radius, count, snapshot.recipe.metric.signed)
+        pace, engine = paced(self._threads, progress, count), snapshot.plain_engine()
+        if engine and allowed is None and groups is None and query_groups is None:
+            return engine.within(queries, radii, by_row, pace)
+        request = Request(snapshot, queries, count, allowed, groups, query_groups)
+        return request.within(radii, by_row, pace)
 
-    def _checked(self, queries: Any) -> tuple[Any, int]:
-        if queries is None:
-            return None, len(self)
-        queries = inputs.as_queries(queries, self._engine.shape[1])
-        return queries, queries.shape[0]
+    def add(self, points: Any) -> np.ndarray:
+        """Add rows, and return the numbers that they get. No number is ever used twice.
 
-    def _pace(self, progress: Progress | None, count: int) -> Pace:
-        if progress is None:
-            return Pace(self._threads, None)
-        done = 0
+        >>> index = Index([[0, 0], [3, 4]])
+        >>> index.remove([0])
+        >>> index.add([[6, 8]]), index.rows
+        (array([2]), array([1, 2]))
+        """
+        matrix = inputs.as_queries(points, self._snapshot.recipe.width, "points")
+        with self._changing:
+            first = self._snapshot.issued
+            if matrix.shape[0]:
+                self._snapshot = self._snapshot.with_added(matrix, self._threads)
+        return np.arange(first, first + matrix.shape[0])
 
-        def advance(more: int) -> None:
-            nonlocal done
-            done += more
-            progress(done, count)
+    def remove(self, rows: Any) -> None:
+        """Remove the rows with these numbers, all or none. The others keep theirs."""
+        numbers = as_row_numbers(rows)
+        with self._changing:
+            self._snapshot = self._snapshot.without(numbers, self._threads)
 
-        return Pace(self._threads, advance)
+    def save(self, path: FilePath) -> None:
+        """Write the index to one file, whole or not at all, for `nearkin.load`."""
+        storage.save(path, self._snapshot, self._settings(), self._threads)
+
+    def __sizeof__(self) -> int:
+        """The bytes that it holds in memory, roughly. Dask goes by this to leave it in place."""
+        return sum(part.engine.nbytes for part in self._snapshot.segments if not part.mapped)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        # The codes suit this CPU alone, and building them is quick, so only the rows travel.
+        snapshot = self._snapshot
+        rows = compact_numbers(snapshot.rows()) if snapshot.size else range(0)
+        settings = self.metric, self._options, self._threads, self.device
+        return settings, snapshot.points(), rows, snapshot.issued
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        (metric, options, threads, device), points, rows, issued = state
+        sparse = inputs.is_sparse(points)
+        recipe = self._set_up(metric, options, threads, device, points.shape[1], sparse)
+        segments = (recipe.build(points, rows, threads),) if len(rows) else ()
+        self._snapshot = Snapshot(recipe, segments, issued)
+
+
+def restore_index(path: FilePath, document: Any, device: str, mapped: bool) -> Index:
+    """The index that an archive's document describes. One that is not sound is refused."""
+    index = Index.__new__(Index)
+    with storage.blaming(path):
+        settings, width, sparse = document["settings"], document["width"], document["sparse"]
+        width = storage.checked_width(width, sparse)
+        recipe = index._set_up(settings["metric"], settings["options"], None, device, width, sparse)
+    index._snapshot = storage.restore(path, document, recipe, mapped)
+    return index
+
+
+def _checked(queries: Any, snapshot: Snapshot) -> tuple[Any, int]:
+    if queries is None:
+        return None, snapshot.size
+    queries = inputs.as_queries(queries, snapshot.recipe.width)
+    return queries, queries.shape[0]

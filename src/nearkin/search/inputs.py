@@ -62,17 +62,18 @@ def _as_numbers(data: Any, name: str) -> np.ndarray:
         ) from None
 
 
-def as_points(data: Any) -> Any:
+def as_points(data: Any, *, in_memory: bool = True) -> Any:
     points = as_matrix(data, "points")
     n_rows, width = points.shape
     if n_rows == 0 or width == 0:
         raise ValueError(
             f"points is empty, with shape {(n_rows, width)}. Give at least one row and one column."
         )
-    if n_rows > MOST_ROWS or (width > MOST_DENSE_COLUMNS and not is_sparse(points)):
+    if (in_memory and n_rows > MOST_ROWS) or (width > MOST_DENSE_COLUMNS and not is_sparse(points)):
         raise ValueError(
             f"points has shape {(n_rows, width)}, but an index holds at most {MOST_ROWS:,} rows "
-            f"of {MOST_DENSE_COLUMNS:,} dense columns. Split the rows, or pass a sparse array."
+            f"in memory, and {MOST_DENSE_COLUMNS:,} dense columns. Give path= for more rows, or a "
+            "sparse array for more columns."
         )
     return points
 
@@ -109,8 +110,8 @@ def _stored_type(given: np.dtype) -> np.dtype:
 
 
 def kernel_rows(array: np.ndarray) -> Rows:
-    # Read-only bytes are one array type, so one compilation, whatever the caller's type and flags.
-    data, width = np.frombuffer(array.data.toreadonly(), np.uint8), array.shape[1]
+    # Bytes are one array type, so one compilation, whatever the caller's type.
+    data, width = np.frombuffer(array.data, np.uint8), array.shape[1]
     return Rows(data, _TYPE_CODES[array.dtype], width, width * array.itemsize)
 
 

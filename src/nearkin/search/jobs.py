@@ -6,10 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.search.kernels.selection import Answers
+from nearkin.search.kernels.sieve import Sieve
+from nearkin.search.pacing import Pace
 from nearkin.search.threads import BRIEF, WORTH_THREADS, run_tasks, stretches, usable_threads
 
 _NO_RADII, _NO_COUNTS = np.empty(0), np.empty(0, np.int32)
 WORKING_BYTES = 2**27  # For all threads together.
+# Only altered codes can make a search miss a row or meet one twice.
+DAMAGED = "The index's file is damaged. Load it without mmap=True to check it, or build it again."
 _MOST_PER_TASK = 2**14  # Keeps progress moving.
 
 
@@ -22,29 +26,40 @@ class Job(NamedTuple):
     batch: int  # How many queries are best answered together.
     cost: float  # Rough nanoseconds for one query, besides those for each neighbour.
     own_rows: bool  # They are the index's rows, each to be left out of its own answer.
+    sieve: Sieve
+
+    def new_stop(self) -> np.ndarray:
+        """The flag that ends a search early. A sieve has its own."""
+        return self.sieve.signals if self.sieve.kinds else np.zeros(1, np.int64)
 
 
-class Pace(NamedTuple):
-    threads: int | None
-    advance: Callable[[int], None] | None  # Told how many more queries are done.
+class OutOfCredit(Exception):
+    """A sieve turned down more rows than it was given credit for, so the search was stopped."""
 
 
 def spread(
     job: Job, k: int, pace: Pace, stop: np.ndarray, work: Callable[[np.ndarray, int], None]
 ) -> None:
     """Call work(handles, threads) for stretches of the job's queries."""
-    count = len(job.order)
-    cost = count * (job.cost + 40 * k)
+    cost = len(job.order) * (job.cost + 40 * k)
     if cost < WORTH_THREADS and pace.advance is None:
         work(job.order, 1)
-        return
-    threads = usable_threads(pace.threads)
+    else:
+        _share_out(job, cost, pace, stop, work)
+    if stop[0]:
+        raise OutOfCredit
+
+
+def _share_out(
+    job: Job, cost: float, pace: Pace, stop: np.ndarray, work: Callable[[np.ndarray, int], None]
+) -> None:
+    count, threads = len(job.order), usable_threads(pace.threads)
     rounds = min(-(-count // (job.batch * threads)), 8, int(cost / WORTH_THREADS / threads) + 1)
     most = max(job.batch, min(_MOST_PER_TASK, int(1e9 / job.cost)))
     parts = threads * max(rounds, -(-count // (most * threads)))
     tasks = [job.order[first:last] for first, last in stretches(count, parts)]
     advance = pace.advance
-    on_done = None if advance is None else lambda task: advance(len(task))
+    on_done = None if advance is None else lambda task: advance(0 if stop[0] else len(task))
     watched = stop if cost > BRIEF or advance else None
     run_tasks(lambda task: work(task, threads), tasks, threads, watched, on_done)
 
@@ -54,14 +69,22 @@ def batch_size(job: Job, count: int, k: int, threads: int) -> int:
 
 
 def find_nearest(
-    job: Job, distances: np.ndarray, rows: np.ndarray, pace: Pace, guesses: np.ndarray | None
+    job: Job,
+    found: tuple[np.ndarray, np.ndarray],
+    pace: Pace,
+    guesses: np.ndarray | None = None,
+    bounds: np.ndarray | None = None,
 ) -> None:
-    """Fill the two (queries, k) arrays. Guesses at the k-th distances only save time."""
-    k, stop = rows.shape[1] + job.own_rows, np.zeros(1, np.int8)
-    answers = Answers(distances, rows, _NO_RADII, _NO_COUNTS, 0, 0, int(job.own_rows), 0, stop)
+    """Fill (distances, rows), of k columns each. Places for which there is no row get NO_ROW.
+
+    Guesses at the k-th distances only save time. Rows beyond a query's bound are left out.
+    """
+    k, stop, bounded = found[1].shape[1] + job.own_rows, job.new_stop(), bounds is not None
+    radii = bounds if bounded else _NO_RADII
+    answers = Answers(*found, radii, _NO_COUNTS, int(bounded), 0, 0, int(job.own_rows), 0, stop)
     if guesses is not None:
-        counts = np.zeros(len(rows), np.int32)
-        guessing = answers._replace(radii=guesses, counts=counts, bounded=1)
+        counts = np.zeros(len(guesses), np.int32)
+        guessing = answers._replace(radii=guesses, counts=counts, bounded=1, retries=1)
 
     def work(handles: np.ndarray, threads: int) -> None:
         if guesses is not None:

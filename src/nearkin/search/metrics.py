@@ -76,14 +76,18 @@ class Metric:
             address(self.reach, formulas.ON_DISTANCE),
         )
 
+    def possible_filters(self, width: int) -> tuple[Any, ...]:
+        """The filters with the metric's bound that are used for rows of this width."""
+        few = (self.filter_width or width) <= coordinate_filter.MOST_COLUMNS
+        if self.filter is _EUCLIDEAN and few:
+            return (_COORDINATES,)
+        return (_HASHES, _BITS) if self.filter is _HASHES else (self.filter,)
+
     def filter_for(self, points: np.ndarray) -> Any:
-        """The metric's filter, or one for the same bound that suits these rows better."""
-        width = self.filter_width or points.shape[1]
-        if self.filter is _EUCLIDEAN and width <= coordinate_filter.MOST_COLUMNS:
-            return _COORDINATES
+        """The one of those that suits these rows best."""
         if self.filter is _HASHES and len(np.union1d(points[:: len(points) // 16 + 1], 0)) <= 2:
             return _BITS
-        return self.filter
+        return self.possible_filters(points.shape[1])[0]
 
 
 def _settings(

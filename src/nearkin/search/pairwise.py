@@ -6,6 +6,7 @@ import numpy as np
 
 from nearkin.search import inputs
 from nearkin.search.kernels import inverted, rows
+from nearkin.search.memory import refuse_oversize
 from nearkin.search.metrics import Metric, find_metric
 from nearkin.search.threads import run_over
 
@@ -28,6 +29,11 @@ def distances(
     threads = None if threads is None else inputs.as_count(threads, "threads")
     sparse = inputs.is_sparse(a) or inputs.is_sparse(b)
     found = find_metric(metric, a.shape[1], options, sparse=sparse)
+    refuse_oversize(
+        8 * a.shape[0] * b.shape[0],
+        lambda: f"The {a.shape[0]:,} x {b.shape[0]:,} distances",
+        "Use Index to find the nearest rows, or give fewer rows at a time.",
+    )
     out = np.empty((a.shape[0], b.shape[0]))
     (_fill_sparse if sparse else _fill_dense)(a, b, found, out, threads)
     return out

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.search.jobs import WORKING_BYTES, Job, Pace, batch_size, spread
+from nearkin.search.jobs import DAMAGED, WORKING_BYTES, Job, batch_size, spread
 from nearkin.search.kernels.selection import Answers, unpack
+from nearkin.search.memory import refuse_oversize
+from nearkin.search.pacing import Pace
 from nearkin.search.threads import stretches
 
 _FIRST_K = 256
@@ -16,17 +18,27 @@ _PAIRS_AT_ONCE = 2**23  # Pairs are held twice while they are put in the queries
 _PILOT_STEP = 64  # At most one query in so many is asked ahead, to tell how many pairs to expect.
 
 
+def refuse_pairs(pairs: int, share: float = 1) -> None:
+    """Raise unless there is memory for this share of the pairs."""
+    refuse_oversize(
+        int(12 * share * pairs),
+        lambda: f"The {pairs:,} or so pairs within the radius",
+        "Use a smaller radius, or fewer queries at a time.",
+    )
+
+
 class _Round:
     """Answers some of a job's queries, in the engine's order."""
 
     def __init__(self, job: Job, radii: np.ndarray, n_rows: int, by_row: bool) -> None:
         self._job, self._radii, self._by_row, self._n_rows = job, radii, by_row, n_rows
-        self._usual_k, self._stop = min(_FIRST_K, n_rows + 1), np.zeros(1, np.int8)
+        self._usual_k, self._stop = min(_FIRST_K, n_rows + 1), job.new_stop()
         self.counts = np.zeros(len(radii), np.int32)
 
     def run(self, handles: np.ndarray, pace: Pace) -> list[Any]:
         """Return pieces of (query numbers, their counts, their packed distances and rows)."""
         pieces: list[Any] = []
+        self._held = 0
 
         def work(some: np.ndarray, threads: int) -> None:
             self._ask(some, self._usual_k, threads, pieces)
@@ -38,16 +50,20 @@ class _Round:
         job, step = self._job, WORKING_BYTES // 4 // threads // (16 * k) + 1
         for first in range(0, len(handles), step):
             some = handles[first : first + step]
+            refuse_pairs(self._held + len(some) * k)
             distances, rows = np.empty((len(some), k)), np.empty((len(some), k), np.int64)
-            flags = 1, 1, int(job.own_rows), int(self._by_row)
+            flags = 1, 1, 1, int(job.own_rows), int(self._by_row)
             answers = Answers(distances, rows, self._radii, self.counts, *flags, self._stop)
             size = job.answer(some, k, batch_size(job, len(some), k, threads), answers)
             if self._stop[0]:
                 return
+            self._held += size
             numbers = job.numbers(some)
             found = distances.ravel()[:size].copy(), rows.ravel()[:size].astype(np.int32)
             pieces.append((numbers, counts := self.counts[numbers], found))
             if len(again := some[counts < 0]):
+                if k > self._n_rows:
+                    raise ValueError(DAMAGED)
                 larger = min(16 * k, self._n_rows + 1)
                 if 4 * len(again) > len(some):
                     self._usual_k = larger
@@ -68,7 +84,9 @@ class Graph:
         if count > _PILOT_STEP and count * self._shape[1] > _PAIRS_AT_ONCE:
             pilot = job.order[:: max(_PILOT_STEP, count // 64)].copy()
             asking.run(pilot, pace._replace(advance=None))
-            parts = int(asking.counts[job.numbers(pilot)].mean() * count) // _PAIRS_AT_ONCE + 1
+            expected = int(asking.counts[job.numbers(pilot)].mean() * count)
+            refuse_pairs(expected, 0.5)  # It is only an estimate.
+            parts = expected // _PAIRS_AT_ONCE + 1
         starts = self._starts[first_query:]
         for low, high in stretches(count, parts):
             handles = job.order
@@ -84,6 +102,7 @@ class Graph:
                 unpack(*pieces.pop(), (self._distances, self._rows, starts))
 
     def _make_room(self, size: int) -> None:
+        refuse_pairs(size, 1 - len(self._rows) / max(size, 1))
         if len(self._rows):  # Large arrays grow in place.
             self._distances.resize(size, refcheck=False)
             self._rows.resize(size, refcheck=False)

@@ -12,6 +12,7 @@ from nearkin.search.kernels import inverted
 from nearkin.search.kernels.inverted import Csr
 from nearkin.search.kernels.rows import Space
 from nearkin.search.kernels.selection import Answers, make_pool
+from nearkin.search.kernels.sieve import NO_SIEVE, Sieve
 from nearkin.search.metrics import Metric, padded
 
 _SPARSE = inverted.Sparse()
@@ -64,6 +65,11 @@ def longest_pair(a: Csr, b: Csr) -> int:
     return _longest(a) + _longest(b)
 
 
+def search_cost(n_rows: int) -> float:
+    """Rough nanoseconds for one query."""
+    return 2000 + 2 * n_rows
+
+
 class SparseEngine:
     def __init__(self, matrix: Any, metric: Metric) -> None:
         self.shape, self._form = matrix.shape, metric.sparse_form or 0
@@ -86,6 +92,10 @@ class SparseEngine:
         self._longest = _longest(self._points)
         self._rows = np.arange(self.shape[0] + 1, dtype=np.int32)
 
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (*self._points, *self._by_column, self._sizes))
+
     def _embed(self, rows: Csr) -> tuple[Csr, np.ndarray]:
         """The rows in the filter's coordinates, and their sizes."""
         with np.errstate(over="ignore", under="ignore"):
@@ -102,17 +112,18 @@ class SparseEngine:
         places = np.searchsorted(self._columns, columns)
         return np.where(np.append(self._columns, -1)[places] == columns, places, len(self._columns))
 
-    def points(self) -> Any:
+    def points(self, chosen: np.ndarray | None = None) -> Any:
         rows = self._points
-        return csr_array((rows.values, rows.columns, rows.starts), shape=self.shape, copy=True)
+        points = csr_array((rows.values, rows.columns, rows.starts), shape=self.shape)
+        return points.copy() if chosen is None else points[chosen]
 
     def own_job(self) -> Job:
-        return self._job(self._points, own_rows=True)
+        return self._job(self._points, NO_SIEVE, own_rows=True)
 
-    def job(self, matrix: Any, first_row: int, threads: int | None) -> Job:
-        return self._job(canonical(matrix, "queries", first_row), own_rows=False)
+    def job(self, matrix: Any, first_row: int, threads: int | None, sieve: Sieve) -> Job:
+        return self._job(canonical(matrix, "queries", first_row), sieve, own_rows=False)
 
-    def _job(self, queries: Csr, own_rows: bool) -> Job:
+    def _job(self, queries: Csr, sieve: Sieve, own_rows: bool) -> Job:
         embedded, sizes = self._embed(queries)
         longest = self._longest + _longest(queries)
         postings = inverted.Postings(
@@ -126,15 +137,16 @@ class SparseEngine:
         )
         order, answer = (
             np.arange(len(sizes), dtype=np.int32),
-            partial(self._answer, queries, postings, longest),
+            partial(self._answer, queries, postings, longest, sieve),
         )
-        return Job(order, np.asarray, answer, 8, 2000 + 2 * self.shape[0], own_rows)
+        return Job(order, np.asarray, answer, 8, search_cost(self.shape[0]), own_rows, sieve)
 
     def _answer(
         self,
         queries: Csr,
         postings: inverted.Postings,
         longest: int,
+        sieve: Sieve,
         order: np.ndarray,
         k: int,
         batch: int,
@@ -142,4 +154,6 @@ class SparseEngine:
     ) -> int:
         source = sparse_source(self._points, self._space, queries, longest)
         pool, sums = make_pool(1, k, 64, self._rows, 1), np.full(padded(self.shape[0]), -0.0)
-        return inverted.search(_SPARSE, source, postings, order, sums, pool, answers)
+        return inverted.search(
+            _SPARSE, source, postings, order, sums, pool._replace(sieve=sieve), answers
+        )

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 
 from nearkin.search import inputs
-from nearkin.search.dense import draw_sample
 from nearkin.search.gpu.codes import Frame, code_width
 from nearkin.search.gpu.formulas import MANHATTAN
 from nearkin.search.gpu.shard import Best, Shard
 from nearkin.search.kernels.rows import COORDINATE_LIMIT
 from nearkin.search.metrics import GPU_METRICS, Metric
+from nearkin.search.packing import draw_sample
 from nearkin.search.threads import stretches
 
 _WORKING_BYTES = 6 * 2**30  # What a batch of queries may need beside the rows.

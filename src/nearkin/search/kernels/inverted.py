@@ -148,7 +148,8 @@ def search(
         start(kit, rows, best, 0, out, query)
         _accumulate(index, query, shared)
         # Rows that share no column tie in these two forms, so only the first k of them matter.
-        strangers = best.k if index.form == ANGLES or index.form == PRODUCTS else index.n_rows + 8
+        tie = (index.form == ANGLES or index.form == PRODUCTS) and not best.sieve.kinds
+        strangers = best.k if tie else index.n_rows + 8
         for row in range(0, index.n_rows, 8):
             found, positions = load(shared + row, 8), lane_numbers(np.int32, 8) + row
             store(shared + row, full(-0.0, np.float64, 8))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba import njit, typeof, types
+from numba import config, njit, typeof, types
 from numba.core import caching, compiler, typed_passes, typing, untyped_passes
 from numba.core.ccallback import CFunc
 from numba.core.codegen import JITCodeLibrary
@@ -50,7 +50,7 @@ def _cached(compiled: Any, function: Callable[..., Any], variant: object = None)
     Each variant and CPU has files of its own. Two processes that add different entries to one
     of Numba's index files at once can leave it pointing at each other's code.
     """
-    target = repr((variant, cpu_target.target_context.codegen().magic_tuple()))
+    target = repr((variant, config.BOUNDSCHECK, cpu_target.target_context.codegen().magic_tuple()))
     with suppress(RuntimeError):  # With nowhere to write, each process compiles for itself.
         disk = caching.FunctionCache(function)
         name = f"{disk._impl.filename_base}.{hashlib.sha256(target.encode()).hexdigest()[:12]}"
@@ -125,10 +125,18 @@ def kernel(function: Callable[..., Any]) -> Any:
             with global_compiler_lock:  # Threads arrive together, and only the first compiles.
                 if kit not in dispatchers:
                     dispatchers[kit] = _cached(njit(**options, **_OPTIONS)(function), function, kit)
-                entry_points[kit] = dispatchers[kit].compile(tuple(map(typeof, arguments)))
+                entry_points[kit] = dispatchers[kit].compile(tuple(_writable(typeof(arguments))))
         return entry_points[kit](*arguments)
 
     return run
+
+
+def _writable(kind: Any) -> Any:
+    """The type with all its arrays writable, so that those of a mapped file share its code."""
+    if isinstance(kind, types.BaseTuple):
+        named = getattr(kind, "instance_class", None)
+        return types.BaseTuple.from_types([*map(_writable, kind)], named)
+    return kind.copy(readonly=False) if isinstance(kind, types.Array) else kind
 
 
 def inner(function: Callable[..., Any], always_inline: bool = False) -> Any:

@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 from nearkin.search.kernels.jit import primitive
-from nearkin.search.kernels.spans import call_llvm
+from nearkin.search.kernels.spans import access, advanced, call_llvm
 
 Lanes: TypeAlias = Any
 _I32 = ir.IntType(32)
@@ -208,7 +208,7 @@ def lane_numbers(context: Any, builder: Any, signature: Any, values: Any) -> Any
 def load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """load(span, count[, valid]): lanes from `valid` on are zero, and their memory is not read."""
     vector = _vector_type(context, signature.return_type)
-    address = builder.bitcast(values[0], vector.as_pointer())
+    address = access(builder, values[0], values[2] if len(values) > 2 else vector.count, vector)
     if len(values) == 2:
         return cgutils.pack_array(builder, [builder.load(address, align=1)])
     numbers = ir.VectorType(_I32, vector.count)(list(range(vector.count)))
@@ -221,7 +221,8 @@ def load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 @primitive(lambda spans, at: LanesType(spans.dtype.dtype, 1, spans.count))
 def column(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """column(spans, at): element `at` of each span in a tuple, one to a row."""
-    addresses = [builder.gep(span, [values[1]]) for span in _rows(builder, values[0])]
+    moved = (advanced(builder, span, values[1]) for span in _rows(builder, values[0]))
+    addresses = [access(builder, span, 1) for span in moved]
     return cgutils.pack_array(builder, [_repeat(builder, builder.load(a), 1) for a in addresses])
 
 
@@ -229,8 +230,8 @@ def column(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 def store(context: Any, builder: Any, signature: Any, values: Any) -> None:
     """store(span, lanes), row after row."""
     for number, row in enumerate(_rows(builder, values[1])):
-        address = builder.gep(values[0], [_I32(number * row.type.count)])
-        builder.store(row, builder.bitcast(address, row.type.as_pointer()), align=1)
+        span = advanced(builder, values[0], _I32(number * row.type.count))
+        builder.store(row, access(builder, span, row.type.count, row.type), align=1)
 
 
 @primitive(lambda lanes, count: LanesType(lanes.dtype, count.literal_value, lanes.height))
@@ -310,5 +311,5 @@ def store_chosen(context: Any, builder: Any, signature: Any, values: Any) -> Non
         for lane in map(_I32, range(8)):  # LLVM makes one permutation of these.
             value = builder.extract_element(part, builder.extract_element(order, lane))
             packed = builder.insert_element(packed, value, lane)
-        builder.store(packed, builder.bitcast(span, packed.type.as_pointer()), align=1)
-        span = builder.gep(span, [builder.ctpop(mask)])
+        builder.store(packed, access(builder, span, 8, packed.type), align=1)
+        span = advanced(builder, span, builder.ctpop(mask))

@@ -28,15 +28,26 @@ from nearkin.search.kernels.lanes import (
     store_chosen,
     total,
 )
+from nearkin.search.kernels.sieve import (
+    CREDIT,
+    GROUPS,
+    NO_SIEVE,
+    STOP,
+    Sieve,
+    is_eligible,
+    next_copy,
+    row_at,
+)
 from nearkin.search.kernels.sorting import LAST_KEY, RUN, SPARE, merge, sort, to_distance, to_key
 from nearkin.search.kernels.spans import Span, aligned, cast, copy, prefetch, spans
 
 UNBOUNDED = 2.0**126  # The reach of a query that has no bound yet. Padding lies beyond it.
 MOST_OFFERS = 384  # Between two looks at `crowded`.
+NO_ROW = 2**62  # From here on, row numbers fill the places of an answer that is short of rows.
 _COPIED, _POSITION = 2**31, 2**31 - 1  # The low half of a tag.
 
 STATE = np.dtype(
-    [("bound", "i8"), ("reach", "f8"), ("waiting", "i8"), ("kept", "i8"), ("collects", "i8")]
+    [("reach", "f8"), *((name, "i8") for name in ("bound", "waiting", "kept", "collects", "group"))]
 )
 
 
@@ -55,6 +66,7 @@ class Pool(NamedTuple):
     crowded: int  # With more rows waiting, a query has to settle.
     patience: int  # With no more than this waiting, they may wait on.
     capacity: int
+    sieve: Sieve
 
 
 class Answers(NamedTuple):
@@ -63,8 +75,9 @@ class Answers(NamedTuple):
     distances: Span
     rows: Span
     radii: Span  # If `bounded`, the bound that each query starts with.
-    counts: Span  # If so, set to -1 for a query that must be asked again.
+    counts: Span  # If `retries`, set to -1 for a query that must be asked again.
     bounded: int
+    retries: int  # The bound is a radius or a close guess, and more or fewer than k rows is a miss.
     packed: int  # Radius search: results follow each other, and `counts` gets their number.
     skip_own: int  # Queries are stored rows, and leave themselves out.
     by_row: int
@@ -89,6 +102,7 @@ def make_pool(batch: int, k: int, patience: int, rows: Any, copies: float) -> Po
         crowded,
         patience,
         capacity,
+        NO_SIEVE,
     )
 
 
@@ -109,6 +123,8 @@ def start(kit: Any, source: Any, pool: Pool, query: int, answers: Answers, numbe
     state = pool.states[query]
     state.bound, state.reach, state.waiting, state.kept = LAST_KEY, UNBOUNDED, 0, 0
     state.collects = answers.packed
+    if pool.sieve.kinds & GROUPS:
+        state.group = pool.sieve.query_groups[number]
     if answers.bounded:
         _set_bound(kit, source, pool, query, to_key(answers.radii[number]))
 
@@ -167,16 +183,15 @@ def _any_copied(pool: Pool, tags: Span, count: int) -> bool:
 
 
 @inline
-def _bound_of(pool: Pool, keys: Span, tags: Span, kept: int) -> int:
+def _bound_of(pool: Pool, group: int, keys: Span, tags: Span, kept: int) -> int:
     """The key of the k-th row, counting copies, or LAST_KEY if there are not that many."""
     if not _any_copied(pool, tags, kept):
         return keys[kept - 1] if kept == pool.k else LAST_KEY
     short = pool.k
     for i in range(kept):
-        position = (tags[i] & _POSITION) + 1
-        short -= 1
-        while short > 0 and pool.rows[position] < 0:
-            short, position = short - 1, position + 1
+        position = tags[i] & _POSITION
+        while short > 0 and position >= 0:
+            short, position = short - 1, next_copy(pool.sieve, group, pool.rows, position)
         if short == 0:
             return keys[i]
     return LAST_KEY
@@ -192,7 +207,7 @@ def _measure_picked(kit: Any, source: Any, pool: Pool, query: int, picked: int) 
     for i in range(picked):
         key, position = to_key(distances[i]), np.int64(pool.positions[i])
         copied = pool.rows[position + 1] & _COPIED
-        keys[count], tags[count] = key, np.int64(pool.rows[position]) << 32 | copied | position
+        keys[count], tags[count] = key, row_at(pool.rows, position) << 32 | copied | position
         count += key <= bound
     if count == 0:
         return
@@ -210,9 +225,28 @@ def _measure_picked(kit: Any, source: Any, pool: Pool, query: int, picked: int) 
         sort(keys, tags, count, pool.stage + 2 * room)
     merge(best_keys, best_tags, state.kept, keys, tags, minimum(count, pool.k), pool.k)
     state.kept = minimum(state.kept + count, pool.k)
-    tighter = _bound_of(pool, best_keys, best_tags, state.kept)
+    tighter = _bound_of(pool, state.group, best_keys, best_tags, state.kept)
     if tighter < bound:
         _set_bound(kit, source, pool, query, tighter)
+
+
+@inner
+def _drop_ineligible(pool: Pool, query: int) -> None:
+    state, sieve, at = pool.states[query], pool.sieve, _waiting_at(pool, query)
+    lows, positions, kept = pool.lows + at, pool.positions + at, 0
+    for i in range(state.waiting):
+        position = np.int64(positions[i])
+        eligible = is_eligible(sieve, state.group, row_at(pool.rows, position))
+        if pool.has_copies and not eligible:
+            position = next_copy(sieve, state.group, pool.rows, position)
+            eligible = position >= 0
+        lows[kept], positions[kept] = lows[i], position
+        kept += eligible
+    if kept < state.waiting:
+        sieve.signals[CREDIT] -= state.waiting - kept
+        if sieve.signals[CREDIT] < 0:
+            sieve.signals[STOP] = 1
+    state.waiting = kept
 
 
 @inner
@@ -220,6 +254,8 @@ def settle(kit: Any, source: Any, pool: Pool, query: int, patience: int) -> None
     """Measure waiting rows, the most promising first, until at most `patience` are left."""
     state, at = pool.states[query], _waiting_at(pool, query)
     wanted = pool.wanted
+    if pool.sieve.kinds:
+        _drop_ineligible(pool, query)
     while state.waiting:
         waiting, cut = state.waiting, state.reach
         store(pool.lows + (at + waiting), full(np.nan, np.float32, RUN))
@@ -236,18 +272,16 @@ def settle(kit: Any, source: Any, pool: Pool, query: int, patience: int) -> None
 
 
 @inner
-def _spell_out(pool: Pool, keys: Span, tags: Span, kept: int) -> int:
+def _spell_out(pool: Pool, group: int, keys: Span, tags: Span, kept: int) -> int:
     """Stage the first k rows, now with their copies, and return their number."""
     room = pool.capacity + pool.k
     out_keys, out_tags = pool.stage, pool.stage + room
     count = tie_start = tied = 0
     for i in range(kept):
         position, end = tags[i] & _POSITION, count + pool.k - tie_start
-        row = np.int64(pool.rows[position])
-        while row >= 0 and count < end:
-            out_keys[count], out_tags[count] = keys[i], row << 32
-            count, position = count + 1, position + 1
-            row = ~np.int64(pool.rows[position])
+        while position >= 0 and count < end:
+            out_keys[count], out_tags[count] = keys[i], row_at(pool.rows, position) << 32
+            count, position = count + 1, next_copy(pool.sieve, group, pool.rows, position)
         tied += 1
         tie_ends = i + 1 == kept or keys[i + 1] != keys[i]
         if tied > 1 and (tie_ends or count > 2 * pool.k):
@@ -277,13 +311,13 @@ def deliver(pool: Pool, query: int, answers: Answers, number: int, packed: int) 
     keys = pool.best + query * 2 * (pool.k + 1)
     tags = keys + (pool.k + 1)
     if _any_copied(pool, tags, count):
-        count = _spell_out(pool, keys, tags, count)
+        count = _spell_out(pool, pool.states[query].group, keys, tags, count)
         keys, tags = pool.stage, pool.stage + room
     elif answers.packed:  # Sorting needs room past the end.
         copy(pool.stage, keys, count)
         copy(pool.stage + room, tags, count)
         keys, tags = pool.stage, pool.stage + room
-    if (count == pool.k) == answers.packed:  # Too many for a radius, or a guess that fell short.
+    if answers.retries and (count == pool.k) == answers.packed:
         answers.counts[number] = -1
         return 0
     if answers.packed:
@@ -298,6 +332,9 @@ def deliver(pool: Pool, query: int, answers: Answers, number: int, packed: int) 
             written += 1
     if answers.packed:
         answers.counts[number] = written
+    else:
+        for i in range(at + written, at + most):
+            answers.distances[i], answers.rows[i] = np.nan, NO_ROW
     return written
 
 

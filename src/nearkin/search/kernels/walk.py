@@ -40,6 +40,7 @@ from nearkin.search.kernels.selection import (
     settle,
     start,
 )
+from nearkin.search.kernels.sieve import row_at
 from nearkin.search.kernels.spans import Span, aligned, cast, prefetch, spans, strided
 from nearkin.search.kernels.tree import Tree
 
@@ -241,7 +242,7 @@ def _search_batch(
         listed = _enlist(kit, tree, node, target, low, high, source.space.stride, walk, pool)
         if listed:
             _visit(kit, dense, source, tree, target, listed, walk, pool, answers.stop)
-        for i in range(0 if answers.bounded else listed):
+        for i in range(0 if answers.retries else listed):
             state = pool.states[walk.lists[i]]
             due = pool.wanted if state.reach == UNBOUNDED else pool.patience + pool.wanted // 2 + 1
             if state.waiting >= due:
@@ -262,8 +263,7 @@ def _search_batch(
 
 @inline
 def _number(queries: Queries, tree: Tree, position: int) -> int:
-    row = tree.rows[position] if queries.stored else position
-    return row ^ (row >> 63)
+    return row_at(tree.rows, position) if queries.stored else position
 
 
 @kernel

@@ -1,0 +1,32 @@
+"""How many threads a request uses, and whom it tells of its progress."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+Progress = Callable[[int, int], object]
+
+
+class Pace(NamedTuple):
+    threads: int | None
+    advance: Callable[[float], None] | None  # Told how many more queries are done.
+
+    def share(self, weight: float) -> "Pace":
+        """The pace of a pass over the queries that is this much of all the work on them."""
+        if (advance := self.advance) is None:
+            return self
+        return Pace(self.threads, lambda more: advance(more * weight))
+
+
+def paced(threads: int | None, progress: Progress | None, total: int) -> Pace:
+    """A pace that calls progress(done, total) with rising numbers, even if work is taken back."""
+    if progress is None:
+        return Pace(threads, None)
+    done, told = 0.0, 0
+
+    def advance(more: float) -> None:
+        nonlocal done, told
+        done += more
+        if (whole := min(int(done + 1e-3), total)) > told:
+            progress(told := whole, total)
+
+    return Pace(threads, advance)

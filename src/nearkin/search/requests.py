@@ -1,0 +1,110 @@
+"""Answer a request that no single engine can: on a changed, filtered or mapped index."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nearkin.search import inputs
+from nearkin.search.filters import Groups, as_groups, as_labels, as_mask
+from nearkin.search.jobs import DAMAGED
+from nearkin.search.kernels.selection import NO_ROW
+from nearkin.search.merging import Found, graph_without_own, without_own
+from nearkin.search.pacing import Pace
+from nearkin.search.segments import nearest_among, within_among
+from nearkin.search.snapshot import Segments, Snapshot
+
+_USUAL_PAIRS = 32  # For each query of a radius search.
+
+
+class Request:
+    """`count` queries, or the snapshot's own rows, with the filters that go with them."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        queries: Any,
+        count: int,
+        allowed: Any = None,
+        groups: Any = None,
+        query_groups: Any = None,
+    ) -> None:
+        self._snapshot, self._view, self._count, self._groups = snapshot, snapshot, count, None
+        self._queries = inputs.as_storable(queries) if inputs.is_tensor(queries) else queries
+        if allowed is not None:
+            self._view = snapshot.allowing(
+                as_mask(allowed, snapshot.rows_spanned(), snapshot.issued)
+            )
+        if groups is not None or query_groups is not None:
+            lengths = snapshot.rows_spanned(), snapshot.issued
+            if queries is None and query_groups is None:
+                query_groups = as_labels(groups, *lengths)[snapshot.rows()]
+            self._groups = as_groups(groups, query_groups, count, *lengths)
+
+    def nearest(self, k: int, pace: Pace) -> Found:
+        if k > self._view.size:
+            raise ValueError(
+                f"k={k} asks for more neighbours than the {self._view.size} rows that are allowed. "
+                f"Use k <= {self._view.size}, or allow more rows."
+            )
+
+        def ask(segments: Segments, signals: np.ndarray, pace: Pace) -> Found:
+            if self._queries is not None:
+                return nearest_among(segments, self._queries, k, self._groups, signals, pace)
+            only, unfiltered = segments[0], self._view is self._snapshot and self._groups is None
+            if unfiltered and len(only.numbers) == only.size == self._count:
+                distances, places = only.engine.search(None, self._count, k, pace)
+                return distances, only.renumbered(places)
+            distances, rows = np.empty((self._count, k)), np.empty((self._count, k), np.int64)
+            for span, queries, own, groups in self._parts():
+                found = nearest_among(segments, queries, k + 1, groups, signals, pace)
+                distances[span], rows[span] = without_own(found, own)
+            return distances, rows
+
+        distances, rows = self._view.consult(ask, self._count, k, self._groups is not None, pace)
+        if (short := rows[:, -1] >= NO_ROW).any():
+            raise ValueError(self._shortage(k, int(short.argmax()), rows))
+        return distances, rows
+
+    def within(self, radii: np.ndarray, by_row: bool, pace: Pace) -> Any:
+        from scipy import sparse  # SciPy takes a while to import.
+
+        issued = self._snapshot.issued
+
+        def ask(segments: Segments, signals: np.ndarray, pace: Pace) -> Any:
+            graphs = []
+            for span, queries, own, groups in self._parts():
+                shape = queries.shape[0], issued
+                graph = within_among(
+                    segments, queries, radii[span], shape, by_row, groups, signals, pace
+                )
+                graphs.append(graph if own is None else graph_without_own(graph, own))
+            if len(graphs) == 1:
+                return graphs[0]
+            return sparse.vstack(graphs or [sparse.csr_array((0, issued))], format="csr")
+
+        return self._view.consult(ask, self._count, _USUAL_PAIRS, self._groups is not None, pace)
+
+    def _parts(self) -> Iterator[tuple[slice, Any, Any, Groups | None]]:
+        """Stretches of the queries: their span, values, own row numbers if any, and groups."""
+        if self._queries is not None:
+            yield slice(None), self._queries, None, self._groups
+            return
+        first = 0
+        for segment in self._snapshot.segments:
+            span = slice(first, first := first + segment.size)
+            groups = self._groups and self._groups.for_queries(span)
+            yield span, segment.points(), segment.rows(), groups
+
+    def _shortage(self, k: int, query: int, rows: np.ndarray) -> str:
+        if self._view is self._snapshot and self._groups is None:
+            return DAMAGED
+        found = int(np.count_nonzero(rows[query] < NO_ROW))
+        asker = f"query {query}"
+        if self._queries is None:
+            asker = f"row {self._snapshot.rows()[query]}"
+        which = "allowed" if self._groups is None else "eligible and outside its group"
+        return (
+            f"k={k} asks for more neighbours than {asker} can have: {found} other rows are "
+            f"{which}. Use a smaller k, or leave out fewer rows."
+        )

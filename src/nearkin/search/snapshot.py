@@ -1,0 +1,231 @@
+"""The rows of an index at one moment, and when their segments are built anew.
+
+A change makes a new snapshot, so a search under way keeps the one it began with. A snapshot's
+segments are only ever replaced by others that hold the same rows.
+
+Searching many segments, or past rows that are not eligible, wastes time. Once the waste would
+have paid for half of a new build, the snapshot makes one.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from nearkin.search import dense, inputs
+from nearkin.search.cpu import CpuSearch
+from nearkin.search.devices import CudaSearch
+from nearkin.search.jobs import OutOfCredit
+from nearkin.search.kernels.sieve import CREDIT, make_signals
+from nearkin.search.metrics import Metric
+from nearkin.search.pacing import Pace
+from nearkin.search.packing import packing_cost
+from nearkin.search.segments import Segment, compact_numbers
+
+Result = TypeVar("Result")
+Segments = tuple[Segment, ...]
+
+# Rough nanoseconds: to call an engine, to build one, to deliver a neighbour, to turn down a row.
+_CALL_COST, _BUILD_COST, _NEIGHBOUR_COST, _REFUSAL_COST = 3e4, 1e5, 40, 10
+_SPARSE_ROW_COST = 2000
+_MOST_MAPPED_VALUES = 2**24  # No more than this is ever copied from a file into memory.
+
+
+class Recipe(NamedTuple):
+    """What all segments of an index have in common."""
+
+    metric: Metric
+    width: int
+    sparse: bool
+    device: str
+
+    def build(self, matrix: Any, numbers: range | np.ndarray, threads: int | None) -> Segment:
+        if self.device == "cpu":
+            return Segment(CpuSearch(matrix, self.metric, threads), numbers, len(numbers))
+        return Segment(CudaSearch(matrix, self.metric, threads, self.device), numbers, len(numbers))
+
+    def rebuilt(self, segments: Sequence[Segment], threads: int | None) -> Segment:
+        """One segment of the eligible rows of several."""
+        rows = compact_numbers(np.concatenate([segment.rows() for segment in segments]))
+        return self.build(self.stacked([segment.points() for segment in segments]), rows, threads)
+
+    def stacked(self, matrices: list[Any]) -> Any:
+        if len(matrices) == 1:
+            return matrices[0]
+        if not self.sparse:
+            return np.concatenate(matrices or [np.empty((0, self.width))])
+        from scipy import sparse  # SciPy takes a while to import.
+
+        return sparse.vstack(matrices or [sparse.csr_array((0, self.width))], format="csr")
+
+    def search_cost(self, n_rows: int) -> float:
+        if not self.sparse:
+            return dense.search_cost((n_rows, self.width), self.metric)
+        from nearkin.search.sparse import search_cost
+
+        return search_cost(n_rows)
+
+    def build_cost(self, n_rows: int) -> float:
+        rows = _SPARSE_ROW_COST * n_rows if self.sparse else packing_cost((n_rows, self.width))
+        return _BUILD_COST + rows
+
+
+class Snapshot:
+    def __init__(self, recipe: Recipe, segments: Segments, issued: int, waste: float = 0) -> None:
+        """`issued` row numbers have been given out."""
+        self.recipe, self.issued, self._waste = recipe, issued, waste
+        self.segments = tuple(segment for segment in segments if segment.size)
+        self.size = sum(segment.size for segment in segments)
+        self._building = threading.Lock()
+        self._last_view: tuple[np.ndarray, Snapshot] | None = None
+
+    def plain_engine(self) -> CpuSearch | CudaSearch | None:
+        """The engine that answers for the snapshot as it is, if one does."""
+        if len(segments := self.segments) == 1 and self.size == self.issued:
+            return None if segments[0].mapped else segments[0].engine
+        return None
+
+    def rows(self) -> np.ndarray:
+        return np.concatenate([np.empty(0, np.int64), *(part.rows() for part in self.segments)])
+
+    def rows_spanned(self) -> int:
+        """One more than the highest row number in use."""
+        for last in self.segments[-1:]:
+            highest = -1 if last.eligible is None else -1 - int(last.eligible[::-1].argmax())
+            return int(last.numbers[highest]) + 1
+        return 0
+
+    def points(self) -> Any:
+        return self.recipe.stacked([segment.points() for segment in self.segments])
+
+    def with_added(self, matrix: Any, threads: int | None) -> "Snapshot":
+        """Segments stay at least twice as large as the next, so each row is built log n times."""
+        recipe, count = self.recipe, matrix.shape[0]
+        kept, size = list(self.segments), count
+        if self.size + count > inputs.MOST_ROWS and not any(part.mapped for part in kept):
+            raise ValueError(f"An index in memory holds {inputs.MOST_ROWS:,} rows. Split the rows.")
+        issued = self.issued + count
+        rows, matrices = [np.arange(self.issued, issued)], [_checked_like(matrix, recipe)]
+        while kept and kept[-1].size < 2 * size and not kept[-1].mapped:
+            last = kept.pop()
+            rows, matrices = [last.rows(), *rows], [last.points(), *matrices]
+            size += last.size
+        new = recipe.build(recipe.stacked(matrices), compact_numbers(np.concatenate(rows)), threads)
+        return Snapshot(recipe, (*kept, new), issued, self._waste if kept else 0)
+
+    def without(self, rows: np.ndarray, threads: int | None) -> "Snapshot":
+        """A segment is built anew, which frees their memory, once most of its rows are gone."""
+        segments, unknown = [], np.ones(len(rows), bool)
+        for segment in self.segments:
+            places = segment.places(rows)
+            if (own := places >= 0).any():
+                unknown &= ~own
+                keep = np.ones(len(segment.numbers), bool)
+                keep[places[own]] = False
+                segment = segment.narrowed(keep)
+                if 0 < 4 * segment.size < len(keep) and not segment.mapped:
+                    segment = self.recipe.rebuilt([segment], threads)
+            segments.append(segment)
+        if unknown.any():
+            row = rows[unknown][0]
+            cause = "was removed already" if 0 <= row < self.issued else "was never in the index"
+            raise ValueError(f"Row {row} {cause}, so none was removed. Give numbers in index.rows.")
+        return Snapshot(self.recipe, tuple(segments), self.issued, self._waste)
+
+    def allowing(self, mask: np.ndarray) -> "Snapshot":
+        """The rows that a mask allows. The last view is kept, since a mask is often used again."""
+        last = self._last_view
+        if last is None or not np.array_equal(last[0], mask):
+            segments = tuple(part.narrowed(part.own_part(mask)) for part in self.segments)
+            view = Snapshot(self.recipe, segments, self.issued)
+            if view.size == self.size:
+                return self
+            last = self._last_view = mask.copy(), view
+        return last[1]
+
+    def consult(
+        self,
+        ask: Callable[[Segments, np.ndarray, Pace], Result],
+        count: int,
+        k: int,
+        grouped: bool,
+        pace: Pace,
+    ) -> Result:
+        """Return ask(segments, signals, pace), for `count` queries that want about k rows each.
+
+        A mask can stand in the way of queries far more than its share of the rows suggests. So
+        the search is given credit for rows that it turns down, and starts again if that runs out.
+        """
+        untidy = self._split(self.segments)[1]
+        if not untidy:
+            return ask(self.segments, make_signals(), pace)
+        allowance = self.recipe.build_cost(sum(segment.size for segment in untidy)) / 2
+        self._waste += self._expected_waste(untidy, count, k)
+        if self._waste < allowance and self.recipe.device == "cpu":
+            # Rows of a query's own group have to be turned down, however the segments are built.
+            signals = make_signals(np.inf if grouped else (allowance - self._waste) / _REFUSAL_COST)
+            credit, told = signals[CREDIT], list[float]()
+            try:
+                result = ask(self.segments, signals, _recorded(pace, told))
+            except OutOfCredit:
+                if pace.advance:
+                    pace.advance(-sum(told))
+            else:
+                self._waste += 0 if grouped else float(credit - signals[CREDIT]) * _REFUSAL_COST
+                return result
+        self._tidy(pace.threads)
+        return ask(self.segments, make_signals(), pace)
+
+    def _split(self, segments: Segments) -> tuple[Segments, Segments]:
+        """The segments that stay as they are, and those that one new segment would improve on."""
+        mapped = tuple(segment for segment in segments if segment.mapped)  # These come first.
+        values = sum(segment.size for segment in mapped) * (self.recipe.width + 16)
+        kept = mapped if values > _MOST_MAPPED_VALUES else ()
+        rest = segments[len(kept) :]
+        return (segments, ()) if len(rest) == 1 and rest[0].eligible is None else (kept, rest)
+
+    def _expected_waste(self, segments: Segments, count: int, k: int) -> float:
+        each = -self.recipe.search_cost(sum(part.size for part in segments)) - _NEIGHBOUR_COST * k
+        for segment in segments:
+            built = len(segment.numbers)
+            each += self.recipe.search_cost(built) + _NEIGHBOUR_COST * k
+            each += _NEIGHBOUR_COST * min(k / segment.size, 1) * (built - segment.size)
+        return count * each + _CALL_COST * (len(segments) - 1)
+
+    def _tidy(self, threads: int | None) -> None:
+        if not self._building.acquire(blocking=False):
+            return  # Another thread is at it, and the old segments give the same answers.
+        try:
+            kept, untidy = self._split(self.segments)
+            if untidy:
+                self.segments, self._waste = (*kept, self.recipe.rebuilt(untidy, threads)), 0
+        finally:
+            self._building.release()
+
+
+def _recorded(pace: Pace, told: list[float]) -> Pace:
+    if (advance := pace.advance) is None:
+        return pace
+
+    def record(more: float) -> None:
+        told.append(more)
+        advance(more)
+
+    return Pace(pace.threads, record)
+
+
+def _checked_like(matrix: Any, recipe: Recipe) -> Any:
+    """New rows, dense or sparse as the index is. They are checked before any are stacked on top."""
+    if recipe.sparse:
+        from scipy.sparse import csr_array
+
+        from nearkin.search.sparse import canonical
+
+        starts, columns, values = canonical(matrix, "points")
+        return csr_array((values, columns, starts), shape=matrix.shape)
+    points = inputs.as_storable(matrix)
+    inputs.refuse_faults(inputs.find_faults(points), points, "points", recipe.metric.allows_nan)
+    if recipe.metric.check:
+        recipe.metric.check(points, "points")
+    return points
