@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
 
 from nearkin.archive.atomic import replacing
 
@@ -102,6 +101,8 @@ def _as_json(data: Any, name_of: Callable[[np.ndarray], object]) -> str:
 
 def read_archive(path: FilePath, *, mapped: bool = False) -> tuple[str, Any]:
     """Return the kind and the content. Unless it is only `mapped`, the checksum is verified."""
+    from safetensors import SafetensorError, safe_open  # A plain search need not load it.
+
     with Path(path).open("rb") as file:
         try:
             with safe_open(path, "numpy") as checked:
