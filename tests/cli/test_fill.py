@@ -78,6 +78,12 @@ def test_declared_gaps_and_none_at_all():
     assert run("fill", "t.csv", "--na", "x=0", "--format", "csv").stdout.split()[2] == "1,5,1"
 
 
+def test_a_byte_order_mark_stays():
+    Path("t.csv").write_text("é;x\n1;2\n1;\n1;2\n3;2\n", encoding="utf-8-sig")
+    run("fill", "t.csv", "-o", "out.csv")
+    assert Path("out.csv").read_bytes() == "é;x\n1;2\n1;2\n1;2\n3;2\n".encode("utf-8-sig")
+
+
 def test_aligned_text_stays_readable():
     Path("t.data").write_text('1.5   2  "big car"\n?     2  "van"\n1.5   2  "bus"\n9.5   7  ?\n')
     run("fill", "t.data", "-o", "out.data", "--id", "column_3")

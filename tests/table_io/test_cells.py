@@ -39,6 +39,7 @@ def written(write, frame):
         (["5 kg", "7.5 kg"], [5, 7.5]),
         (["1", "NA", "n/a", "?", " ", "-", "..", "NaN", "#DIV/0!"], [1] + [None] * 8),
         (["9007199254740993", "1"], [9007199254740993, 1]),
+        (["inf", "1"], [float("inf"), 1]),
         (["007", "120"], ["007", "120"]),
         (["12345678901234567890123", "1"], ["12345678901234567890123", "1"]),
         (["1A", "2A"], ["1A", "2A"]),
@@ -111,6 +112,7 @@ def test_dates_in_doubt(column, caplog):
 def test_declared_gaps_match_by_value(read):
     table = read("a,b\n0,0\n0.0,1\n2,3\n", na={"A": 0})
     assert table.rows() == [(None, 0), (None, 1), (2, 3)]
+    assert read("a,b,c\n0,0,0\n1,1,1\n", na={"a, b": 0}).row(0) == (None, None, 0)
     with pytest.raises(ValueError, match="no column 'c'"):
         read("a,b\n1,2\n", na={"c": 0})
 

@@ -1,5 +1,6 @@
 """What `nearkin fill` does."""
 
+from codecs import BOM_UTF8
 from dataclasses import replace
 
 from nearkin.cli.inputs import blaming, column_settings, read_options, unused_columns
@@ -35,6 +36,8 @@ def fill_gaps(
     if destination.form in ("csv", "tsv") and not layout.is_typed:
         separator = "\t" if destination.form == "tsv" else layout.separator or ","
         with destination.opened() as stream:
+            if destination.path and layout.has_byte_order_mark:
+                stream.write(BOM_UTF8)
             write_cells(patched_cells(filled, table, cells), layout.titles, stream, separator)
         destination.confirm(frame.height)
     else:

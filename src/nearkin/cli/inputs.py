@@ -46,7 +46,7 @@ def blaming(path: str) -> Iterator[None]:
     except ValueError as error:
         if is_model(path):
             raise ValueError(
-                f"{path} is a saved model and not a table. Use it as in: nearkin predict {path} NEW."
+                f"{path} is a saved model, not a table. Use it as in: nearkin predict {path} NEW."
             ) from None
         raise ValueError(f"{'standard input' if path == '-' else path}: {error}") from None
 

@@ -70,8 +70,8 @@ def show_outliers(
         model = _fit(table, columns, distance)
         result = in_own_words(model.outliers(top, distance.k, progress=advance), table.flag_words)
     if destination.is_for_reading:
-        rows = result.to_series().to_numpy()
-        _show(result[:, 1:], rows, ("unusual in",), model.roles_.used, model, destination)
+        rows = result.drop_in_place(result.columns[0]).to_numpy()
+        _show(result, rows, ("unusual in",), model.roles_.used, model, destination)
     else:
         destination.send(result)
 
@@ -91,10 +91,12 @@ def _show(
     destination: Destination,
 ) -> None:
     """Print the table and then, as they are too long for it, its last columns under `labels`."""
-    shown, reasons = result[:, : -len(labels)], result[:, -len(labels) :]
+    reasons = result[:, -len(labels) :]
+    shown = result.drop(reasons.columns)
     names = model.name_columns_[:1]
     first = [shown.columns[-1], *names, *(measured if len(measured) <= _FEW_COLUMNS else [])]
     texts = [destination.table(shown, first, rows), "\n"]
+    names = [n for n in names if 2 * model.table_[n].n_unique() > model.table_.height]
     for i, (row, phrases) in enumerate(zip(rows, reasons.rows(), strict=True)):
         name = shown[names[0]][i] if names else None
         title = f"Row {row}" if name is None else f"Row {row}, {name}"

@@ -59,6 +59,7 @@ class ColumnReader:
     ) -> None:
         self.body, self.options, self.separator = body, options, separator
         self.like, self.are_new_rows = like or Table(pl.DataFrame()), like is not None
+        self.plain = numbers.plain_columns(body.cells.select(pl.col(pl.String)))
         self.decimals: set[str] = set()
         self.orders: set[str] = set()
         self.flag_words: dict[str, dict[bool, str]] = {}
@@ -123,23 +124,19 @@ class ColumnReader:
         return self._labels(cells)
 
     def _plain_numbers(self, cells: pl.Series, kind: str | None) -> pl.Series | None:
-        """Read the common case quickly: numbers as programs write them, and gaps."""
-        for part in (cells.head(100), cells):
-            values = numbers.parse_plain(part)
-            others = part.filter(values.is_null()).drop_nulls().unique()
-            if not others.str.to_lowercase().is_in(list(NUMBER_GAPS)).all():
-                return None
+        if (plain := self.plain.get(cells.name)) is None:
+            return None
+        values = plain.values
         if values.null_count() == len(values):
             return values.cast(pl.Float64) if kind else None
-        written = cells.filter(values.is_not_null()) if len(others) else cells
-        if kind is None and numbers.are_codes(written, values):
+        if kind is None and plain.are_codes:
             remark(
                 f"Kept {cells.name!r} as text, as its digits look like codes. "
                 f"If they are amounts, use {option('types', 'number', column=cells.name)}."
             )
             return self._labels(cells)
         if values.dtype.is_float() and cells.name not in self.body.numeric:
-            if numbers.may_be_grouped(written):
+            if plain.may_be_grouped:
                 return None
             self.decimals.add(".")
         return values

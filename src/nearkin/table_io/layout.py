@@ -49,6 +49,7 @@ class Layout:
     height: int
     titles: Sequence[str | None] | None  # the header as it is written, if there is one
     separator: str | None = None
+    has_byte_order_mark: bool = False  # which tells a spreadsheet that the text is UTF-8
     is_typed: bool = False  # the format has types of its own, so its text is never numbers
 
 

@@ -4,8 +4,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
-_KNOWN_UNITS = "mm|cm|km|mg|kg|lbs?|oz|ml|mph|km/h|kWh?|hp|min|ms|[KMGT]B|°[CF]?"
-_UNIT = rf"[\d.](?: ({_KNOWN_UNITS}|[A-Z]{{3}}|[\p{{L}}°µ][\p{{L}}/²³]{{0,5}})|({_KNOWN_UNITS}))$"
+from nearkin.table_io.labels import NUMBER_GAPS
+
+_GLIMPSE = 100  # rows, which are enough to rule most things out
+_GROUPED_OR_GAP = r"^(?:[-+]?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})|(?i:#div/0!)|[^0-9]*)$"
+KNOWN_UNITS = "mm|cm|km|mg|kg|lbs?|oz|ml|mph|km/h|kWh?|hp|min|ms|[KMGT]B|°[CF]?"
+_UNIT = rf"[\d.](?: ({KNOWN_UNITS}|[A-Z]{{3}}|[\p{{L}}°µ][\p{{L}}/²³]{{0,5}})|({KNOWN_UNITS}))$"
 
 
 @dataclass
@@ -18,23 +22,56 @@ class Spelled:
     some_percent: bool  # percentages stand beside plain numbers
 
 
-def parse_plain(cells: pl.Series) -> pl.Series:
+@dataclass
+class Plain:
+    """A column of numbers as programs write them, and what its digits leave in doubt."""
+
+    values: pl.Series
+    are_codes: bool  # they have leading zeros, or more digits than a number can keep
+    may_be_grouped: bool  # every point could part thousands, as in 1.234
+
+
+def plain_columns(cells: pl.DataFrame) -> dict[str, Plain]:
+    """Find and read the text columns that hold only plain numbers and gaps.
+
+    This is the common case. Taking all columns in each step spreads long tables over the cores,
+    and spares wide ones a dozen calls for each column.
+    """
+    for part in (cells.head(_GLIMPSE), cells):
+        values = _parse_plain(part.select(cells.columns))
+        failed = (c for c in values if c.null_count() > part[c.name].null_count())
+        strays = [c.name for c in failed if not _are_gaps(part[c.name].filter(c.is_null()))]
+        cells = cells.drop(strays)
+        if not cells.width:
+            return {}
+    values = values.drop(strays)
+    text = pl.all()
+    whole = _where(values, text.floor() == text)
+    floats = {column.name for column in values if column.dtype.is_float()}
+    codes = whole - _where(cells.select(whole), ~text.str.contains(r"^0[0-9]+$"))
+    finite = _where(values.select(whole & floats), text.is_finite())
+    codes |= _where(cells.select(finite), text.str.contains(r"^[0-9]+$|^[^0-9]*$"))
+    grouped = floats
+    for part in (cells.head(_GLIMPSE), cells):
+        grouped = _where(part.select(grouped), text.str.contains(_GROUPED_OR_GAP))
+    return {c.name: Plain(c, c.name in codes, c.name in grouped) for c in values}
+
+
+def _parse_plain(cells: pl.DataFrame) -> pl.DataFrame:
     """Read numbers as programs write them; any other cell becomes null."""
-    values = cells.cast(pl.Float64, strict=False).fill_nan(None)
-    if (values == values.floor()).all():
-        whole = cells.cast(pl.Int64, strict=False)
-        if whole.null_count() == values.null_count():
-            return whole
-    return values
+    values = cells.select(pl.all().cast(pl.Float64, strict=False).fill_nan(None))
+    whole = cells.select(_where(values, pl.all().floor() == pl.all()))
+    integers = whole.select(pl.all().cast(pl.Int64, strict=False))
+    return values.with_columns(c for c in integers if c.null_count() == values[c.name].null_count())
 
 
-def are_codes(cells: pl.Series, values: pl.Series) -> bool:
-    """Tell whether digits are codes: they have leading zeros, or more than a number can keep."""
-    if values.dtype.is_integer():
-        return bool(cells.str.contains(r"^0[0-9]+$").any())
-    if not (values == values.floor()).all():
-        return False
-    return bool(cells.str.contains(r"^0[0-9]+$").any() or cells.str.contains("^[0-9]+$").all())
+def _where(frame: pl.DataFrame, holds: pl.Expr) -> set[str]:
+    """Return the columns in which something holds for every cell that is not null."""
+    return {column.name for column in frame.select(holds.all()) if column[0]}
+
+
+def _are_gaps(cells: pl.Series) -> bool:
+    return all(cell.lower() in NUMBER_GAPS for cell in cells.drop_nulls().unique())
 
 
 def strip_signs(cells: pl.Series) -> Spelled:
@@ -65,10 +102,4 @@ def parse_marked(digits: pl.Series, decimal: str) -> pl.Series:
         rf"^[-+]?(?:{whole}(?:{mark}[0-9]*)?(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))$"
     )
     plain = digits.str.replace_all(group, "").str.replace(",", ".", literal=True)
-    return parse_plain(plain.set(~valid.fill_null(False), None))
-
-
-def may_be_grouped(cells: pl.Series) -> bool:
-    """Tell whether every point in plain numbers could part thousands, as in 1.234."""
-    shape = r"^[-+]?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$"
-    return all(part.str.contains(shape).all() for part in (cells.head(100), cells))
+    return _parse_plain(plain.set(~valid.fill_null(False), None).to_frame()).to_series()

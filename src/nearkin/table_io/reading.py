@@ -1,6 +1,7 @@
 """Read a table from a file of any supported format."""
 
-from collections.abc import Callable, Iterable, Mapping
+from codecs import BOM_UTF8
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -118,7 +119,8 @@ def find_layout(
     if is_json(first):
         return read_json(blocks, shelf)
     separator, grids = split_text(blocks, options.separator)
-    return find_table(Pages(grids, shelf), options, known, separator=separator)
+    layout = find_table(Pages(grids, shelf), options, known, separator=separator)
+    return replace(layout, has_byte_order_mark=start.startswith(BOM_UTF8))
 
 
 def type_values(values: Mapping[str, Any], options: ReadOptions, like: Table) -> pl.DataFrame:
@@ -144,9 +146,13 @@ class Typing:
         allowed = dict.fromkeys([*(self.renames.get(name, name) for name in names), *known])
         self.markers = {name: list(options.na.get(None, [])) for name in allowed}
         for column, values in options.na.items():
-            if column is not None:
-                self.markers[find_column(column, allowed, "na")] += values
-        self.kinds = {find_column(n, allowed, "types"): kind for n, kind in options.types.items()}
+            for name in [] if column is None else _named(column, allowed, "na"):
+                self.markers[name] += values
+        self.kinds = {
+            name: kind
+            for column, kind in options.types.items()
+            for name in _named(column, allowed, "types")
+        }
 
     def prepare(self, body: Body) -> Body:
         """Give the columns the training table's names, and blank the user's gap markers."""
@@ -168,6 +174,12 @@ class Typing:
     def _with_gaps(self, frame: pl.DataFrame) -> pl.DataFrame:
         marked = (name for name in frame.columns if self.markers[name])
         return frame.with_columns(_without(frame[name], self.markers[name]) for name in marked)
+
+
+def _named(wanted: str, names: Collection[str], asked_by: str) -> list[str]:
+    """Resolve one column's name, or several with commas between."""
+    parts = [wanted] if match_column(str(wanted), names) else str(wanted).split(",")
+    return [find_column(part, names, asked_by) for part in parts]
 
 
 def _is_untitled(layout: Layout) -> bool:

@@ -10,6 +10,7 @@ from itertools import pairwise
 
 from nearkin.table_io.labels import NUMBER_GAPS
 from nearkin.table_io.names import name_key
+from nearkin.table_io.numbers import KNOWN_UNITS
 
 Row = Sequence[str | None]
 
@@ -21,6 +22,7 @@ _SHAPES = {
 # Such a cell stands in for a value, so it does not make its row a header.
 _PLACEHOLDERS = NUMBER_GAPS | {"unknown", "missing", "tbd", "inf", "-inf"}
 _NOTE_START = re.compile(r"[#*`©]|(sources?|notes?|exported|generated|copyright)\b.*[: ]", re.I)
+_UNIT = re.compile(rf"[$€£¥₹%]|\(.+\)|\[.+\]|USD|EUR|GBP|years|days|{KNOWN_UNITS}")
 _SENTENCE_WORDS = 6
 
 
@@ -119,7 +121,9 @@ class Sample:
         if i + 1 >= len(self.rows):
             return False
         fits, misfits = self.fit(self.rows[i])
-        return not fits and misfits > 1 and not self._repeats(i)
+        # One word among gaps may be a stray, unless every cell of the row looks like a unit.
+        unmistakable = misfits and all(map(_UNIT.fullmatch, filled(self.rows[i])))
+        return not fits and bool(misfits > 1 or unmistakable) and not self._repeats(i)
 
     def is_note(self, row: Row, *, set_apart: bool) -> bool:
         """Tell whether a row at the bottom is a note. Below a blank line, less proof will do."""
