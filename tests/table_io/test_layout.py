@@ -47,6 +47,7 @@ SAME = {
     "one unit": f"{HEADER}\n,€,\n{DATA}",
     "notes": CLEAN + "\nSource: the town halls, 2024\nProvisional\n",
     "note in the last line": CLEAN + "* rents exclude heating\n",
+    "stray cell below": CLEAN + "\n\n,,,,check these\n",
     "total": CLEAN + "Total,3131.5,10\n",
     "empty rows": CLEAN.replace("\nNî", "\n,,\n  \nNî") + ",,\n",
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
@@ -125,6 +126,11 @@ def test_header_and_rows(read, text, names, rows):
     assert (table.columns, table.rows()) == (names, rows)
 
 
+def test_rows_saved_as_single_cells_get_a_remark(read, caplog):
+    assert read('"a,b,c"\n"x,1,2"\n"y,3,4"\n').width == 1
+    assert "Text to Columns" in caplog.text
+
+
 def test_options_override_the_reader(read):
     assert read("7,8\n1,2\n", header=1).columns == ["7", "8"]
     assert read("a,b\nc,d\n", header="none").rows() == [("a", "b"), ("c", "d")]
@@ -141,6 +147,7 @@ def test_options_override_the_reader(read):
         ("a,b\n", "no rows"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3"),
         ("a,b\n" + "1,2\n" * 500 + "3,4,5\n", "Line 502"),
+        ("a\tb\nx\t1\t2\ny\t3\t4\n", "starts with its name"),
         ('a,b\n1,"x\n2,y\n3,z\n', "Line 2 opens a quote"),
         ("a   b   c\n1   2   3\n4       6\n7   8   9\n", "Line 3"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "encoding"),

@@ -65,7 +65,8 @@ class Answers:
                 bounds = self._interval(frame)
             added |= bounds if bounds["high"].is_finite().all() else {}
         own = in_own_words(frame, batch.flag_words)
-        return own.with_columns(c.rename(free_name(n, own.columns)) for n, c in added.items())
+        taken = set(own.columns)
+        return own.with_columns(c.rename(free_name(name, taken)) for name, c in added.items())
 
     def explanations(self, batch: Batch) -> pl.DataFrame:
         """Return a line for each row and neighbour, after the row's number, name and prediction."""

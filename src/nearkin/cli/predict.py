@@ -153,11 +153,8 @@ def _unlabelled_rows(table: Table, target: str) -> Batch:
 
 
 def _only_absent_column(train: pl.DataFrame, new: pl.DataFrame) -> str:
-    absent = [
-        c.name
-        for c in train
-        if not c.is_null().all() and (c.name not in new or new[c.name].is_null().all())
-    ]
+    given = {c.name for c in new if c.null_count() < len(c)}
+    absent = [c.name for c in train if c.null_count() < len(c) and c.name not in given]
     if len(absent) > 1:
         absent = [
             name

@@ -153,11 +153,12 @@ def _is_same_file(path: Path, source: str) -> bool:
 
 def in_own_words(frame: pl.DataFrame, words: Mapping[str, Mapping[bool, str]]) -> pl.DataFrame:
     """Write yes and no, or the like, where the file did."""
+    types = frame.schema
     return frame.with_columns(
         frame[name].replace_strict(
             {True: "True", False: "False"} | dict(spelling), default=None, return_dtype=pl.String
         )
         for name, spelling in words.items()
-        if frame.schema.get(name) == pl.Boolean
+        if types.get(name) == pl.Boolean
         and not {word.lower() for word in spelling.values()} <= {"true", "false"}
     )

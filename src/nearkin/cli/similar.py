@@ -57,7 +57,8 @@ def show_all(
     with progress("Searching") as advance:
         model = _fit(table, columns, distance)
         result = model.similar_all(distance.k, explain=explain, progress=advance)
-    added = [column for column in result.columns if column not in table.frame]
+    own = set(table.frame.columns)
+    added = [column for column in result.columns if column not in own]
     destination.send(in_own_words(result, table.flag_words), added + model.name_columns_[:1])
 
 

@@ -68,8 +68,8 @@ def render(frame: pl.DataFrame, width: int | None, first: Collection[str] = ()) 
     shown: dict[str, _Column] = {}
 
     def room() -> float:
-        taken = sum(column.width + len(_GUTTER) for column in shown.values())
-        return width + len(_GUTTER) - taken if width else math.inf
+        taken = (column.width + len(_GUTTER) for column in shown.values())
+        return width + len(_GUTTER) - sum(taken) if width else math.inf
 
     for name in dict.fromkeys(first):
         shown[name], widths = _Column(frame[name], widest), [c.width for c in shown.values()]

@@ -54,7 +54,7 @@ def _decoded(file: IO[bytes], encoding: str | None) -> Iterator[str]:
     except UnicodeError:
         raise ValueError(
             f"The file is not {encoding or 'utf-8'} text, a workbook or Parquet. "
-            f"If it is text, name its encoding with {option('encoding')}."
+            f"Unpack it if it is an archive, or name its encoding with {option('encoding')}."
         ) from None
 
 

@@ -9,7 +9,7 @@ from itertools import chain
 import polars as pl
 
 from nearkin.table_io.grid import CELLS, PADDING, grid_of, trimmed
-from nearkin.table_io.limits import LONGEST_CELL, LONGEST_LINE, check_padding, long_cell
+from nearkin.table_io.limits import LONGEST_LINE, check_padding
 from nearkin.table_io.options import WHITESPACE
 
 _SEPARATORS = "\t;|,"  # the comma last, as it also serves in numbers and names
@@ -30,19 +30,11 @@ def split_text(blocks: Iterator[str], separator: str | None) -> tuple[str, Itera
     separator = separator or _find_separator([line for line in _first_lines(text) if line.strip()])
     blocks = chain([text], blocks)
     grids = _aligned_grids(blocks) if separator == WHITESPACE else _grids(blocks, separator)
-    return separator, (_checked(grid) for grid in grids)
+    return separator, grids
 
 
 def _first_lines(text: str) -> list[str]:
     return text[: 50 * _SAMPLE_CHARACTERS].split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
-
-
-def _checked(grid: pl.DataFrame) -> pl.DataFrame:
-    longest = grid.select(CELLS.str.len_bytes().max())
-    if longest.width and max(size or 0 for size in longest.row(0)) > LONGEST_CELL:
-        for line in grid.filter(pl.any_horizontal(CELLS.str.len_chars() > LONGEST_CELL))["line"]:
-            raise long_cell(line)
-    return grid
 
 
 def _find_separator(lines: list[str]) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import polars as pl
 
-from nearkin.table_io.limits import check_padding
+from nearkin.table_io.limits import check_cell_lengths, check_padding
 
 # Unicode spaces, and the invisible characters that exports and web pages leave around a value.
 PADDING = " \t\n\r\x00\x1a\xa0\u2007\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
@@ -53,6 +53,7 @@ class Pages:
         for grid in grids:
             if not (counts := filled_counts(grid)):
                 continue
+            check_cell_lengths(grid)
             if max(counts.values()) < grid.height:
                 grid = grid.filter(pl.any_horizontal(CELLS.is_not_null()))
             rows = range(self.height, self.height + grid.height)

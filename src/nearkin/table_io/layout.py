@@ -90,6 +90,11 @@ def find_table(
     columns = [c for c in pages.columns if c in with_values or (at is not None and opening[c])]
     titles = None if at is None else [opening[column] for column in columns]
     names = dict(zip(columns, column_names(titles or [None] * len(columns)), strict=True))
+    if separator and len(columns) == 1 and (opening[columns[0]] or "").count(separator) > 1:
+        remark(
+            f"Line {opening['line']} is one quoted cell, so the table has one column. If it "
+            "should have more, split it (in a spreadsheet, Text to Columns) and save it again."
+        )
     if (width := opening["width"]) and separator:
         beyond = [column for column in with_values if int(column) >= width]
         if beyond or separator == WHITESPACE:
@@ -187,7 +192,10 @@ def _check_widths(
             f"Put quotes around cells that hold {separator!r}, name every column, "
             f"or use {option('separator')}."
         )
-    for line in grid.filter(is_odd)["line"]:
+    odd = grid.filter(is_odd)
+    if odd.height == grid.height > 1:
+        remedy = f"If each row starts with its name, add a title for that column. Else: {remedy}"
+    for line in odd["line"]:
         raise ValueError(
             f"Line {line} does not have the {counted(width, 'cell')} of line {first_line}. {remedy}"
         )

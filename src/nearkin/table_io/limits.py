@@ -1,7 +1,9 @@
 """What a file may ask of the reader. Each limit is far above real use."""
 
-MOST_COLUMNS = 100_000
-LONGEST_CELL = 1_000_000  # characters
+import polars as pl
+
+_MOST_COLUMNS = 100_000
+_LONGEST_CELL = 1_000_000  # characters
 LONGEST_LINE = 50_000_000
 _FREE_EXPANSION = 250_000_000  # bytes that any compressed file may expand to
 _MOST_EXPANSION = 250  # times its own size, beyond that
@@ -9,9 +11,9 @@ _MOST_PADDING = 30_000_000  # empty cells that square off rows of unequal length
 
 
 def check_columns(count: int) -> None:
-    if count > MOST_COLUMNS:
+    if count > _MOST_COLUMNS:
         raise ValueError(
-            f"The table has {count:,} columns, and the limit is {MOST_COLUMNS:,}. "
+            f"The table has {count:,} columns, and the limit is {_MOST_COLUMNS:,}. "
             "Check that its rows are on separate lines, or keep fewer columns."
         )
 
@@ -34,8 +36,12 @@ def check_expansion(packed: int, unpacked: int) -> None:
         )
 
 
-def long_cell(line: int) -> ValueError:
-    return ValueError(
-        f"Line {line} has a cell of more than {LONGEST_CELL:,} characters, which is the limit. "
-        "Shorten it, or close any quote that was left open."
-    )
+def check_cell_lengths(grid: pl.DataFrame) -> None:
+    text = pl.col(pl.String)
+    if max(size or 0 for size in grid.select(text.str.len_bytes().max()).row(0)) <= _LONGEST_CELL:
+        return  # Bytes are quicker to count than characters.
+    for line in grid.filter(pl.any_horizontal(text.str.len_chars() > _LONGEST_CELL))["line"]:
+        raise ValueError(
+            f"Line {line} has a cell of more than {_LONGEST_CELL:,} characters, which is the "
+            "limit. Shorten it, or close any quote that was left open."
+        )

@@ -1,6 +1,7 @@
 """Put values into a file's gaps, spelled as the cells around them are."""
 
 import re
+from collections import Counter
 
 import polars as pl
 
@@ -81,12 +82,12 @@ def _spell(values: pl.Series, known: pl.Series, written: pl.Series, table: Table
 
 
 def _spell_numbers(values: pl.Series, known: pl.Series, written: pl.Series) -> pl.Series:
-    """Keep the column's decimal mark, and a sign or unit that all its cells have."""
+    """Keep the column's decimal mark, and the sign or unit that most of its cells have."""
     text = values.cast(pl.String).str.strip_suffix(".0")
     fractions = written.filter(known != known.floor()).str.extract(r"([.,])[^.,]*$").drop_nulls()
     if len(fractions):
         text = text.str.replace(".", fractions[0], literal=True)
     numerals = written.filter(written.str.contains("[0-9]")).head(_EXAMPLES)
-    affixes = {found.groups() for cell in numerals if (found := _AFFIXES.fullmatch(cell))}
-    before, after = affixes.pop() if len(affixes) == 1 else ("", "")
+    affixes = Counter(found.groups() for cell in numerals if (found := _AFFIXES.fullmatch(cell)))
+    before, after = max(affixes, key=affixes.__getitem__, default=("", ""))
     return text.str.replace("^(-?)", "${1}" + before.replace("$", "$$")) + after

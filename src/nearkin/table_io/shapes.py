@@ -128,7 +128,7 @@ class Sample:
     def is_note(self, row: Row, *, set_apart: bool) -> bool:
         """Tell whether a row at the bottom is a note. Below a blank line, less proof will do."""
         cells = filled(row)
-        if row[0] is None or len(cells) >= self.width:
+        if (row[0] is None and not set_apart) or len(cells) >= self.width:
             return False
         fits, misfits = self.fit(row)
         if fits:

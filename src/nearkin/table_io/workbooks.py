@@ -51,7 +51,7 @@ def read_sheet(
             ) from None
         raise ValueError(
             f"The file is damaged, locked or not a workbook ({error}). "
-            "Save it again as xlsx or CSV, without a password."
+            "Unpack it if it is a zip file, or save it again as xlsx or CSV without a password."
         ) from None
     lines = enumerate(found.to_python(), (found.start or (0, 0))[0] + 1)
     rows = {line: row for line, row in lines if row.count("") < len(row)}

@@ -103,7 +103,7 @@ def write_xlsx(batches: Batches, file: IO[bytes]) -> None:
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
         sheet.write_row(0, 0, frame.columns, book.add_format({"bold": True}))
         for position, column in enumerate(frame):
-            style = _SHEET_STYLES.get(column.dtype.base_type())  # type: ignore[arg-type]
+            style = _SHEET_STYLES.get(column.dtype.base_type())
             shown = book.add_format({"num_format": style}) if style else None
             sheet.write_column(1, position, _sheet_values(column), shown)
         sheet.freeze_panes(1, 0)
