@@ -23,6 +23,7 @@ from nearkin.estimators.metrics import (
 )
 from nearkin.estimators.parameters import COUNT, check_parameter, check_parameters
 from nearkin.estimators.weights import split_by_query
+from nearkin.search.radius import Pairs
 
 Metric = str | Callable[..., float]
 
@@ -235,12 +236,12 @@ class RadiusNeighborsMixin(NeighborsBase):
         found = self._within(queries, radius, sort_results)
         return self._graph(found.data, found.indices, found.indptr, mode)
 
-    def _within(self, queries: Any, radius: Any, nearest_first: bool) -> sparse.csr_array:
+    def _within(self, queries: Any, radius: Any, nearest_first: bool) -> Pairs:
         radius = self.radius if radius is None else radius
         if radius is None:
             raise ValueError("radius is None. Give a distance, to the estimator or to this call.")
         order = "distance" if nearest_first or self._is_graph(queries) else "row"
-        return self._index.within(queries, radius=radius, order=order)
+        return self._index.pairs_within(queries, radius, order)
 
 
 def check_mode(mode: str) -> None:

@@ -6,11 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags, compute_class_weight
 
 from nearkin.estimators.base import Metric, NeighborsBase
-from nearkin.estimators.inputs import check_sample_weight, check_targets, encode_labels
+from nearkin.estimators.inputs import Encoded, check_sample_weight, encode_outputs
 from nearkin.estimators.supervised import KVotersMixin, RadiusVotersMixin, Voters, require_votes
 from nearkin.estimators.weights import Weights, class_shares, total_weights, winning_classes
 
@@ -30,20 +29,12 @@ class _Classifier(ClassifierMixin, NeighborsBase):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Index the rows of X and keep their labels, which may have a column for each output."""
         rows = self._training_rows(X)
-        y = check_targets(self, y, rows.shape[0])
-        self._sample_weight = check_sample_weight(sample_weight, len(y))
-        self._learn_labels(y)
+        self._sample_weight = check_sample_weight(sample_weight, rows.shape[0])
+        self._learn_labels(encode_outputs(self, y, rows.shape[0]))
         self._build(rows)
         return self
 
-    def _learn_labels(self, y: np.ndarray) -> None:
-        if y.shape[1:] == (1,):
-            warnings.warn(
-                "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
-                DataConversionWarning,
-                stacklevel=3,
-            )
-        encoded = [encode_labels(labels) for labels in y.reshape(len(y), -1).T]
+    def _learn_labels(self, encoded: list[Encoded]) -> None:
         self.outputs_2d_ = len(encoded) > 1
         self.classes_ = self._one_or_all([classes for classes, _ in encoded])
         self._codes = [codes for _, codes in encoded]
@@ -195,11 +186,11 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVotersMixin):
                 shares[-1][outliers, place] = 1
         return self._one_or_all(shares)
 
-    def _learn_labels(self, y: np.ndarray) -> None:
-        super()._learn_labels(y)
+    def _learn_labels(self, encoded: list[Encoded]) -> None:
+        super()._learn_labels(encoded)
         self.outlier_label_: Any = None
         if isinstance(self.outlier_label, str) and self.outlier_label == "most_frequent":
-            everyone = Voters(np.arange(len(y)), self._sample_weight)
+            everyone = Voters(np.arange(len(self._codes[0])), self._sample_weight)
             self.outlier_label_ = [
                 classes[np.bincount(votes, voters.weights).argmax()]
                 for classes, votes, voters in self._ballots(everyone)

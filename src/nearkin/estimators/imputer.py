@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin.estimators.base import Metric
 from nearkin.estimators.inputs import check_rows
-from nearkin.estimators.metrics import AnyIndex, build_index, set_threads
+from nearkin.estimators.metrics import AnyIndex, build_index
 from nearkin.estimators.parameters import COUNT, check_parameter, check_parameters
 from nearkin.estimators.weights import Weights, first_usable, neighbour_weights, weighted_means
 
@@ -157,7 +157,6 @@ class KNNImputer(TransformerMixin, BaseEstimator):
 
     def _fills(self, X: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Return a value for each gap; the gaps are listed in row order."""
-        set_threads(self._index, None)
         k, n_rows = self.n_neighbors, len(self._values)
         width = min(2 * k + 6, n_rows)
         fills = np.full(len(rows), np.nan)

@@ -5,11 +5,12 @@ everything else goes through it, so conversions and messages are the familiar on
 """
 
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import EfficiencyWarning
+from sklearn.exceptions import DataConversionWarning, EfficiencyWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, validate_data
 
@@ -17,6 +18,8 @@ from nearkin.search.precomputed import is_nearest_first
 
 # Larger frames gain nothing from the shortcut, and may be costly to convert only to be looked at.
 _SMALL_FRAME_CELLS = 200_000
+
+Encoded = tuple[np.ndarray, np.ndarray]  # An output's sorted classes, and each row's among them.
 
 
 def check_rows(
@@ -111,8 +114,27 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return None if (weights == 1).all() else weights
 
 
-def encode_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sorted classes of one output, and each row's place among them."""
+def encode_outputs(estimator: Any, y: Any, n_rows: int) -> list[Encoded]:
+    """Check a classifier's targets, and number the labels of each output."""
+    if hasattr(y, "factorize") and y.dtype.kind == "O" and y.shape == (n_rows,):
+        # pandas numbers its text many times sooner than it turns it into Python's strings.
+        with suppress(TypeError):
+            codes, labels = y.factorize()
+            labels = np.asarray(labels, object)
+            if codes.min() >= 0 and all(isinstance(label, str) for label in labels):
+                classes, places = np.unique(labels, return_inverse=True)
+                return [_checked(classes, places[codes])]
+    y = check_targets(estimator, y, n_rows)
+    if y.shape[1:] == (1,):
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
+            DataConversionWarning,
+            stacklevel=3,
+        )
+    return [_encode_labels(labels) for labels in y.reshape(len(y), -1).T]
+
+
+def _encode_labels(labels: np.ndarray) -> Encoded:
     if labels.dtype.kind in "OUT":
         # Hashing the rows and sorting only the classes is many times faster for text.
         items = labels.tolist()
@@ -131,9 +153,14 @@ def encode_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         discrete = labels.dtype.kind in "iubS" or (
             labels.dtype.kind == "f" and bool((classes == classes.round()).all())
         )
-    if not discrete or 2 * len(classes) > len(labels):
-        # It refuses, or warns of, what looks like a regression target.
-        check_classification_targets(codes if discrete else labels)
+    if not discrete:
+        check_classification_targets(labels)  # It refuses what looks like a regression target.
+    return _checked(classes, codes)
+
+
+def _checked(classes: np.ndarray, codes: np.ndarray) -> Encoded:
+    if 2 * len(classes) > len(codes):
+        check_classification_targets(codes)  # It warns that so many classes may be a mistake.
     # The narrowest type keeps the random reads of a vote in cache.
     return classes, codes.astype(np.min_scalar_type(-len(classes)))
 

@@ -98,13 +98,13 @@ def build_index(
         covariance = params.pop("V")
         if "VI" not in params:
             params["VI"] = np.linalg.inv(covariance)
-    return Index(rows, metric, threads=thread_count(n_jobs), device=device, **params)
+    return Index(rows, metric, threads=partial(thread_count, n_jobs), device=device, **params)
 
 
 def set_threads(index: AnyIndex, n_jobs: int | None) -> None:
-    """Choose the threads afresh, since a query may run in another worker than the fit did."""
+    """Let each query choose its threads, since it may run in another worker than the fit did."""
     if isinstance(index, Index):
-        index.threads = thread_count(n_jobs)
+        index.threads = partial(thread_count, n_jobs)
 
 
 def tree_metric(tree: Any) -> Any:

@@ -12,7 +12,8 @@ from nearkin.search.kernels.sieve import NO_SIEVE, Sieve
 from nearkin.search.metrics import Metric
 from nearkin.search.pacing import Pace
 from nearkin.search.packing import Packed, pack
-from nearkin.search.radius import Graph
+from nearkin.search.radius import Graph, Pairs
+from nearkin.search.threads import Threads
 
 _CONVERTED_VALUES = 2**23  # Queries that need a copy get it in parts of this size.
 _QUERIES_AT_ONCE = 2**22
@@ -20,7 +21,7 @@ _GUESSED_K, _GUESSES_AT_ONCE = 96, 2**17
 
 
 class CpuSearch:
-    def __init__(self, rows: Any, metric: Metric, threads: int | None) -> None:
+    def __init__(self, rows: Any, metric: Metric, threads: Threads) -> None:
         """`rows` are a matrix, or are `Packed` already."""
         self._metric, self._sparse = metric, inputs.is_sparse(rows)
         self._engine: Any
@@ -66,7 +67,7 @@ class CpuSearch:
             find_nearest(job, (distances[part], rows[part]), pace, guesses, limits)
         return distances, rows
 
-    def _guess(self, queries: Any, k: int, threads: int | None) -> np.ndarray | None:
+    def _guess(self, queries: Any, k: int, threads: Threads) -> np.ndarray | None:
         """For a large k, distances that are likely a little beyond each query's k-th.
 
         Without them a search measures about k rows each time it doubles the rows it has seen.
@@ -87,7 +88,7 @@ class CpuSearch:
 
     def within(
         self, queries: Any, radii: np.ndarray, by_row: bool, pace: Pace, sieve: Sieve = NO_SIEVE
-    ) -> Any:
+    ) -> Pairs:
         graph = Graph(len(radii), self.shape[0], by_row)
         for part, job in self._jobs(queries, pace, sieve):
             graph.add(job, part.start, radii[part], pace)

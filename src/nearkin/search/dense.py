@@ -1,5 +1,6 @@
 """The engine for dense rows: a tree of cells, each coded for the metric's filter."""
 
+import threading
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from nearkin.search.kernels.sieve import NO_SIEVE, Sieve
 from nearkin.search.kernels.spans import aligned
 from nearkin.search.metrics import Metric
 from nearkin.search.packing import Packed, by_cell, locate
+from nearkin.search.threads import Threads
 
 _SPARE_VALUES = 256
 _DENSE = Dense()
@@ -30,9 +32,13 @@ def search_cost(shape: tuple[int, int], metric: Metric) -> float:
 
 def in_row_order(stored: np.ndarray, order: np.ndarray) -> np.ndarray:
     """Undo the sorting into cells. `order` is a tree's `rows`."""
-    points = np.empty_like(stored)
-    points[_decoded(order[:-1])] = stored
-    return points
+    return stored.take(_positions_of_rows(order), axis=0)
+
+
+def _positions_of_rows(order: np.ndarray) -> np.ndarray:
+    positions = np.empty(len(order) - 1, np.int32)
+    positions[_decoded(order[:-1])] = np.arange(len(positions), dtype=np.int32)
+    return positions
 
 
 def _decoded(rows: np.ndarray) -> np.ndarray:
@@ -52,7 +58,7 @@ class DenseEngine:
 
     @cached_property
     def _positions(self) -> np.ndarray:
-        return in_row_order(np.arange(len(self._stored), dtype=np.int32), self._tree.rows)
+        return _positions_of_rows(self._tree.rows)
 
     def points(self, chosen: np.ndarray | None = None) -> np.ndarray:
         if chosen is None:
@@ -69,7 +75,7 @@ class DenseEngine:
         order = np.arange(len(homes), dtype=np.int32)
         return self._job(self._points, homes, order, NO_SIEVE, own_rows=True)
 
-    def job(self, matrix: Any, first_row: int, threads: int | None, sieve: Sieve) -> Job:
+    def job(self, matrix: Any, first_row: int, threads: Threads, sieve: Sieve) -> Job:
         queries = as_storable(matrix)
         rows, order, nodes = kernel_rows(queries), _FIRST_ROW, self._tree.nodes
         known_as = "queries", first_row
@@ -87,7 +93,7 @@ class DenseEngine:
         width = self._space.width
         batch = 72 if width <= 8 else max(6, min(252, 2**19 // width // 6 * 6))
         numbers = self.row_numbers if own_rows else np.asarray
-        answer = partial(self._answer, rows, homes, sieve, own_rows)
+        answer = partial(self._answer, rows, homes, sieve, own_rows, {})
         return Job(order, numbers, answer, batch, self._cost, own_rows, sieve)
 
     def _answer(
@@ -96,18 +102,25 @@ class DenseEngine:
         homes: np.ndarray,
         sieve: Sieve,
         own_rows: bool,
+        in_use: dict[int, Any],
         order: np.ndarray,
         k: int,
         batch: int,
         answers: Answers,
     ) -> int:
+        """`in_use` keeps each thread's working memory from one of the job's tasks to the next."""
         # Single queries come in loops, and making their memory takes longer than answering them.
-        source, memory, pool = self._spare.pop((k, batch), None) or self._workspace(k, batch)
+        size, workspace = in_use.pop(thread := threading.get_ident(), (None, None))
+        if size != (k, batch):
+            workspace = self._spare.pop((k, batch), None)
+        source, memory, pool = workspace = workspace or self._workspace(k, batch)
         queries = walk.Queries(rows, homes, order, own_rows)
         best = pool._replace(sieve=sieve) if sieve.kinds else pool
         written = walk.search(self._kit, _DENSE, source, self._tree, queries, memory, best, answers)
         if batch * (k + rows.width) <= _SPARE_VALUES:
-            self._spare = {(k, batch): (source, memory, pool)}
+            self._spare = {(k, batch): workspace}
+        else:
+            in_use[thread] = (k, batch), workspace
         return written
 
     def _workspace(self, k: int, batch: int) -> tuple[DenseSource, walk.Walk, Pool]:

@@ -12,7 +12,8 @@ from nearkin.search.dense import search_cost
 from nearkin.search.metrics import GPU_METRICS, Metric
 from nearkin.search.pacing import Pace
 from nearkin.search.packing import packing_cost
-from nearkin.search.threads import usable_threads
+from nearkin.search.radius import Pairs
+from nearkin.search.threads import Threads, usable_threads
 
 if TYPE_CHECKING:
     from nearkin.search.gpu.engine import GpuEngine
@@ -45,7 +46,7 @@ def find_gpu(device: Any) -> Any:
 class CudaSearch:
     """The rows go to the side that suits their size, and to the other when a request needs it."""
 
-    def __init__(self, matrix: Any, metric: Metric, threads: int | None, device: Any) -> None:
+    def __init__(self, matrix: Any, metric: Metric, threads: Threads, device: Any) -> None:
         self._device, self._metric, self._threads = find_gpu(device), metric, threads
         self.shape, self._given_tensor = tuple(matrix.shape), inputs.is_tensor(matrix)
         wide = self.shape[1] > _TREE_COLUMNS
@@ -98,5 +99,5 @@ class CudaSearch:
         self._gpu.search(queries, distances, rows, pace.advance)
         return (distances, rows) if tensors else (distances.numpy(), rows.numpy())
 
-    def within(self, queries: Any, radii: np.ndarray, by_row: bool, pace: Pace) -> Any:
+    def within(self, queries: Any, radii: np.ndarray, by_row: bool, pace: Pace) -> Pairs:
         return self._cpu.within(queries, radii, by_row, pace)

@@ -12,9 +12,11 @@ from nearkin.search.filters import as_row_numbers
 from nearkin.search.memory import refuse_oversize
 from nearkin.search.metrics import find_metric
 from nearkin.search.pacing import Progress, paced
+from nearkin.search.radius import Pairs
 from nearkin.search.requests import Request
 from nearkin.search.segments import compact_numbers
 from nearkin.search.snapshot import Recipe, Snapshot
+from nearkin.search.threads import Threads
 
 
 class Index:
@@ -23,7 +25,8 @@ class Index:
     Args:
         points: The rows: anything that NumPy can view, or a SciPy sparse array. They are copied.
         metric: One of the names in docs/arrays.md.
-        threads: How many to use. By default, every core that the process may use.
+        threads: How many to use. By default, every core that the process may use. It may be a
+            function, which is asked whenever a job is large enough to share.
         device: "cpu", or "cuda" for an NVIDIA GPU. The answers are the same.
         path: A file to hold the copy, in place of memory. It is built a part at a time.
         **options: The metric's own, as SciPy names them: p, w, V or VI.
@@ -38,7 +41,7 @@ class Index:
         points: Any,
         metric: str = "euclidean",
         *,
-        threads: int | None = None,
+        threads: Threads = None,
         device: str = "cpu",
         path: FilePath | None = None,
         **options: Any,
@@ -58,7 +61,7 @@ class Index:
         self,
         metric: str,
         options: dict[str, Any],
-        threads: int | None,
+        threads: Threads,
         device: str,
         width: int,
         sparse: bool,
@@ -72,12 +75,13 @@ class Index:
         return {"metric": self.metric, "options": self._options}
 
     @property
-    def threads(self) -> int | None:
+    def threads(self) -> Threads:
         return self._threads
 
     @threads.setter
-    def threads(self, threads: int | None) -> None:
-        self._threads = None if threads is None else inputs.as_count(threads, "threads")
+    def threads(self, threads: Threads) -> None:
+        as_it_is = threads is None or callable(threads)
+        self._threads = threads if as_it_is else inputs.as_count(threads, "threads")
 
     @property
     def rows(self) -> np.ndarray:
@@ -163,16 +167,27 @@ class Index:
         >>> graph.indices.tolist(), graph.data.tolist()
         ([1, 0, 2], [0.0, 5.0, 5.0])
         """
+        filters = allowed, groups, query_groups
+        return self.pairs_within(queries, radius, order, filters, progress).as_csr()
+
+    def pairs_within(
+        self,
+        queries: Any,
+        radius: Any,
+        order: str,
+        filters: tuple[Any, Any, Any] = (None, None, None),
+        progress: Progress | None = None,
+    ) -> Pairs:
+        """The arrays that `within` makes its graph of, for the layers above."""
         if order not in ("distance", "row"):
             raise ValueError(f"There is no order {order!r}. Use 'distance' or 'row'.")
         snapshot, by_row = self._snapshot, order == "row"
         queries, count = _checked(queries, snapshot)
         radii = inputs.as_radii(radius, count, snapshot.recipe.metric.signed)
         pace, engine = paced(self._threads, progress, count), snapshot.plain_engine()
-        if engine and allowed is None and groups is None and query_groups is None:
+        if engine and filters[0] is filters[1] is filters[2] is None:
             return engine.within(queries, radii, by_row, pace)
-        request = Request(snapshot, queries, count, allowed, groups, query_groups)
-        return request.within(radii, by_row, pace)
+        return Request(snapshot, queries, count, *filters).within(radii, by_row, pace)
 
     def add(self, points: Any) -> np.ndarray:
         """Add rows, and return the numbers that they get. No number is ever used twice.

@@ -1,18 +1,17 @@
 """Join the answers that separate sets of rows give to the same queries."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from nearkin.search.kernels.merging import merge_into
-from nearkin.search.radius import refuse_pairs
-from nearkin.search.threads import run_over
+from nearkin.search.radius import Pairs, refuse_pairs
+from nearkin.search.threads import Threads, run_over
 
 Found = tuple[np.ndarray, np.ndarray]  # Distances and row numbers, both (queries, k).
 
 
-def merge_nearest(best: Found, new: Found, threads: int | None) -> None:
+def merge_nearest(best: Found, new: Found, threads: Threads) -> None:
     """Keep in `best` the k nearest of both, by (distance, row number)."""
     count, k = best[1].shape
 
@@ -32,28 +31,36 @@ def without_own(found: Found, own: np.ndarray) -> Found:
     )
 
 
-def join_graphs(graphs: Sequence[Any], by_row: bool) -> Any:
-    """One CSR graph of several of one shape, each of which has higher rows than the one before."""
+def join_graphs(graphs: Sequence[Pairs], by_row: bool) -> Pairs:
+    """One graph of several of one shape, each of which has higher rows than the one before."""
     if len(graphs) == 1:
         return graphs[0]
-    starts = np.array([graph.indptr for graph in graphs], np.int64).sum(axis=0)
+    starts = np.array([graph.indptr for graph in graphs]).sum(axis=0)
     refuse_pairs(starts[-1], 4)  # Sorting takes as much again, several times over.
-    distances = np.empty(starts[-1])
-    rows = np.empty(starts[-1], np.result_type(*(graph.indices for graph in graphs)))
-    ends = starts[:-1].copy()
+    distances, rows, ends = np.empty(starts[-1]), np.empty(starts[-1], np.int64), starts[:-1].copy()
     for graph in graphs:
         counts = np.diff(graph.indptr)
-        places = np.repeat(ends - graph.indptr[:-1], counts) + np.arange(graph.nnz)
+        places = np.repeat(ends - graph.indptr[:-1], counts) + np.arange(len(graph.data))
         distances[places], rows[places] = graph.data, graph.indices
         ends += counts
     if not by_row:
         order = np.lexsort((distances, np.repeat(np.arange(len(ends)), np.diff(starts))))
         distances, rows = distances[order], rows[order]
-    return type(graphs[0])((distances, rows, starts), shape=graphs[0].shape)
+    return Pairs(distances, rows, starts, graphs[0].shape)
 
 
-def graph_without_own(graph: Any, own: np.ndarray) -> Any:
-    """Drop each query's own row from a CSR graph, keeping the order and the zeros."""
+def stack_graphs(graphs: Sequence[Pairs]) -> Pairs:
+    """One graph of those for one stretch of queries after another."""
+    if len(graphs) == 1:
+        return graphs[0]
+    distances, rows, starts, shapes = zip(*graphs, strict=True)
+    counts = np.concatenate([[0], *map(np.diff, starts)])
+    shape = len(counts) - 1, shapes[0][1]
+    return Pairs(np.concatenate(distances), np.concatenate(rows), counts.cumsum(), shape)
+
+
+def graph_without_own(graph: Pairs, own: np.ndarray) -> Pairs:
+    """Drop each query's own row."""
     others = graph.indices != np.repeat(own, np.diff(graph.indptr))
     starts = graph.indptr - np.searchsorted(np.flatnonzero(~others), graph.indptr)
-    return type(graph)((graph.data[others], graph.indices[others], starts), shape=graph.shape)
+    return Pairs(graph.data[others], graph.indices[others], starts, graph.shape)

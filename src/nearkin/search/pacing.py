@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from nearkin.search.threads import Threads
+
 Progress = Callable[[int, int], object]
 
 
 class Pace(NamedTuple):
-    threads: int | None
+    threads: Threads
     advance: Callable[[float], None] | None  # Told how many more queries are done.
 
     def share(self, weight: float) -> "Pace":
@@ -17,7 +19,7 @@ class Pace(NamedTuple):
         return Pace(self.threads, lambda more: advance(more * weight))
 
 
-def paced(threads: int | None, progress: Progress | None, total: int) -> Pace:
+def paced(threads: Threads, progress: Progress | None, total: int) -> Pace:
     """A pace that calls progress(done, total) with rising numbers, even if work is taken back."""
     if progress is None:
         return Pace(threads, None)

@@ -9,7 +9,7 @@ from nearkin.search.kernels import cells, tree
 from nearkin.search.kernels.rows import Rows, Space
 from nearkin.search.kernels.spans import aligned
 from nearkin.search.metrics import Metric
-from nearkin.search.threads import run_over
+from nearkin.search.threads import Threads, run_over
 
 _SAMPLED_PER_CELL = 16
 
@@ -27,7 +27,7 @@ def packing_cost(shape: tuple[int, int]) -> float:
     return shape[0] * (60 + 2 * shape[1])
 
 
-def pack(matrix: Any, metric: Metric, threads: int | None, first_row: int = 0) -> Packed:
+def pack(matrix: Any, metric: Metric, threads: Threads, first_row: int = 0) -> Packed:
     """Copy and code the rows. An error counts them from `first_row`."""
     points = as_storable(matrix)
     kit, given = metric.filter_for(points), kernel_rows(points)
@@ -62,7 +62,7 @@ def locate(
     space: Space,
     nodes: np.ndarray,
     known_as: tuple[str, int],
-    threads: int | None,
+    threads: Threads,
 ) -> np.ndarray:
     """The cell of each row. NaN and infinity are refused, by the rows' name and first number."""
     homes, (name, first_row) = np.empty(len(array), np.int32), known_as

@@ -1,7 +1,7 @@
 """Search distances that come from outside: a matrix, a graph, or a Python function.
 
-Both classes answer `search` and `within` as `Index` does: by (distance, row number), with NaN last
-and the boundary inside. Dense distances are handled a block of queries at a time.
+Both classes answer `search` and `pairs_within` as `Index` does: by (distance, row number), with
+NaN last and the boundary inside. Dense distances are handled a block of queries at a time.
 """
 
 from abc import ABC, abstractmethod
@@ -74,9 +74,7 @@ class _GivenDistances(ABC):
         _, rows, distances = map(np.concatenate, zip(*found, strict=True))
         return distances.astype(np.float64, copy=False), rows.astype(np.int64, copy=False)
 
-    def within(
-        self, queries: Any = None, radius: Any = 1.0, order: str = "distance"
-    ) -> sparse.csr_array:
+    def pairs_within(self, queries: Any, radius: Any, order: str) -> sparse.csr_array:
         """Return the distances up to `radius`, one number or one for each query, as a graph."""
         own = queries is None
         queries = self.points if own else self._checked(queries)

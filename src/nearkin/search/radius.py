@@ -3,7 +3,7 @@
 Queries that turn out to have k rows or more are asked again with a larger k.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,26 @@ from nearkin.search.threads import stretches
 _FIRST_K = 256
 _PAIRS_AT_ONCE = 2**23  # Pairs are held twice while they are put in the queries' order.
 _PILOT_STEP = 64  # At most one query in so many is asked ahead, to tell how many pairs to expect.
+
+
+class Pairs(NamedTuple):
+    """The arrays of a CSR graph. SciPy's own class takes longer to make than a small search."""
+
+    data: np.ndarray
+    indices: np.ndarray
+    indptr: np.ndarray
+    shape: tuple[int, int]
+
+    @staticmethod
+    def empty(shape: tuple[int, int]) -> "Pairs":
+        return Pairs(np.empty(0), np.empty(0, np.int32), np.zeros(shape[0] + 1, np.int64), shape)
+
+    def as_csr(self) -> Any:
+        from scipy.sparse import csr_array  # SciPy takes a while to import.
+
+        width = np.int32 if max(len(self.data), *self.shape) < 2**31 else np.int64
+        indices = self.indices.astype(width, copy=False)
+        return csr_array((self.data, indices, self.indptr.astype(width)), shape=self.shape)
 
 
 def refuse_pairs(pairs: int, share: float = 1) -> None:
@@ -109,8 +129,5 @@ class Graph:
         else:
             self._distances, self._rows = np.empty(size), np.empty(size, np.int32)
 
-    def finish(self) -> Any:
-        from scipy.sparse import csr_array  # SciPy takes a while to import.
-
-        starts = self._starts.astype(np.int32) if len(self._rows) < 2**31 else self._starts
-        return csr_array((self._distances, self._rows, starts), shape=self._shape)
+    def finish(self) -> Pairs:
+        return Pairs(self._distances, self._rows, self._starts, self._shape)

@@ -9,8 +9,9 @@ from nearkin.search import inputs
 from nearkin.search.filters import Groups, as_groups, as_labels, as_mask
 from nearkin.search.jobs import DAMAGED
 from nearkin.search.kernels.selection import NO_ROW
-from nearkin.search.merging import Found, graph_without_own, without_own
+from nearkin.search.merging import Found, graph_without_own, stack_graphs, without_own
 from nearkin.search.pacing import Pace
+from nearkin.search.radius import Pairs
 from nearkin.search.segments import nearest_among, within_among
 from nearkin.search.snapshot import Segments, Snapshot
 
@@ -66,12 +67,10 @@ class Request:
             raise ValueError(self._shortage(k, int(short.argmax()), rows))
         return distances, rows
 
-    def within(self, radii: np.ndarray, by_row: bool, pace: Pace) -> Any:
-        from scipy import sparse  # SciPy takes a while to import.
-
+    def within(self, radii: np.ndarray, by_row: bool, pace: Pace) -> Pairs:
         issued = self._snapshot.issued
 
-        def ask(segments: Segments, signals: np.ndarray, pace: Pace) -> Any:
+        def ask(segments: Segments, signals: np.ndarray, pace: Pace) -> Pairs:
             graphs = []
             for span, queries, own, groups in self._parts():
                 shape = queries.shape[0], issued
@@ -79,9 +78,7 @@ class Request:
                     segments, queries, radii[span], shape, by_row, groups, signals, pace
                 )
                 graphs.append(graph if own is None else graph_without_own(graph, own))
-            if len(graphs) == 1:
-                return graphs[0]
-            return sparse.vstack(graphs or [sparse.csr_array((0, issued))], format="csr")
+            return stack_graphs(graphs or [Pairs.empty((0, issued))])
 
         return self._view.consult(ask, self._count, _USUAL_PAIRS, self._groups is not None, pace)
 

@@ -16,6 +16,7 @@ from nearkin.search.kernels.selection import NO_ROW
 from nearkin.search.kernels.sieve import GROUPS, MASK, NO_SIEVE, Sieve
 from nearkin.search.merging import Found, join_graphs, merge_nearest
 from nearkin.search.pacing import Pace
+from nearkin.search.radius import Pairs
 
 _PLACES_AT_ONCE = 2**22  # Of the second answer that is held for merging.
 
@@ -129,14 +130,12 @@ def within_among(
     groups: Groups | None,
     signals: np.ndarray,
     pace: Pace,
-) -> Any:
-    """The CSR graph, of this shape, from each query to the eligible rows within its radius."""
-    from scipy.sparse import csr_array  # SciPy takes a while to import.
-
+) -> Pairs:
+    """The graph, of this shape, from each query to the eligible rows within its radius."""
     total, graphs = sum(segment.size for segment in segments), []
     for segment in segments:
         share, sieve = pace.share(segment.size / total), segment.sieve(groups, signals)
         graph = segment.engine.on_cpu().within(queries, radii, by_row, share, sieve)
         rows = segment.renumbered(graph.indices.astype(np.int64))
-        graphs.append(csr_array((graph.data, rows, graph.indptr), shape=shape))
-    return join_graphs(graphs, by_row) if graphs else csr_array(shape)
+        graphs.append(graph._replace(indices=rows, shape=shape))
+    return join_graphs(graphs, by_row) if graphs else Pairs.empty(shape)

@@ -22,6 +22,7 @@ from nearkin.search.metrics import Metric
 from nearkin.search.pacing import Pace
 from nearkin.search.packing import packing_cost
 from nearkin.search.segments import Segment, compact_numbers
+from nearkin.search.threads import Threads
 
 Result = TypeVar("Result")
 Segments = tuple[Segment, ...]
@@ -40,12 +41,12 @@ class Recipe(NamedTuple):
     sparse: bool
     device: str
 
-    def build(self, matrix: Any, numbers: range | np.ndarray, threads: int | None) -> Segment:
+    def build(self, matrix: Any, numbers: range | np.ndarray, threads: Threads) -> Segment:
         if self.device == "cpu":
             return Segment(CpuSearch(matrix, self.metric, threads), numbers, len(numbers))
         return Segment(CudaSearch(matrix, self.metric, threads, self.device), numbers, len(numbers))
 
-    def rebuilt(self, segments: Sequence[Segment], threads: int | None) -> Segment:
+    def rebuilt(self, segments: Sequence[Segment], threads: Threads) -> Segment:
         """One segment of the eligible rows of several."""
         rows = compact_numbers(np.concatenate([segment.rows() for segment in segments]))
         return self.build(self.stacked([segment.points() for segment in segments]), rows, threads)
@@ -99,7 +100,7 @@ class Snapshot:
     def points(self) -> Any:
         return self.recipe.stacked([segment.points() for segment in self.segments])
 
-    def with_added(self, matrix: Any, threads: int | None) -> "Snapshot":
+    def with_added(self, matrix: Any, threads: Threads) -> "Snapshot":
         """Segments stay at least twice as large as the next, so each row is built log n times."""
         recipe, count = self.recipe, matrix.shape[0]
         kept, size = list(self.segments), count
@@ -114,7 +115,7 @@ class Snapshot:
         new = recipe.build(recipe.stacked(matrices), compact_numbers(np.concatenate(rows)), threads)
         return Snapshot(recipe, (*kept, new), issued, self._waste if kept else 0)
 
-    def without(self, rows: np.ndarray, threads: int | None) -> "Snapshot":
+    def without(self, rows: np.ndarray, threads: Threads) -> "Snapshot":
         """A segment is built anew, which frees their memory, once most of its rows are gone."""
         segments, unknown = [], np.ones(len(rows), bool)
         for segment in self.segments:
@@ -193,7 +194,7 @@ class Snapshot:
             each += _NEIGHBOUR_COST * min(k / segment.size, 1) * (built - segment.size)
         return count * each + _CALL_COST * (len(segments) - 1)
 
-    def _tidy(self, threads: int | None) -> None:
+    def _tidy(self, threads: Threads) -> None:
         if not self._building.acquire(blocking=False):
             return  # Another thread is at it, and the old segments give the same answers.
         try:

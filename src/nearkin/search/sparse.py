@@ -14,6 +14,7 @@ from nearkin.search.kernels.rows import Space
 from nearkin.search.kernels.selection import Answers, make_pool
 from nearkin.search.kernels.sieve import NO_SIEVE, Sieve
 from nearkin.search.metrics import Metric, padded
+from nearkin.search.threads import Threads
 
 _SPARSE = inverted.Sparse()
 
@@ -120,7 +121,7 @@ class SparseEngine:
     def own_job(self) -> Job:
         return self._job(self._points, NO_SIEVE, own_rows=True)
 
-    def job(self, matrix: Any, first_row: int, threads: int | None, sieve: Sieve) -> Job:
+    def job(self, matrix: Any, first_row: int, threads: Threads, sieve: Sieve) -> Job:
         return self._job(canonical(matrix, "queries", first_row), sieve, own_rows=False)
 
     def _job(self, queries: Csr, sieve: Sieve, own_rows: bool) -> Job:

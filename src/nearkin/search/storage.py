@@ -26,7 +26,7 @@ from nearkin.search.kernels.rows import STORED_TYPES
 from nearkin.search.packing import pack
 from nearkin.search.segments import Segment
 from nearkin.search.snapshot import Recipe, Snapshot
-from nearkin.search.threads import stretches
+from nearkin.search.threads import Threads, stretches
 
 _PART_BYTES = 2**28  # What building one part of a file may take.
 _ARRAYS_PER_PART = 8
@@ -34,7 +34,7 @@ _ARRAYS_PER_PART = 8
 Builders = Sequence[Callable[[], Segment]]  # Each segment is made only when its turn comes.
 
 
-def save(path: FilePath, snapshot: Snapshot, settings: Any, threads: int | None) -> None:
+def save(path: FilePath, snapshot: Snapshot, settings: Any, threads: Threads) -> None:
     recipe = snapshot.recipe._replace(device="cpu")
 
     def clean(segment: Segment) -> Segment:
@@ -52,7 +52,7 @@ def save(path: FilePath, snapshot: Snapshot, settings: Any, threads: int | None)
 
 
 def build_in_file(
-    path: FilePath, matrix: Any, recipe: Recipe, settings: Any, threads: int | None
+    path: FilePath, matrix: Any, recipe: Recipe, settings: Any, threads: Threads
 ) -> Snapshot:
     """Build from a part of the rows at a time into the file, and map it."""
     if recipe.sparse or recipe.device != "cpu":

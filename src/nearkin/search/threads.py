@@ -11,6 +11,7 @@ import numpy as np
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Threads = int | Callable[[], int | None] | None  # A function is asked only if the job is large.
 
 # Work is counted in rough nanoseconds. Below this, waking threads costs more than it saves.
 WORTH_THREADS = 500_000
@@ -28,8 +29,10 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_new_pool)  # The child has none of the parent's threads.
 
 
-def usable_threads(requested: int | None) -> int:
+def usable_threads(requested: Threads) -> int:
     """Every core that the process may use, less where joblib or the user set OMP_NUM_THREADS."""
+    if callable(requested):
+        requested = requested()
     if requested is not None:
         return requested
     cores = (
@@ -90,7 +93,7 @@ def run_tasks(
 
 
 def run_over(
-    work: Callable[[int, int], Result], count: int, cost: float, threads: int | None
+    work: Callable[[int, int], Result], count: int, cost: float, threads: Threads
 ) -> list[Result]:
     """Call work(first, last) on stretches of range(count) that together cost `cost`."""
     if cost < WORTH_THREADS:

@@ -7,6 +7,7 @@ With NUMBA_BOUNDSCHECK=1 a span also carries the ends of its array, and any acce
 ends the process.
 """
 
+import ctypes
 import operator
 from typing import Any, TypeAlias
 
@@ -29,7 +30,7 @@ def aligned(count: int, dtype: Any = np.float64, make: Any = np.empty) -> Any:
     if count < 512:
         return make(count, dtype)
     array = make(count + 16, dtype)
-    skip = -array.ctypes.data % 64 // array.itemsize
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(array)) % 64 // array.itemsize
     return array[skip : skip + count]
 
 
