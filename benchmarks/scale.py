@@ -1,7 +1,7 @@
 """An index that changes, is filtered, lives in a file or spreads over workers.
 
-Run with `benchmarks/run scale [changes] [filters] [files] [cluster]`. The files take 11 GB in the
-temporary folder. Memory is read from Linux's /proc.
+Run with `benchmarks/run scale [changes] [filters] [groups] [files] [cluster]`. The files take 11 GB
+in the temporary folder. Memory is read from Linux's /proc.
 """
 
 import re
@@ -68,6 +68,25 @@ def filters() -> None:
                 for some, new in ((queries[:10], True), (queries, True), (queries, False))
             ]
             row(f"{n_rows:,} x {width}", name, *(f"{ratio:.2f}" for ratio in ratios))
+
+
+def groups() -> None:
+    table("Each row's nearest in another group", "Time", "Against an index for each group")
+    points = normal(0, 200_000, 3)
+    index, chances = Index(points), np.random.default_rng(2).random(len(points))
+    for name, labels in {
+        "2 halves of space": points[:, 0] > 0,
+        "5 groups at random": (5 * chances).astype(int),
+        "40 slabs": (8 * points[:, 0].clip(-2.5, 2.49) // 1).astype(int),
+    }.items():
+        ours = best_time(lambda labels=labels: index.search(k=K, groups=labels))
+        theirs = best_time(
+            lambda labels=labels: [
+                Index(points[labels != label]).search(points[labels == label], K)
+                for label in np.unique(labels)
+            ]
+        )
+        row(f"200,000 x 3, {name}", duration(ours), f"{ours / theirs:.2f}")
 
 
 def _against_copying(
@@ -169,6 +188,6 @@ def _alternating(first: object, second: object, queries: np.ndarray) -> tuple[fl
 if __name__ == "__main__":
     print(f"On {machine()}")
     Index(normal(0, 9, 3)).search(k=1), Index(normal(0, 9, 9)).search(k=1)
-    for part in (files, changes, filters, cluster):
+    for part in (files, changes, filters, groups, cluster):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

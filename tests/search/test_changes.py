@@ -188,6 +188,17 @@ def test_a_mask_in_the_way_of_every_query_ends_in_a_build_with_rising_progress()
     assert index._snapshot.allowing(allowed).segments[0].eligible is None
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_large_groups_that_surround_their_queries_beside_small_ones(form):
+    points = np.random.default_rng(3).integers(0, 40, (3000, 2)) * 1.0
+    groups = np.where(points[:, 1] < 3, np.arange(3000) + 2, points[:, 0] // 20)
+    matrix = np.where(groups[:, None] == groups, np.inf, naive.distances(points, points))
+    index = Index(form(points))
+    assert_same(index.search(k=3, groups=groups), naive.nearest(matrix, 3))
+    with pytest.raises(ValueError, match="row 0 can have: 0 other"):
+        index.search(groups=np.zeros(3000))
+
+
 def test_a_mask_that_is_changed_in_place_is_read_again():
     index, allowed = Index([[0], [1], [2]]), np.array([False, True, True])
     assert index.search([0], allowed=allowed)[1].item() == 1

@@ -11,7 +11,7 @@ class Groups(NamedTuple):
     of_rows: np.ndarray  # By row number.
     of_queries: np.ndarray
 
-    def for_queries(self, part: slice) -> "Groups":
+    def for_queries(self, part: slice | np.ndarray) -> "Groups":
         return Groups(self.of_rows, self.of_queries[part])
 
 

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from nearkin.search.merging import without_own
+
 _BLOCK_CELLS = 2**18
 
 
@@ -66,10 +68,8 @@ class _GivenDistances(ABC):
             places = starts[:-1, None] + np.arange(width)
             pairs = pairs.nearest_first()
             if own:
-                # Drop the row itself or, where it is not among the first k + 1, the last of them.
-                dropped = pairs.rows[places] == np.arange(first, first + count)[:, None]
-                dropped[:, -1] |= ~dropped.any(axis=1)
-                places = places[~dropped].reshape(count, k)
+                own_rows = np.arange(first, first + count)
+                places, _ = without_own((places, pairs.rows[places]), own_rows)
             found.append(pairs.pick(places))
         _, rows, distances = map(np.concatenate, zip(*found, strict=True))
         return distances.astype(np.float64, copy=False), rows.astype(np.int64, copy=False)

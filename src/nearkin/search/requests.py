@@ -7,12 +7,13 @@ import numpy as np
 
 from nearkin.search import inputs
 from nearkin.search.filters import Groups, as_groups, as_labels, as_mask
+from nearkin.search.grouping import nearest_outside
 from nearkin.search.jobs import DAMAGED
 from nearkin.search.kernels.selection import NO_ROW
 from nearkin.search.merging import Found, graph_without_own, stack_graphs, without_own
 from nearkin.search.pacing import Pace
 from nearkin.search.radius import Pairs
-from nearkin.search.segments import nearest_among, within_among
+from nearkin.search.segments import within_among
 from nearkin.search.snapshot import Segments, Snapshot
 
 _USUAL_PAIRS = 32  # For each query of a radius search.
@@ -50,15 +51,16 @@ class Request:
             )
 
         def ask(segments: Segments, signals: np.ndarray, pace: Pace) -> Found:
+            recipe, work = self._snapshot.recipe, (segments, signals, pace)
             if self._queries is not None:
-                return nearest_among(segments, self._queries, k, self._groups, signals, pace)
+                return nearest_outside(recipe, self._queries, k, self._groups, *work)
             only, unfiltered = segments[0], self._view is self._snapshot and self._groups is None
             if unfiltered and len(only.numbers) == only.size == self._count:
                 distances, places = only.engine.search(None, self._count, k, pace)
                 return distances, only.renumbered(places)
             distances, rows = np.empty((self._count, k)), np.empty((self._count, k), np.int64)
             for span, queries, own, groups in self._parts():
-                found = nearest_among(segments, queries, k + 1, groups, signals, pace)
+                found = nearest_outside(recipe, queries, k + 1, groups, *work)
                 distances[span], rows[span] = without_own(found, own)
             return distances, rows
 

@@ -28,7 +28,7 @@ Result = TypeVar("Result")
 Segments = tuple[Segment, ...]
 
 # Rough nanoseconds: to call an engine, to build one, to deliver a neighbour, to turn down a row.
-_CALL_COST, _BUILD_COST, _NEIGHBOUR_COST, _REFUSAL_COST = 3e4, 1e5, 40, 10
+_CALL_COST, _BUILD_COST, _NEIGHBOUR_COST, REFUSAL_COST = 3e4, 1e5, 40, 10
 _SPARSE_ROW_COST = 2000
 _MOST_MAPPED_VALUES = 2**24  # No more than this is ever copied from a file into memory.
 
@@ -165,7 +165,7 @@ class Snapshot:
         self._waste += self._expected_waste(untidy, count, k)
         if self._waste < allowance and self.recipe.device == "cpu":
             # Rows of a query's own group have to be turned down, however the segments are built.
-            signals = make_signals(np.inf if grouped else (allowance - self._waste) / _REFUSAL_COST)
+            signals = make_signals(np.inf if grouped else (allowance - self._waste) / REFUSAL_COST)
             credit, told = signals[CREDIT], list[float]()
             try:
                 result = ask(self.segments, signals, _recorded(pace, told))
@@ -173,7 +173,7 @@ class Snapshot:
                 if pace.advance:
                     pace.advance(-sum(told))
             else:
-                self._waste += 0 if grouped else float(credit - signals[CREDIT]) * _REFUSAL_COST
+                self._waste += 0 if grouped else float(credit - signals[CREDIT]) * REFUSAL_COST
                 return result
         self._tidy(pace.threads)
         return ask(self.segments, make_signals(), pace)
