@@ -56,7 +56,8 @@ def evaluate(
         raise OptionError(f"{option('group')} and {option('time')} split differently. Use one.")
     if time is not None and folds == "loo":
         raise OptionError(
-            f"{option('folds', 'loo')} would learn from the future. Use a number with {option('time')}."
+            f"{option('folds', 'loo')} would learn from the future. "
+            f"With {option('time')}, use a number of folds."
         )
     frame = as_frame(table)
     features, values, settings = split_target(frame, target, settings)

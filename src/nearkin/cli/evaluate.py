@@ -1,7 +1,5 @@
 """What `nearkin evaluate` and `nearkin demo` do."""
 
-import shutil
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,12 +7,10 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from nearkin.api.evaluating import evaluate
-from nearkin.archive.atomic import write_atomically
 from nearkin.cli.inputs import load, model_settings
 from nearkin.cli.options import Columns, Distance, Output, Reading, Vote
 from nearkin.cli.progress import progress
 from nearkin.cli.results import Destination, in_own_words
-from nearkin.cli.terminal import printable
 from nearkin.report.result import Evaluation
 from nearkin.table_io.messages import OptionError, remark
 from nearkin.table_io.names import match_column
@@ -106,13 +102,9 @@ def _send(
     if destination.form not in ("txt", "json"):
         destination.send(result.comparison)
     else:
-        width = min(shutil.get_terminal_size().columns, _WIDEST_TEXT)
-        text = result.to_json() if destination.form == "json" else result.summary(width)
-        if destination.path is None:
-            text, encoding = "\n".join(map(printable, text.split("\n"))), sys.stdout.encoding
-            print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
-        else:
-            write_atomically(destination.path, text.encode())
-            written.append(f"Wrote the evaluation to {destination.path}.")
+        width = min(destination.width or _WIDEST_TEXT, _WIDEST_TEXT)
+        destination.send_text(
+            [result.summary(width) if destination.is_for_reading else result.to_json()]
+        )
     for line in written:
         remark(line)

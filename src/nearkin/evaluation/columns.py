@@ -20,7 +20,7 @@ _SCHEMA = {
 }
 _FEWEST_ROWS, _FEWEST_CHANGES = 30, 15
 # The share of the target's variation that one column must explain to be suspect.
-_SUSPECT_CLASS, _SUSPECT_NUMBER, _SUSPECT_ORDER = 0.95, 0.9, 0.995
+_SUSPECT_CLASS, _SUSPECT_NUMBER, _SUSPECT_ORDER = 0.95, 0.93, 0.995
 _MOSTLY = 0.8
 
 
@@ -64,7 +64,9 @@ def _why_unused(column: pl.Series, chosen: set[str]) -> str:
 def _typical(column: pl.Series) -> str:
     if column.dtype.is_numeric() or column.dtype.is_temporal():
         return " to ".join(dict.fromkeys(map(cell_text, [column.min(), column.max()])))
-    counts = column.drop_nulls().cast(pl.String).rename("value").value_counts()
+    labels = column.drop_nulls().cast(pl.String)
+    labels = labels.str.to_titlecase() if column.dtype == pl.Boolean else labels
+    counts = labels.rename("value").value_counts()
     commonest = counts.top_k(4, by=["count", "value"], reverse=[False, True])
     shown = commonest.sort("count", "value", descending=[True, False])["value"].str.head(60)
     return ", ".join(shown[:3]) + (", …" if len(shown) > 3 else "")
@@ -87,6 +89,7 @@ def giveaways(table: Table, rows: np.ndarray, random: np.random.Generator) -> di
     if len(rows) < _FEWEST_ROWS:
         return {}
     truth, found = target.values[rows], {}
+    doubt = 1 + 2 / np.sqrt(len(rows))  # On few rows, an honest column can look better than it is.
     ranks = np.searchsorted(np.sort(truth), truth).astype(float)
     for position, name in enumerate(table.reader.roles.used):
         values = np.nan_to_num(table.cells[rows, position], nan=np.inf)
@@ -100,9 +103,9 @@ def giveaways(table: Table, rows: np.ndarray, random: np.random.Generator) -> di
             share, bar = _class_share(truth[before], truth[after], free), _SUSPECT_CLASS
         else:
             share, bar = _number_share(truth[before], truth[after]), _SUSPECT_NUMBER
-            if share < bar:  # One wild target must not hide a copy.
+            if (1 - share) * doubt > 1 - bar:  # One wild target must not hide a copy.
                 share, bar = _number_share(ranks[before], ranks[after]), _SUSPECT_ORDER
-        if share >= bar:
+        if (1 - share) * doubt <= 1 - bar:
             found[name] = share
     return dict(sorted(found.items(), key=lambda item: -item[1]))
 

@@ -12,12 +12,11 @@ from nearkin.evaluation.splits import Fold, sample
 from nearkin.evaluation.textbook import (
     Bench,
     Rule,
-    Sitting,
     Space,
-    Table,
     guess_nearest,
     guess_within,
 )
+from nearkin.evaluation.trials import Trials
 
 # Predicts the held rows from the training rows.
 Predictor = Callable[[Fold], np.ndarray]
@@ -25,29 +24,6 @@ Predictor = Callable[[Fold], np.ndarray]
 _RADIUS_PROBES = 2000
 # The automatic model is too slow to fit once for each row, so it leaves out a tenth at a time.
 AUTOMATIC_FITS = 10
-
-
-@dataclass(frozen=True)
-class Trials:
-    """The divisions that every model faces."""
-
-    table: Table
-    folds: list[Fold]
-    one_out: bool
-    test: Fold
-
-    def sittings(self, space: Space) -> Iterator[Sitting]:
-        """Yield the folds and then the test, so that one pass answers them all."""
-        for train, held in [*self.folds, self.test]:
-            yield Bench(self.table, train, space), held
-
-    def scores(self, guesses: np.ndarray) -> tuple[FoldScores, float]:
-        """Return the folds' scores and the test score, for guesses in the order of `sittings`."""
-        target, held = self.table.target, [fold.held for fold in self.folds]
-        losses = target.losses(np.concatenate([*held, self.test.held]), guesses)
-        owners = np.repeat(np.arange(len(held)), [len(rows) for rows in held])
-        validation = FoldScores.of(target, losses[: len(owners)], owners, pooled=self.one_out)
-        return validation, float(target.score(losses[len(owners) :].mean()))
 
 
 @dataclass(frozen=True)
@@ -112,7 +88,7 @@ def compare(
     random: np.random.Generator,
     advance: Callable[[], object],
 ) -> Comparison:
-    """`k` and `weights` are the user's; `textbook` is what `predict` would use, if not automatic."""
+    """`k` and `weights` are the user's. `textbook` is what `predict` uses, unless automatic."""
     table, target = trials.table, trials.table.target
     weightings = list(dict.fromkeys([weights or "uniform", "uniform", "distance"]))
     tried = {*ks, *([textbook.k] if textbook else [])}
@@ -194,4 +170,4 @@ def _variants(trials: Trials, space: Space) -> Iterator[tuple[str, str, Space]]:
         if space.missing == "drop":
             yield "filled", "gaps filled", replace(space, missing="mean")
         else:
-            yield "dropped", "rows with gaps dropped", replace(space, missing="drop")
+            yield "dropped", "gaps dropped", replace(space, missing="drop")

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.evaluation.splits import Splitter, sample
-from nearkin.evaluation.textbook import Bench, Rule, Space, Table, guess_nearest
+from nearkin.evaluation.splits import sample
+from nearkin.evaluation.textbook import Bench, Rule, Space, guess_nearest
+from nearkin.evaluation.trials import Trials
 
 SPLITS, SIZES = 10, 5
 HELD_SHARE = 0.2
@@ -25,17 +26,17 @@ class LearningCurve:
 
 
 def learning_curve(
-    table: Table,
-    rows: np.ndarray,
-    splitter: Splitter,
+    trials: Trials,
     space: Space,
     rule: Rule,
     random: np.random.Generator,
     advance: Callable[[], object],
 ) -> LearningCurve | None:
     """Return None where the rows are too few to divide."""
-    target = table.target
-    splits = [splitter.reshuffled(rows, HELD_SHARE, random) for _ in range(SPLITS)]
+    table, target = trials.table, trials.table.target
+    splits = [
+        trials.splitter.reshuffled(trials.test.train, HELD_SHARE, random) for _ in range(SPLITS)
+    ]
     pools = [random.permutation(table.eligible(train, space.missing)) for train, _ in splits]
     most = min(map(len, pools))
     if most < FEWEST_ROWS:

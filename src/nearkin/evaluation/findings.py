@@ -10,17 +10,23 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import polars as pl
 
 from nearkin.evaluation.comparison import Contender, rule_label, weights_name
 from nearkin.evaluation.curve import HELD_SHARE, SPLITS
-from nearkin.evaluation.scores import Z, standard_error
+from nearkin.evaluation.scores import FoldScores, Z, standard_error
 from nearkin.evaluation.study import Study
 from nearkin.table_io.messages import counted, listing, option
 
 _FEW_TEST_ROWS = 30
+_LONGEST_NAME = 60
 # However sure, a change in the loss by less than this share is not worth a finding.
 _MATERIAL = 0.1
 _WORTH_MORE_ROWS = 0.02
+_SMALL_ERROR = 0.2  # of guessing's; below this, little is left for more rows to win
+# As shares of the blind guess's loss: a gap that matters, and a loss too small to be true.
+_NOTICEABLE, _TOO_GOOD = 0.01, 1e-4
+_MANY_REPEATS = 0.05  # of the test rows
 _UNEVEN = 0.1  # accuracy above balanced accuracy
 
 
@@ -36,6 +42,7 @@ def find(study: Study) -> list[Finding]:
     """Return the findings, warnings first."""
     checks = (
         _giveaway,
+        _formula,
         _few_rows,
         _no_skill,
         _repeats,
@@ -52,24 +59,43 @@ def find(study: Study) -> list[Finding]:
 
 
 def _names(names: list[str]) -> str:
-    return listing([name if len(name) <= 60 else name[:59] + "…" for name in names], 3)
+    return listing([n[:_LONGEST_NAME] + "…" * (len(n) > _LONGEST_NAME) for n in names], 3)
+
+
+def _beats_guessing(study: Study, scores: FoldScores) -> bool:
+    """Where a model does not, its rank, its k and its curve are noise."""
+    return scores.lead_over(study.compared.contenders["baseline"].validation) > 0
 
 
 def _giveaway(study: Study) -> Iterator[Finding]:
     if not study.giveaways:
         return
     (first, *others), share = study.giveaways, max(study.giveaways.values())
-    also = (
-        f" So {'does' if len(others) == 1 else 'do'} {_names(others)}, or nearly." if others else ""
-    )
+    also = f" {_names(others)} {'comes' if len(others) == 1 else 'come'} close." if others else ""
+    name = first if first.isprintable() and len(first) <= _LONGEST_NAME else None
     yield Finding(
         "giveaway",
         "warning",
         f"{_names([first])} may give the target away",
         f"Alone, it explains {math.floor(share * 100)}% of the variation in "
         f"{_names([study.truth.name])}.{also} If it is not known when you predict, the scores are "
-        f"too good: leave it out with {option('ignore')}.",
+        f"too good: leave it out with {option('ignore', name)}.",
     )
+
+
+def _formula(study: Study) -> Iterator[Finding]:
+    """Catch a number that several columns give away together."""
+    loss, blind = study.losses["test"].mean(), study.losses["baseline"].mean()
+    enough = len(study.test_rows) >= _FEW_TEST_ROWS and not study.truth.n_classes
+    telling = study.columns.filter(pl.col("weight") >= _NOTICEABLE).sort("weight", descending=True)
+    if enough and loss < _TOO_GOOD * blind and telling.height > 1:
+        yield Finding(
+            "formula",
+            "warning",
+            "The target seems to be computed from other columns",
+            f"RMSE is under {math.sqrt(_TOO_GOOD):.0%} of that of guessing, and the model leans on "
+            f"{_names(telling['name'].to_list())}. Leave out what is not known when you predict.",
+        )
 
 
 def _few_rows(study: Study) -> Iterator[Finding]:
@@ -109,13 +135,14 @@ def _repeats(study: Study) -> Iterator[Finding]:
     flatters = bool(repeated.all())
     if not repeated.all():
         rest = losses[~repeated].mean()
-        flatters = losses.mean() < rest * (1 - _MATERIAL / 2)
+        noticeable = rest - losses.mean() > _NOTICEABLE * study.losses["baseline"].mean()
+        flatters = noticeable and repeated.mean() >= _MANY_REPEATS
         text += (
             f" Without {'it' if repeated.sum() == 1 else 'them'}, {target.score_name} is "
             f"{target.show(target.score(rest))}."
         )
     if flatters:
-        text += f" If they are copies, remove them or keep them together with {option('group')}."
+        text += " If they are copies, remove them, or keep them together as a group."
     yield Finding(
         "repeats", "warning" if flatters else "note", "Rows repeat across the split", text
     )
@@ -124,7 +151,8 @@ def _repeats(study: Study) -> Iterator[Finding]:
 def _gap_to_test(study: Study) -> Iterator[Finding]:
     test, train, target = study.losses["test"], study.losses["left_out"], study.truth
     error = math.hypot(standard_error(test, study.groups), standard_error(train))
-    if test.mean() - train.mean() <= max(Z * error, _MATERIAL * test.mean()):
+    least = max(Z * error, _MATERIAL * test.mean(), _NOTICEABLE * study.losses["baseline"].mean())
+    if test.mean() - train.mean() <= least:
         return
     cause = {
         "group": f"It does better within a {_names([study.splitter.column or ''])} that it knows.",
@@ -175,27 +203,29 @@ def _rival(study: Study) -> Iterator[Finding]:
         c for c in study.compared.contenders.values() if c.key not in (chosen.key, "baseline")
     ]
     rival = max(others, key=lambda contender: sign * contender.validation.mean)
+    if not any(_beats_guessing(study, c.validation) for c in (chosen, rival)):
+        return
     lead, text = chosen.validation.lead_over(rival.validation), _versus(study, chosen, rival)
     if lead > 0:
         yield Finding("clear_lead", "note", "This model is the best of those compared", text)
     elif lead < 0:
         yield Finding("better_model", "warning", "Another model does better", text)
     else:
-        title = "The difference to the best other model is too small to trust"
-        yield Finding("too_close", "note", title, f"{text} That is within chance.")
+        title = "Too close to call"
+        yield Finding("too_close", "note", title, f"{text} The difference is too small to trust.")
 
 
 def _versus(study: Study, chosen: Contender, other: Contender) -> str:
     show = study.truth.show
     return (
         f"Cross-validated {study.truth.score_name} is {show(chosen.validation.mean)}, against "
-        f"{show(other.validation.mean)} for “{other.label}”."
+        f"{show(other.validation.mean)} for {other.label!r}."
     )
 
 
 def _choice_of_k(study: Study) -> Iterator[Finding]:
     sweep, target = study.compared.sweep, study.truth
-    if len(sweep.ks) < 2:
+    if len(sweep.ks) < 2 or not _beats_guessing(study, sweep.best):
         return
     scores = dict(zip(sweep.ks, sweep.by_weights[sweep.weights], strict=True))
     worse = [k for k, score in scores.items() if sweep.best.lead_over(score) > 0]
@@ -218,12 +248,13 @@ def _variants(study: Study) -> Iterator[Finding]:
     for key, kind, this, that in (
         ("raw", "scaling", "raw columns", "scaled ones"),
         ("scaled", "scaling", "scaled columns", "raw ones"),
-        ("dropped", "gaps", "dropping rows with gaps", "filling them"),
-        ("filled", "gaps", "filling gaps", "dropping those rows"),
+        ("dropped", "gaps", "gaps dropped", "gaps filled"),
+        ("filled", "gaps", "gaps filled", "those rows dropped"),
     ):
         if key in compared.contenders:
             variant = compared.contenders[key].validation
-            if lead := variant.lead_over(usual):
+            skilled = _beats_guessing(study, variant) or _beats_guessing(study, usual)
+            if skilled and (lead := variant.lead_over(usual)):
                 yield Finding(
                     kind,
                     "note",
@@ -234,12 +265,14 @@ def _variants(study: Study) -> Iterator[Finding]:
 
 
 def _more_rows(study: Study) -> Iterator[Finding]:
-    if (curve := study.curve) is None:
+    if (curve := study.curve) is None or not _beats_guessing(study, study.compared.sweep.best):
         return
     target, middle = study.truth, len(curve.sizes) // 2
     fewer, more = curve.validation[[middle, -1]]
     errors = 1 - curve.validation if target.n_classes else curve.validation / target.unit
     gains = errors[middle] - errors[-1]
+    blind = study.compared.contenders["baseline"].validation.mean
+    errors_of_guessing = 1 - blind if target.n_classes else blind / target.unit
     # The splits share rows, so they are not ten independent trials (Nadeau and Bengio).
     error = np.std(gains, ddof=1) * math.sqrt(1 / SPLITS + HELD_SHARE / (1 - HELD_SHARE))
     text = (
@@ -247,10 +280,13 @@ def _more_rows(study: Study) -> Iterator[Finding]:
         f"went from {target.show(fewer.mean())} to {target.show(more.mean())} "
         f"({rule_label(study.compared.rule)})"
     )
+    whom = " the textbook kNN" if study.compared.chosen.key == "automatic" else ""
     if gains.mean() > max(Z * error, _WORTH_MORE_ROWS * errors[middle].mean()):
-        yield Finding("more_rows", "note", "More rows would probably help", f"{text}.")
-    elif gains.mean() + Z * error <= _MATERIAL * errors[middle].mean():
-        yield Finding("enough_rows", "note", "More rows would not help much", f"{text}.")
+        yield Finding("more_rows", "note", f"More rows would probably help{whom}", f"{text}.")
+    elif gains.mean() + Z * error <= _MATERIAL * max(
+        errors[middle].mean(), _SMALL_ERROR * errors_of_guessing
+    ):
+        yield Finding("enough_rows", "note", f"More rows would not help{whom} much", f"{text}.")
     else:
         title = "It is unclear whether more rows would help"
         yield Finding("unclear_rows", "note", title, f"{text}, which is within chance.")

@@ -14,7 +14,7 @@ from nearkin.tables.predictors import TableClassifier, TableRegressor
 from nearkin.tables.ties import PAIRS_AT_ONCE
 
 MOST_AUC_CLASSES = 1000  # Beyond this, the votes for every class would take too much room.
-_MATRIX_TEST_ROWS, _MATRIX_TRAIN_ROWS = 150, 300
+_MATRIX_TEST_ROWS, _MATRIX_TRAIN_ROWS = 200, 300
 _EXAMPLES, _WORST_EXAMPLES, _NEIGHBOURS_SHOWN = 200, 20, 50
 
 

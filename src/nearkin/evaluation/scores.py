@@ -14,8 +14,10 @@ from sklearn.metrics import roc_auc_score
 
 from nearkin.evaluation.splits import ranks
 from nearkin.tables.cells import binary_unit
+from nearkin.tables.targets import check_finite
 
 Z = 1.96  # standard errors to either side hold 95%
+_ROUNDING = 1e-28  # A squared error this small, in the target's unit, is no error.
 
 
 def figure(value: float) -> str:
@@ -43,9 +45,8 @@ class Target:
         if classify:
             column = column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
             return cls(column.name, ranks(column), column.drop_nulls().unique().sort(), 1.0)
-        values = column.cast(pl.Float64).fill_null(0).to_numpy()
-        if not np.isfinite(values).all():
-            raise ValueError("The target holds infinity. Correct it, or make it a gap.")
+        check_finite(column := column.cast(pl.Float64))
+        values = column.fill_null(0).to_numpy()
         unit = float(binary_unit(values[train]))
         return cls(column.name, values / unit, None, unit)
 
@@ -144,8 +145,9 @@ class FoldScores:
         """Return 1 or -1 where chance cannot explain that one has less loss, and else 0."""
         gains = other.losses - self.losses
         # Folds catch what rows share, and rows steady the estimate from a few folds.
-        error = max(standard_error(gains), standard_error(gains, self.owners))
-        return int(np.sign(gains.mean())) if abs(gains.mean()) > Z * error else 0
+        by_folds = standard_error(gains, self.owners) if len(self.folds) > 2 else 0
+        least = max(Z * standard_error(gains), Z * by_folds, _ROUNDING)
+        return int(np.sign(gains.mean())) if abs(gains.mean()) > least else 0
 
 
 def all_scores(

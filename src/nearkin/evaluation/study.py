@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import count
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,22 +16,21 @@ from sklearn.base import clone
 
 from nearkin.evaluation import curve
 from nearkin.evaluation.columns import describe_columns, describe_target, giveaways
-from nearkin.evaluation.comparison import AUTOMATIC_FITS, Comparison, Predictor, Trials, compare
+from nearkin.evaluation.comparison import AUTOMATIC_FITS, Comparison, Predictor, compare
 from nearkin.evaluation.curve import LearningCurve, learning_curve
 from nearkin.evaluation.fitted import DistanceMatrix, Example, Fitted
 from nearkin.evaluation.scores import Target, all_scores
 from nearkin.evaluation.splits import Fold, Splitter, sample
 from nearkin.evaluation.sweep import DEFAULT_KS, check_ks
-from nearkin.evaluation.textbook import Rule, Space, Table
+from nearkin.evaluation.textbook import Rule, Space
+from nearkin.evaluation.trials import Trials, arrange_trials
 from nearkin.table_io.messages import OptionError, counted, listing, option, quietly, remark
-from nearkin.tables.cells import CellReader
 from nearkin.tables.predictors import TableClassifier, TableRegressor
 
 MOST_FOLDS = 100
-# Beyond these, a part of the study takes a sample.
-_STUDY_ROWS, _STUDY_CELLS, _STUDY_ROWS_HOWEVER_WIDE = 30_000, 2_000_000, 1000
-_TEST_ROWS, _SCORED_ROWS = 50_000, 10_000
-_ONE_OUT_CELLS, _FEWEST_ONE_OUT, _MOST_ONE_OUT = 100_000_000, 100, 2000
+# Beyond these, the model itself is scored on a sample.
+_MOST_TEST_ROWS, _MOST_TRAIN_ROWS = 50_000, 10_000
+_MOST_TIED_PAIRS, _ROWS_HOWEVER_TIED = 20_000_000, 200
 _TEXTBOOK_SETTINGS = ("k", "metric", "weights", "scale")
 
 
@@ -123,10 +121,19 @@ def run_study(
     fitted = Fitted(model, features, target, train)
     advance()
 
-    test = sample(parts.held, _TEST_ROWS, random(1))
-    own = sample(fitted.rows, _SCORED_ROWS, random(2))
+    test = sample(parts.held, _MOST_TEST_ROWS, random(1))
     if len(test) < len(parts.held):
         note(f"Tested on a sample of {len(test):,} of the {len(parts.held):,} held-out rows.")
+    space = Space(model.metric, model.scale, model.missing, model.device)
+    trials = arrange_trials(fitted, test, splitter, space, plan.folds, random(2), note)
+    if trials.one_out and len(trials.folds) > AUTOMATIC_FITS:
+        note("The automatic model left out a tenth at a time, since it is slower to fit.")
+    ks = _allowed_ks(plan.ks, trials, space, note)
+
+    affordable = round(_MOST_TIED_PAIRS / (trials.crowding * len(train) + 1), -2)
+    own = sample(
+        fitted.rows, int(np.clip(affordable, _ROWS_HOWEVER_TIED, _MOST_TRAIN_ROWS)), random(3)
+    )
     if len(own) < len(fitted.rows):
         notes.append(f"The train scores are for a sample of {len(own):,} training rows.")
     guesses, shares = fitted.answers(test)
@@ -143,39 +150,22 @@ def run_study(
     }
     advance()
 
-    most = int(
-        np.clip(_STUDY_CELLS // len(model.roles_.used), _STUDY_ROWS_HOWEVER_WIDE, _STUDY_ROWS)
-    )
-    studied = Fold(train, test)
-    if len(train) > most:
-        studied = Fold(sample(train, most, random(3)), sample(test, _SCORED_ROWS, random(4)))
-        note(
-            f"The k sweep, the comparison and the learning curve use a sample of {most:,} training "
-            f"rows and {len(studied.held):,} test rows. The model itself learned from all "
-            f"{len(train):,}."
-        )
-    rows = np.concatenate(studied)
-    narrowed = Splitter(splitter.by, splitter.keys[rows], splitter.column)
-    trials = _trials(fitted, studied, narrowed, plan.folds, random(5), note)
     settings = model.get_params()
-    space = Space(model.metric, model.scale, model.missing, model.device)
     textbook = any(settings[name] is not None for name in _TEXTBOOK_SETTINGS)
-    known = None if textbook or len(train) > most else guesses
+    known = None if textbook or len(trials.test.train) < len(train) else guesses
     compared = compare(
         trials,
         space,
-        ks=_allowed_ks(plan.ks, trials, space, note),
+        ks=ks,
         k=model.k,
         weights=model.weights,
         textbook=Rule(model.k_, model.weights or "uniform") if textbook else None,
         radius=plan.radius,
-        automatic=_automatic(fitted, rows, trials, known, advance),
-        random=random(6),
+        automatic=_automatic(fitted, trials, known, advance),
+        random=random(4),
         advance=advance,
     )
-    learning = learning_curve(
-        trials.table, trials.test.train, narrowed, space, compared.rule, random(7), advance
-    )
+    learning = learning_curve(trials, space, compared.rule, random(5), advance)
     if learning and learning.sizes[-1] > curve.MOST_TRAIN:
         notes.append(
             f"Each point of the learning curve scores up to {curve.MOST_TRAIN:,} training rows and "
@@ -184,7 +174,7 @@ def run_study(
 
     weights = dict(zip(model.feature_names_in_, model.feature_importances_, strict=True))
     group = splitter.column if splitter.by == "group" else None
-    marks = table.select(*(table[name] for name in [*model.roles_.used, values.name])).hash_rows()
+    marks = pl.DataFrame([values, *(table[name] for name in model.roles_.used)]).hash_rows()
     predictions = target.as_values(guesses)
     study = Study(
         table=table,
@@ -205,52 +195,15 @@ def run_study(
         curve=learning,
         columns=describe_columns(trained_on, model.roles_, weights, settings, group),
         target_values=describe_target(values.gather(train), classify),
-        giveaways=giveaways(trials.table, trials.test.train, random(8)),
+        giveaways=giveaways(trials.table, trials.test.train, random(6)),
         repeated=np.isin(marks.to_numpy()[test], marks.to_numpy()[train]),
         matrix=fitted.distance_matrix(test),
-        examples=fitted.examples(test, guesses, random(9)),
+        examples=fitted.examples(test, guesses, random(7)),
         notes=notes,
     )
     if progress:
         progress(steps, steps)
     return study
-
-
-def _trials(
-    fitted: Fitted,
-    studied: Fold,
-    splitter: Splitter,
-    folds: Any,
-    random: np.random.Generator,
-    note: Callable[[str], None],
-) -> Trials:
-    """Gather the studied rows, training rows first, and divide those into folds."""
-    roles, rows, n_train = fitted.model.roles_, np.concatenate(studied), len(studied.train)
-    frame = fitted.features[roles.used][rows]
-    reader = CellReader.learn(frame[:n_train], roles)
-    complete = ~np.any([column.is_null().to_numpy() for column in frame], axis=0)
-    cells = np.ascontiguousarray(reader.read(frame))
-    table = Table(cells, complete, reader, fitted.target.take(rows))
-    test = Fold(np.arange(n_train), np.arange(n_train, len(rows)))
-    unit = {"group": "group", "time": "distinct time"}.get(splitter.by, "row")
-    if folds != "loo":
-        made = splitter.folds(test.train, folds, random)
-        if len(made) < folds:
-            note(f"Used {counted(len(made), 'fold')}, since there are too few {unit}s for {folds}.")
-        return Trials(table, made, False, test)
-
-    most = int(
-        np.clip(_ONE_OUT_CELLS // (n_train * (frame.width + 20)), _FEWEST_ONE_OUT, _MOST_ONE_OUT)
-    )
-    made, units = splitter.one_out(test.train, most, random), splitter.units(test.train)
-    if len(made) < units:
-        note(
-            f"Left out a sample of {len(made):,} of the {units:,} {unit}s, one at a time. "
-            f"{option('folds', 10)} would score them all."
-        )
-    if len(made) > AUTOMATIC_FITS:
-        note(f"The automatic model left out a tenth of those {unit}s at a time, to save time.")
-    return Trials(table, made, True, test)
 
 
 def _allowed_ks(
@@ -274,16 +227,13 @@ def _allowed_ks(
 
 def _automatic(
     fitted: Fitted,
-    rows: np.ndarray,
     trials: Trials,
     test_guesses: np.ndarray | None,
     advance: Callable[[], object],
 ) -> Predictor:
     """Return a function that fits the automatic model on a fold. The test may be known already."""
-    table, roles = trials.table, fitted.model.roles_
-    features = fitted.features[
-        [name for name in fitted.features.columns if name in set(roles.used)]
-    ]
+    table, rows, used = trials.table, trials.rows, set(fitted.model.roles_.used)
+    features = pl.DataFrame([column for column in fitted.features if column.name in used])
     model = clone(fitted.model).set_params(
         **dict.fromkeys(_TEXTBOOK_SETTINGS), columns=features.columns, ignore=None, id=None
     )

@@ -18,7 +18,6 @@ from nearkin.tables.panel import Ballots
 from nearkin.tables.space import textbook_index
 from nearkin.tables.ties import PAIRS_AT_ONCE, Neighbourhoods, nearest_others, neighbourhoods
 
-_TIE_TOLERANCE = 1e-10
 # Votes are counted for this many neighbours at once, even if each fold has a single query.
 _FEWEST_PAIRS = 200_000
 
@@ -132,10 +131,8 @@ def _guess(
     def searched() -> Iterator[Neighbourhoods]:
         for bench, queries in sittings:
             # Equal rows have the largest ties, and need only one search between them.
-            cells = bench.table.cells[queries]
-            cells = np.column_stack([cells, target.values[queries] * left_out]).copy()
-            whole = cells.view(f"V{cells.itemsize * cells.shape[1]}").ravel()
-            _, firsts, same = np.unique(whole, return_index=True, return_inverse=True)
+            own_votes = target.values[queries] * left_out  # and a row left out takes its vote along
+            firsts, same = distinct_rows(np.column_stack([bench.table.cells[queries], own_votes]))
             before = len(blind_guesses)
             copies.append(same + before)
             blind_guesses.extend([bench.blind_guess] * len(firsts))
@@ -149,6 +146,13 @@ def _guess(
         values[:, queries], blind[queries] = votes, False
     order = np.concatenate(copies)
     return Guesses(values[:, order], blind[order])
+
+
+def distinct_rows(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first of each set of equal rows, and each row's place among those."""
+    whole = np.ascontiguousarray(cells).view(f"V{cells.itemsize * cells.shape[1]}").ravel()
+    _, firsts, places = np.unique(whole, return_index=True, return_inverse=True)
+    return firsts, places
 
 
 def _joined(batches: Iterable[Neighbourhoods]) -> Iterator[Neighbourhoods]:
@@ -172,23 +176,11 @@ def _votes(target: Target, found: Neighbourhoods, rules: list[Rule]) -> np.ndarr
     votes, narrowed_to = np.empty((len(rules), len(found.queries))), None
     for at, (k, weighting) in sorted(enumerate(rules), key=lambda item: -(item[1].k or 0)):
         if k is not None and k != narrowed_to:
-            found, narrowed_to = _narrowed(found, k), k
+            found, narrowed_to = found.cut(k), k
         nearness = neighbour_weights(found.distances, weighting, found.starts)
-        weights = found.shares if nearness is None else found.shares * nearness
+        # With fewer rows than k, the last would take all the empty places.
+        weights = np.minimum(found.shares, 1) * (1.0 if nearness is None else nearness)
         weights = weights / found.spread(found.total(weights))
         ballots = Ballots(found, weights, target.values[found.rows], np.zeros(len(weights)))
         votes[at] = ballots.winners(target.n_classes) if target.n_classes else ballots.means()
     return votes
-
-
-def _narrowed(found: Neighbourhoods, k: int) -> Neighbourhoods:
-    """Cut neighbourhoods, nearest first, down to k places, of which tied rows share the last."""
-    places = np.minimum(k, np.diff(found.starts))
-    edges = found.spread(found.distances[found.starts[:-1] + places - 1])
-    kept = np.flatnonzero(found.distances <= edges * (1 + _TIE_TOLERANCE))
-    starts, apart, edges = np.searchsorted(kept, found.starts), found.distances[kept], edges[kept]
-    counts, on_edge = np.diff(starts), apart >= edges * (1 - _TIE_TOLERANCE)
-    n_tied = np.add.reduceat(on_edge, starts[:-1], dtype=np.int64)
-    shares = np.where(on_edge, np.repeat((places - counts + n_tied) / n_tied, counts), 1.0)
-    apart = np.where(shares < 1, edges, apart)
-    return Neighbourhoods(found.queries, starts, found.rows[kept], apart, shares)

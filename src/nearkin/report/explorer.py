@@ -1,21 +1,24 @@
 """Pack test rows and their neighbours for the page's explorer, within a fixed number of bytes."""
 
+import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from jinja2.utils import htmlsafe_json_dumps
 
 from nearkin.evaluation.fitted import Example
-from nearkin.evaluation.scores import figure
 from nearkin.evaluation.study import Study
-from nearkin.report.wording import clipped
+from nearkin.report.wording import by_weight, clipped
 
 _MOST_BYTES = 2_000_000
+_MOST_PLACES = 8
 _MOST_COLUMNS, _MOST_CLASSES, _LONGEST_CELL = 12, 6, 40
 
 
 def explorer_data(study: Study) -> dict[str, Any]:
     """Return the JSON, which is safe inside a script element, and what it holds."""
-    used = study.columns.filter("used").sort("weight", descending=True, maintain_order=True)
+    used = by_weight(study)
     naming = study.model.roles_.identifiers[:1]
     names = [*naming, *used["name"][:_MOST_COLUMNS]]
     examples = study.examples
@@ -43,31 +46,43 @@ def explorer_data(study: Study) -> dict[str, Any]:
 
 
 def _packed(example: Example, study: Study) -> dict[str, Any]:
-    def value(target: Any) -> str:
-        return clipped(target, _LONGEST_CELL)
-
+    classify = study.truth.n_classes
+    label = partial(clipped, most=_LONGEST_CELL)
+    lines = example.neighbours
+    # One number of places for all that is in the target's unit, and another for distances.
+    amount = label if classify else _formatter([example.actual, *lines["target"]])
+    distance = _formatter(lines["distance"].to_list())
     neighbours = [
         [
             row,
-            value(target),
+            amount(target),
             round(weight, 6),
-            f"{distance:.4g}",
-            ("+" if adjustment > 0 else "") + figure(adjustment),
+            distance(apart),
+            "" if classify else "+" * (adjustment > 0) + amount(adjustment),
             bool(target == example.actual),
         ]
-        for row, distance, weight, target, adjustment in example.neighbours.iter_rows()
+        for row, apart, weight, target, adjustment in lines.iter_rows()
     ]
-    classify = study.truth.n_classes
     return {
         "row": example.row,
-        "actual": value(example.actual),
-        "prediction": value(example.prediction) if classify else figure(example.prediction),
-        "miss": None if classify else figure(abs(example.prediction - example.actual)),
+        "actual": amount(example.actual),
+        "prediction": amount(example.prediction),
+        "miss": None if classify else amount(abs(example.prediction - example.actual)),
         "loss": min(example.loss, 1e308),
         "votes": [
-            [value(label), share, bool(label == example.actual)]
-            for label, share in example.votes[:_MOST_CLASSES]
+            [label(name), share, bool(name == example.actual)]
+            for name, share in example.votes[:_MOST_CLASSES]
         ],
         "neighbours": neighbours,
         "count": example.n_neighbours,
     }
+
+
+def _formatter(values: list[float]) -> Callable[[float], str]:
+    """Return a format that shows the largest value to four digits, and their range to three."""
+    largest, span = max(map(abs, values)), max(values) - min(values)
+    if not 1e-4 <= largest < 1e13:
+        return "{:.4g}".format
+    digits = math.floor(math.log10(min(largest, 10 * span or largest)))
+    places = min(max(3 - digits, 0), _MOST_PLACES)
+    return f"{{:z,.{places}f}}".format

@@ -1,4 +1,4 @@
-"""The report's figures. Each draws on `ax`, or else on a new pyplot figure, and returns the axes."""
+"""The report's figures. Each draws on `ax`, or on a new pyplot figure, and returns the axes."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -20,7 +20,8 @@ _NEAR_TO_FAR = LinearSegmentedColormap.from_list(
     "near", ["#ffe9a8", "#3fa7a0", "#23408e", "#0e1533"]
 )
 WIDTH = 4.8  # inches; narrow enough to read when a phone scales it down
-MOST_CLASSES, MOST_WEIGHTS, MOST_POINTS = 30, 15, 3000
+MOST_CLASSES, MOST_WEIGHTS, MOST_POINTS = 30, 12, 3000
+_LONGEST_LABEL = 200
 _MOST_FOLD_POINTS, _MOST_K_TICKS, _MOST_CLASS_TICKS = 30, 12, 10
 
 
@@ -64,9 +65,7 @@ def plot_comparison(study: Study, ax: Axes | None = None) -> Axes:
     ax.errorbar(means, places - 0.12, xerr=spreads, color=BLUE, lw=1.3, capsize=2.5, fmt="none")
     ax.plot(means, places - 0.12, "o", color=BLUE, ms=5, label=wording.folds_name(study))
     ax.plot(tests, places + 0.2, "D", color=ORANGE, ms=4.5, label="test rows")
-    ax.set_yticks(
-        places, [c.label.replace(", rows with gaps dropped", ", gaps dropped") for c in contenders]
-    )
+    ax.set_yticks(places, [c.label for c in contenders])
     for label, contender in zip(ax.get_yticklabels(), contenders, strict=True):
         label.set_fontweight("bold" if contender is study.compared.chosen else "normal")
     ax.set_ylim(len(contenders) - 0.4, -0.6)
@@ -134,6 +133,7 @@ def plot_distances(study: Study, ax: Axes | None = None) -> Axes:
     ax.spines[:].set_visible(False)
     bar = ax.figure.colorbar(picture, ax=ax, label="Distance", aspect=28, pad=0.03)
     bar.ax.yaxis.set_major_formatter(FuncFormatter(_compact))
+    bar.ax.tick_params(color=GREY, labelsize="small")
     bar.ax.spines[:].set_visible(False)
     return ax
 
@@ -161,18 +161,17 @@ def plot_predictions(study: Study, ax: Axes | None = None) -> Axes:
 def plot_weights(study: Study, ax: Axes | None = None) -> Axes:
     """The columns with the largest shares of the influence on predictions."""
     ax = _axes(study, "weights", ax)
-    used = study.columns.filter("used").sort("weight", descending=True, maintain_order=True)
-    names, weights = _labels(used["name"][:MOST_WEIGHTS], 24), used["weight"].to_list()
-    if not any(weights):
+    names, weights = map(list, wording.by_weight(study)["name", "weight"])
+    if not (shown := _weights_shown(study)):
         return _nothing(ax, "No column changes the predictions")
-    colours = [BLUE] * len(names)
-    if rest := weights[MOST_WEIGHTS:]:
+    names, colours = _labels(names[:shown], 24), [BLUE] * shown
+    if rest := weights[shown:]:
         names, colours = [*names, f"{len(rest):,} more"], [*colours, GREY]
-        weights = [*weights[:MOST_WEIGHTS], sum(rest)]
+        weights = [*weights[:shown], sum(rest)]
     bars = ax.barh(range(len(names)), weights, 0.68, color=colours, tick_label=names)
     ax.bar_label(bars, [f"{weight:.1%}" for weight in weights], padding=4, fontsize="small")
     ax.set(ylim=(len(names) - 0.4, -0.6), xlim=(0, max(weights) * 1.22), xticks=[])
-    ax.set_xlabel("Share of the influence")
+    ax.set_xlabel("Share of the influence", loc="left")
     ax.tick_params(length=0)
     ax.spines["bottom"].set_visible(False)
     return ax
@@ -204,12 +203,19 @@ def size_of(study: Study, name: str) -> tuple[float, float]:
     if name == "comparison":
         return WIDTH, 0.9 + 0.32 * len(study.compared.contenders)
     if name == "weights":
-        return WIDTH, 0.6 + 0.2 * np.clip(study.columns["used"].sum(), 4, MOST_WEIGHTS + 1)
+        return WIDTH, min(1 + 0.26 * _weights_shown(study), 3.4)
     if name == "predictions" and study.confusion is not None:
         classes = len({*study.confusion["actual"], *study.confusion["predicted"]})
         width = float(np.clip(1.2 + 0.29 * classes, WIDTH, 9.6))
         return width, min(1.9 + 0.3 * classes, 0.75 * width)
     return WIDTH, 3.4
+
+
+def _weights_shown(study: Study) -> int:
+    """Count the columns that get a bar. The rest share one, if they are several."""
+    weights = wording.by_weight(study)["weight"]
+    shown = min(int((weights >= 0.0005).sum()), MOST_WEIGHTS)
+    return shown + (len(weights) == shown + 1 > 1)
 
 
 def _axes(study: Study, name: str, ax: Axes | None) -> Axes:
@@ -227,14 +233,15 @@ def _confusion(pairs: pl.DataFrame, ax: Axes) -> Axes:
     both = pl.concat(pairs.select(label=side, rows="rows") for side in ("actual", "predicted"))
     totals = both.group_by("label").sum().sort("rows", "label", descending=[True, False])
     classes = totals["label"][:MOST_CLASSES].sort().to_list()
-    labels = _labels(classes, 16) + ["(others)"] * (totals.height > MOST_CLASSES)
+    labels = _labels(classes, 20) + ["(others)"] * (totals.height > MOST_CLASSES)
     places = {label: place for place, label in enumerate(classes)}
     counts = np.zeros((len(labels), len(labels)), int)
     for actual, predicted, rows in pairs.iter_rows():
         counts[places.get(actual, -1), places.get(predicted, -1)] += rows
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    right = np.diag(np.arange(len(labels)) < len(classes))
-    colours = np.where(right[..., None], to_rgba(BLUE), to_rgba(ORANGE))
+    colours = np.where(np.eye(len(labels))[..., None], to_rgba(BLUE), to_rgba(ORANGE))
+    if len(labels) > len(classes):  # Among the others, right and wrong are not told apart.
+        colours[-1, -1] = to_rgba(GREY)
     colours[..., 3] = np.where(counts, 0.1 + 0.5 * shares, 0)
     colours[counts == 0] = to_rgba(GREY, 0.06)
     edges = np.arange(len(labels) + 1) - 0.5
@@ -256,7 +263,10 @@ def _confusion(pairs: pl.DataFrame, ax: Axes) -> Axes:
 
 def _labels(values: Any, most: int) -> list[str]:
     """Matplotlib would read a user's dollar signs as the marks of a formula."""
-    return [wording.clipped(value, most).replace("$", r"\$") for value in values]
+    texts = (wording.clipped(value, _LONGEST_LABEL) for value in values)
+    # Names that differ often differ at the end, so it is the middle that goes.
+    short = (t if len(t) <= most else f"{t[: most - 7]}…{t[-6:]}" for t in texts)
+    return [text.replace("$", r"\$") for text in short]
 
 
 def _slant_if_crowded(ax: Axes, labels: Sequence[str]) -> None:
@@ -274,14 +284,10 @@ def _roomy(ks: list[int], best: int) -> list[int]:
 
 
 def _compact(value: float, _position: int | None = None) -> str:
-    for size, suffix in ((1e12, None), (1e9, "bn"), (1e6, "M"), (1e4, "k")):
-        if abs(value) >= size:
-            return (
-                f"{value / (1e3 if suffix == 'k' else size):.4g}{suffix}"
-                if suffix
-                else f"{value:.3g}"
-            )
-    return f"{value:.4g}"
+    size = abs(value)
+    if 1e6 <= size < 1e9:
+        return f"{value / 1e6:.4g}M"
+    return f"{value:,.0f}" if 1e3 <= size < 1e6 else f"{value:.4g}"
 
 
 def _number_ticks(axis: Any, most: int) -> None:
@@ -311,7 +317,7 @@ def _legend(ax: Axes) -> None:
     ax.legend(
         loc="lower right",
         bbox_to_anchor=(1, 1),
-        ncols=3,
+        ncols=3 if len(ax.get_legend_handles_labels()[1]) < 4 else 2,
         frameon=False,
         fontsize="small",
         borderaxespad=0,

@@ -37,7 +37,7 @@ def as_page(study: Study, findings: list[Finding], source: str | None) -> str:
         version=version("nearkin"),
         say=wording,
         test=study.scores.row(0, named=True),
-        columns=_listed_columns(study.columns),
+        columns=_listed_columns(study),
         figure={name: _svg(study, name) for name in figures.PLOTS},
         wide_confusion=figures.size_of(study, "predictions")[0] > figures.WIDTH,
         limits=figures,
@@ -45,12 +45,10 @@ def as_page(study: Study, findings: list[Finding], source: str | None) -> str:
     )
 
 
-def _listed_columns(columns: pl.DataFrame) -> list[dict[str, Any]]:
+def _listed_columns(study: Study) -> list[dict[str, Any]]:
     """The weightiest first, then those left out. Both kinds are seen in a very wide table."""
-    used = columns.filter("used").sort("weight", descending=True, maintain_order=True)
-    unused = columns.filter(~pl.col("used")).head(
-        max(_MOST_COLUMNS - used.height, _MOST_COLUMNS // 4)
-    )
+    used, unused = wording.by_weight(study), study.columns.filter(~pl.col("used"))
+    unused = unused.head(max(_MOST_COLUMNS - used.height, _MOST_COLUMNS // 4))
     return [*used.head(_MOST_COLUMNS - unused.height).to_dicts(), *unused.to_dicts()]
 
 

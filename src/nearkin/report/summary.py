@@ -31,17 +31,11 @@ def as_text(study: Study, findings: list[Finding], width: int) -> str:
     ]
     head = [f"{wording.score_title(study)} (* is this model)", wording.folds_name(study), "Test"]
     points = [
-        textwrap.fill(
-            f"{finding.title}. {finding.text}",
-            width,
-            initial_indent="! " if finding.tone == "warning" else "- ",
-            subsequent_indent="  ",
-            break_on_hyphens=False,
-        )
-        for finding in findings
+        _wrapped(f"{'!' if f.tone == 'warning' else '-'} {f.title}. {f.text}", width, indent="  ")
+        for f in findings
     ]
     blocks = [
-        "\n".join(textwrap.fill(sentence, width) for sentence in _lead(study)),
+        "\n".join(_wrapped(sentence, width) for sentence in _lead(study)),
         _aligned([["", *names], *lines]),
         _aligned([head, *contenders]),
         "\n".join(points),
@@ -54,11 +48,11 @@ def _lead(study: Study) -> list[str]:
     rows, interval = counted(test["rows"], "test row"), wording.interval_text(study)
     if study.truth.n_classes:
         score = (
-            f"Accuracy {test['accuracy']:.1%} for “{name}”: {test['correct']:,} of {rows} right."
+            f"Accuracy {test['accuracy']:.1%} for '{name}': {test['correct']:,} of {rows} right."
         )
     else:
         rmse, r2 = (wording.score_text(test, key) for key in ("rmse", "r2"))
-        score = f"RMSE {rmse} for “{name}” on {rows}, with R² {r2}."
+        score = f"RMSE {rmse} for '{name}' on {rows}, with R² {r2}."
     likely = f"The 95% interval is {interval}. " if interval else ""
     blind = study.compared.contenders["baseline"].label.replace("Always", "Always guessing")
     return [
@@ -66,6 +60,12 @@ def _lead(study: Study) -> list[str]:
         f"This is {wording.model_name(study)}, trained on {len(study.train_rows):,} rows. "
         f"{likely}{blind} gives {wording.baseline_score(study)}.",
     ]
+
+
+def _wrapped(text: str, width: int, indent: str = "") -> str:
+    text = wording.unbroken(text)
+    lines = textwrap.fill(text, max(width, 20), subsequent_indent=indent, break_on_hyphens=False)
+    return lines.replace("\xa0", " ")
 
 
 def _aligned(lines: list[list[str]]) -> str:

@@ -3,6 +3,8 @@
 import math
 import unicodedata
 
+import polars as pl
+
 from nearkin.evaluation.columns import cell_text
 from nearkin.evaluation.scores import FoldScores, figure
 from nearkin.evaluation.study import Study
@@ -27,16 +29,25 @@ _SCORES = {
 
 def clipped(value: object, most: int = 60) -> str:
     """Return a user's text on one line of bounded length, with control characters spelled out."""
-    text = "".join(
-        ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cn") or _steers(c) else c
-        for c in cell_text(value)[: most + 1]
-    )
+    text = cell_text(value)[: most + 1]
+    if not text.isprintable():
+        text = "".join(ascii(c)[1:-1] if _is_control(c) else c for c in text)
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def _steers(character: str) -> bool:
-    """Tell whether it would turn the direction of the text around it."""
-    return "\u202a" <= character <= "\u202e" or "\u2066" <= character <= "\u2069"
+def _is_control(character: str) -> bool:
+    steers = "\u202a" <= character <= "\u202e" or "\u2066" <= character <= "\u2069"
+    return steers or unicodedata.category(character) in ("Cc", "Cn")
+
+
+def unbroken(text: str) -> str:
+    """Keep "k = 5" on one line."""
+    return text.replace("k = ", "k\xa0=\xa0")
+
+
+def by_weight(study: Study) -> pl.DataFrame:
+    """Return the columns that are used, the weightiest first."""
+    return study.columns.filter("used").sort("weight", descending=True, maintain_order=True)
 
 
 def score_title(study: Study) -> str:
@@ -54,7 +65,7 @@ def score_table(study: Study) -> tuple[list[str], list[list[str]]]:
 
 
 def score_text(part: dict[str, float], name: str) -> str:
-    if (value := part[name]) is None or math.isnan(value):
+    if (value := part[name]) is None or not math.isfinite(value):
         return "n/a"
     if name == "correct":
         return f"{value:,} of {part['rows']:,}"
@@ -95,8 +106,8 @@ def split_name(study: Study) -> str:
     return {
         "chance": "drawn at random",
         "class": "drawn at random, with the classes in proportion",
-        "group": f"drawn at random in whole groups of “{column}”",
-        "time": f"the latest by “{column}”",
+        "group": f"drawn at random in whole groups of '{column}'",
+        "time": f"the latest by '{column}'",
     }[study.splitter.by]
 
 

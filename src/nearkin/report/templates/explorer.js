@@ -55,7 +55,7 @@
     const shown = example.neighbours.reduce((sum, neighbour) => sum + neighbour[2], 0);
     return [
       `The marked line is the test row, followed by its ${count(example.count)}, nearest first.`,
-      hidden ? `The farthest ${hidden.toLocaleString("en")} are not listed; they have ${percent(1 - shown)} of the weight.` : "",
+      hidden ? `The list stops at ${example.neighbours.length}; the rest have ${percent(1 - shown)} of the weight.` : "",
       data.classes ? "Blue votes are for the actual class." : "",
       data.adjusted ? "The prediction is the weighted mean of target plus adjustment, which follows the trend from the neighbour to the test row." : "",
     ].join(" ");
@@ -70,7 +70,7 @@
     });
     byId("verdict").replaceChildren(...verdict(example));
     byId("votes").replaceChildren(...example.votes.flatMap(([label, share, agrees]) =>
-      [element("span", "", label), element("span", "", bar(share, agrees)), element("span", "number", percent(share))]));
+      [element("span", "", `Votes for ${label}`), element("span", "track", bar(share, agrees)), element("span", "number", percent(share))]));
     byId("neighbours").replaceChildren(
       element("thead", "", headings(), line("chosen", example.row, example.actual, [], "", "")),
       element("tbody", "", ...lines));
@@ -85,8 +85,8 @@
     if (byId("order").value === "loss") places.sort((a, b) => data.examples[b].loss - data.examples[a].loss);
     picker.replaceChildren(...places.map((at) => {
       const { row, loss, actual, prediction, miss } = data.examples[at];
-      const outcome = !data.classes ? `off by ${miss}` : loss ? `${actual}, taken for ${prediction}` : `${actual}, right`;
-      return new Option(`${rowName(row)}: ${outcome}`, at);
+      const outcome = !data.classes ? `off by ${miss}` : loss ? `wrong (${actual} taken for ${prediction})` : `right (${actual})`;
+      return new Option(`Row ${rowName(row)}: ${outcome}`, at);
     }));
     show();
   }

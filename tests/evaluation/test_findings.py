@@ -1,0 +1,106 @@
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+
+from nearkin import evaluate
+from nearkin.evaluation.scores import FoldScores, Target
+
+
+def table(n=300, noise=0.7, classify=False):
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(2, n))
+    y = a + b + noise * rng.normal(size=n)
+    return pl.DataFrame({"a": a, "b": b, "y": y > 0 if classify else y})
+
+
+def findings(table, **options):
+    return {f.kind: f for f in evaluate(table, "y", **{"folds": 3} | options).findings}
+
+
+@pytest.mark.parametrize("classify", [True, False])
+def test_an_honest_table_gets_no_warning(classify):
+    found = findings(table(classify=classify))
+    assert [kind for kind, finding in found.items() if finding.tone == "warning"] == []
+    assert {"too_close", "clear_lead"} & found.keys()
+
+
+def test_noise_gets_no_advice():
+    assert list(findings(table(noise=1e6), k=20)) == ["no_skill"]
+
+
+@pytest.mark.parametrize(("k", "kind"), [(1, "overfit"), (150, "underfit")])
+def test_a_poor_k(k, kind):
+    assert findings(table(), k=k)[kind].title == f"k = {k} {kind}s"
+
+
+@pytest.mark.parametrize(
+    ("classify", "leak"),
+    [
+        (False, (pl.col("y") - 1) ** 2 + pl.col("y") * 9),
+        (False, pl.col("y").mul(3).round().cast(pl.String)),
+        (True, pl.when("y").then(pl.col("a").abs()).otherwise(0)),
+        (True, pl.when("y").then(pl.lit("closed"))),
+    ],
+)
+def test_a_column_that_gives_the_target_away(classify, leak):
+    result = evaluate(table(classify=classify).with_columns(leak=leak), "y", folds=2)
+    assert list(result.giveaways) == ["leak"]
+    assert "ignore='leak'" in result.findings[0].text
+
+
+def test_a_sorted_file_gives_nothing_away():
+    rows = table(classify=True).with_columns(kind=pl.col("a").rank() % 3).sort("y")
+    assert "giveaway" not in findings(rows, k=9)
+
+
+def test_a_sum_of_columns():
+    assert "'a', 'b'" in findings(table(noise=0))["formula"].text.replace("'b', 'a'", "'a', 'b'")
+
+
+def test_repeated_rows_are_counted_and_groups_cure_them():
+    rows = pl.concat([table(150).with_row_index("source")] * 2)
+    result = evaluate(rows, "y", k=1, folds=2, ignore="source")
+    copies = np.isin(result.test_rows % 150, result.train_rows % 150).sum()
+    finding = next(finding for finding in result.findings if finding.kind == "repeats")
+    assert finding.tone == "warning"
+    assert finding.text.startswith(f"{copies} of 60 test rows")
+    grouped = findings(rows, k=1, group="source")
+    assert "repeats" not in grouped
+    assert "within a 'source'" in "".join(
+        f.text for f in evaluate(rows, "y", k=1, group="source").findings
+    )
+
+
+def test_more_rows_help_only_where_the_curve_still_falls():
+    assert "more_rows" in findings(table(noise=0), k=5)
+    assert "enough_rows" in findings(table(1500, noise=2), k=30)
+
+
+def test_scales_that_matter():
+    rows = table().with_columns(pl.col("b") * 1000)
+    assert "worse with raw columns" in findings(rows, k=5)["scaling"].title
+    assert "better_model" in findings(rows, k=5, scale="none")
+
+
+def test_a_rare_class_that_is_missed():
+    assert "uneven_classes" in findings(table().with_columns(pl.col("y") > 2), k=40)
+
+
+@pytest.mark.parametrize("wrong", [0, 1, 36, 154])
+def test_the_interval_is_wilsons(wrong):
+    target = Target.read(pl.Series([True, False]), True, np.arange(2))
+    interval = target.interval((np.arange(154) < wrong).astype(float), None)
+    expected = stats.binomtest(154 - wrong, 154).proportion_ci(method="wilson")
+    np.testing.assert_allclose(interval, expected, atol=1e-3)
+
+
+def test_equal_models_are_seldom_told_apart():
+    rng, owners = np.random.default_rng(0), np.arange(200) % 5
+    target = Target.read(pl.Series([True, False]), True, np.arange(2))
+
+    def model(error_rate):
+        return FoldScores.of(target, (rng.random(200) < error_rate) * 1.0, owners, pooled=False)
+
+    assert sum(model(0.3).lead_over(model(0.3)) != 0 for _ in range(400)) <= 20
+    assert sum(model(0.1).lead_over(model(0.35)) for _ in range(100)) >= 95
