@@ -8,9 +8,8 @@ docs/accuracy.md has the method and the results.
 import argparse
 import json
 import logging
-import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -71,9 +70,16 @@ class Task(NamedTuple):
     test_target: np.ndarray
 
 
-def make_task(name: str, group: str, table: pl.DataFrame, target: str, classify: bool) -> Task:
+def make_task(
+    name: str,
+    group: str,
+    table: pl.DataFrame,
+    target: str,
+    classify: bool,
+    most_rows: int | None = MOST_ROWS,
+) -> Task:
     table = table.drop_nulls(target)
-    table = table[np.random.default_rng(0).permutation(table.height)[:MOST_ROWS]]
+    table = table[np.random.default_rng(0).permutation(table.height)[:most_rows]]
     cut = table.height * 3 // 4
     values = (table[target].rank("dense") if classify else table[target].cast(float)).to_numpy()
     table = table.drop(target)
@@ -89,11 +95,13 @@ def sources(data: Path) -> dict[str, Source]:
     return tuned | SET_ASIDE
 
 
-def tasks(data: Path, wanted: Callable[[str], bool]) -> Iterator[Task]:
+def tasks(
+    data: Path, wanted: Callable[[str], bool], most_rows: int | None = MOST_ROWS
+) -> Iterator[Task]:
     for name, source in sources(data).items():
         if wanted(name) and (data / source.file).exists():
             table = nearkin.read_table(data / source.file, na=source.na).drop(source.leaks)
-            yield make_task(name, source.group, table, source.target, source.classify)
+            yield make_task(name, source.group, table, source.target, source.classify, most_rows)
     for name in filter(wanted, BUNDLED):
         features, values = getattr(datasets, f"load_{name}")(return_X_y=True)
         table = pl.DataFrame(features, orient="row").with_columns(target=values)
@@ -185,97 +193,133 @@ def measure_peers(task: Task, cache: Path | None) -> dict[str, dict[str, float]]
     return known[task.name]
 
 
-def check_size(name: str, model: Any, table: Any, target: np.ndarray) -> None:
-    start = time.perf_counter()
-    megabytes = peak_megabytes(lambda: model.fit(table, target))
-    print(f"Fitting {name}: {time.perf_counter() - start:.1f} s, {megabytes:,.0f} MB more memory")
+def print_table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    print(f"\n| {' | '.join(heads)} |\n|{' --- |' * len(heads)}")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
 
 
-def check_noise(n_rows: int, width: int) -> None:
-    ratios = []
-    for random in map(np.random.default_rng, range(5)):
-        numbers = random.normal(size=(n_rows + 2000, width + 1))
-        labels = random.integers(0, n_rows // 5, len(numbers)).astype(str)
-        table, y = (
-            pl.DataFrame(numbers[:, 1:], orient="row").with_columns(label=labels),
-            numbers[:, 0],
-        )
-        model = nearkin.TableRegressor().fit(table[:n_rows], y[:n_rows])
-        plain = np.sqrt(np.mean((y[n_rows:] - y[:n_rows].mean()) ** 2))
-        ratios.append(error(model, table[n_rows:], y[n_rows:]) / plain)
-    print(f"Noise, {n_rows:,} x {width + 1}: at most {max(ratios):.3f} of the mean's error")
+def compare(data: Path, names: Sequence[str], cache: Path | None) -> None:
+    lines = []
+    groups: dict[str, list[list[float]]] = {}
+    for task in tasks(data, lambda name: name in (names or [name])):
+        peers, own = measure_peers(task, cache), measure_nearkin(task)
+        ratios = [own["error"] / peer["error"] for peer in peers.values()]
+        speed_up = peers["CatBoost"]["seconds"] / own["seconds"]
+        groups.setdefault(task.group, []).append([*ratios, speed_up, own["seconds"]])
+        scores = [f"{own['error']:.5g}", *(f"{ratio:.3f}" for ratio in ratios)]
+        lines.append([task.name, task.group, *scores, str(own["k"]), f"{own['covered']:.1%}"])
+    means = {
+        f"{group} ({len(rows)})": np.exp(np.log(rows).mean(axis=0))
+        for group, rows in groups.items()
+    }
+    print_table(["Tables", *PEERS], ([g, *(f"{x:.3f}" for x in m[:-2])] for g, m in means.items()))
+    print_table(["Table", "Group", "Error", *PEERS, "k", "Covered"], lines)
+    print_table(
+        ["Tables", "Seconds", "Speed-up over CatBoost"],
+        ([group, f"{m[-1]:.2f}", f"{m[-2]:.1f}x"] for group, m in means.items()),
+    )
 
 
-def check_filling(task: Task) -> None:
-    random, table = np.random.default_rng(0), task.train[:2000]
-    roles = nearkin.TableNeighbors().fit(table).roles_
-    numbers = pl.col(roles.numbers).to_physical().cast(float)
-    table = table.select((numbers - numbers.mean()) / numbers.std(), *roles.categories)
+def sizes(data: Path) -> Iterator[list[str]]:
+    def fit(name: str, model: Any, table: np.ndarray, target: np.ndarray) -> list[str]:
+        start = time.perf_counter()
+        megabytes = peak_megabytes(lambda: model.fit(table, target))
+        return [name, f"{time.perf_counter() - start:.1f} s", f"{megabytes:,.0f} MB"]
+
+    x = np.random.default_rng(0).normal(size=(1_000_000, 31))
+    y = x[:, 0] * x[:, 1] + np.sin(2 * x[:, 2]) + x[:, 3] + x[:, 30] / 2
+    yield fit("1,000,000 x 30, regression", nearkin.TableRegressor(), x[:, :30], y)
+    if (path := data / "large" / "mnist_5k.csv.gz").exists():
+        digits = pl.read_csv(path, has_header=False).to_numpy()
+        name = "5,000 MNIST digits of 784 pixels"
+        yield fit(name, nearkin.TableClassifier(), digits[:, :-1], digits[:, -1])
+
+
+def coverages(data: Path) -> Iterator[list[str]]:
+    for task in tasks(data, ("casp", "magic04", "shuttle", "skin").__contains__, most_rows=None):
+        yield [task.name, f"{task.train.height:,}", f"{measure_nearkin(task)['covered']:.1%}"]
+
+
+def noises() -> Iterator[list[str]]:
+    for n_rows, width in [(200, 10), (2000, 10), (100, 300)]:
+        ratios = []
+        for random in map(np.random.default_rng, range(5)):
+            y, *numbers = random.normal(size=(width + 1, n_rows + 2000))
+            labels = random.integers(0, n_rows // 5, len(y)).astype(str)
+            table = pl.DataFrame(numbers).with_columns(label=labels)
+            model = nearkin.TableRegressor().fit(table[:n_rows], y[:n_rows])
+            plain = np.sqrt(np.mean((y[n_rows:] - y[:n_rows].mean()) ** 2))
+            ratios.append(error(model, table[n_rows:], y[n_rows:]) / plain)
+        yield [f"{n_rows:,} x {width + 1}", f"{max(ratios):.3f}"]
+
+
+def made_up() -> Iterator[list[str]]:
+    random = np.random.default_rng(1)
+    x, wide, noise = random.random((4000, 10)), random.random((134, 3000)), random.normal(size=4000)
+    box = (x[:, 0] > 0.3) & (x[:, 1] < 0.7) & (x[:, 2] > 0.5)
+    either = (x[:, 3] > 0.6) ^ (x[:, 4] > 0.45)
+    for name, numbers, y in [
+        ("Thresholds on five columns", x, 2 * box + either + noise / 4),
+        ("The same as two classes", x, box ^ either),
+        ("Products of columns", x, 9 * (x[:, 0] - 0.5) * (x[:, 1] - x[:, 2]) + noise / 4),
+        ("One useful column of 3,000, 100 rows", wide, 3 * wide[:, 1777] + noise[:134] / 4),
+    ]:
+        table = pl.DataFrame(numbers, orient="row").with_columns(target=y)
+        task = make_task(name, TUNED, table, "target", y.dtype == bool)
+        train, test = for_peers(task)
+        theirs = measure(boosting(task, train), task, train, test)["error"]
+        yield [name, f"{measure_nearkin(task)['error'] / theirs:.2f}"]
+
+
+def fillings(data: Path) -> Iterator[list[str]]:
+    names = ("adult", "penguins", "auto_imports", "magic04", "wine", "iris", "diabetes")
+    for task in tasks(data, names.__contains__):
+        table = task.train[:2000]
+        roles = nearkin.TableNeighbors().fit(table).roles_
+        numbers = pl.col(roles.numbers).to_physical().cast(float)
+        table = table.select((numbers - numbers.mean()) / numbers.std(), *roles.categories)
+        seeds = range(3 if table.height < 1000 else 1)
+        squares, mistakes = np.sum([filling_errors(table, roles, seed) for seed in seeds], axis=0)
+        labels = f"{mistakes[0] / mistakes[1]:.2f}" if roles.categories else ""
+        yield [task.name, f"{table.height:,}", f"{np.sqrt(squares[0] / squares[1]):.2f}", labels]
+
+
+def filling_errors(table: pl.DataFrame, roles: Any, seed: int) -> list[list[float]]:
+    """Return the squared errors and the wrong labels: ours, then the baseline's."""
+    random = np.random.default_rng(seed)
     gappy = table.select(
         pl.when(pl.Series(random.random(table.height) > 0.1)).then(c) for c in table.columns
     )
     filled, truth = nearkin.TableImputer().fit_transform(gappy), table[roles.numbers].to_numpy()
-    fills = (
-        filled[roles.numbers].to_numpy(),
-        KNNImputer().fit_transform(gappy[roles.numbers].to_numpy()),
-    )
-    ours, theirs = (np.sqrt(np.nansum((fill - truth) ** 2)) for fill in fills)
-    line = f"Filling {task.name}: {ours / theirs:.2f} of KNNImputer's error"
-    if roles.categories:
-        usual = gappy.select(pl.all().fill_null(pl.all().drop_nulls().mode().min()))
-        ours, theirs = (
-            sum((f[c] != table[c]).sum() for c in roles.categories) for f in (filled, usual)
-        )
-        line += f", {ours / theirs:.2f} of the commonest value's mistakes"
-    print(line)
-
-
-def run_checks(data: Path) -> None:
-    x = np.random.default_rng(0).normal(size=(1_000_000, 31))
-    y = x[:, 0] * x[:, 1] + np.sin(2 * x[:, 2]) + x[:, 3] + x[:, 30] / 2
-    check_size("1,000,000 x 30", nearkin.TableRegressor(), x[:, :30], y)
-    if (path := data / "large" / "mnist_5k.csv.gz").exists():
-        digits = pl.read_csv(path, has_header=False).to_numpy()
-        check_size("mnist_5k", nearkin.TableClassifier(), digits[:, :-1], digits[:, -1])
-    for shape in [(200, 10), (2000, 10)]:
-        check_noise(*shape)
-    for task in tasks(data, lambda name: name in ("adult", "penguins", "magic04", "wine")):
-        check_filling(task)
+    theirs = KNNImputer().fit_transform(gappy[roles.numbers].to_numpy())
+    usual = gappy.select(pl.all().fill_null(pl.all().drop_nulls().mode().min()))
+    return [
+        [np.nansum((fill - truth) ** 2) for fill in (filled[roles.numbers].to_numpy(), theirs)],
+        [sum((fill[c] != table[c]).sum() for c in roles.categories) for fill in (filled, usual)],
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("tables", nargs="*", help="only these tables")
+    parser.add_argument("tables", nargs="*", help="only compare on these tables")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument("--cache", type=Path, help="a file that keeps the peers' results")
-    parser.add_argument("--checks", action="store_true", help="size, noise and filling instead")
+    parser.add_argument("--checks", action="store_true", help="only what follows the comparison")
     options = parser.parse_args()
     logging.getLogger("nearkin").setLevel(logging.ERROR)
-    nearkin.TableClassifier().fit(*datasets.load_digits(return_X_y=True))  # Loads the kernels.
-    if options.checks:
-        run_checks(options.data)
-        return
-
-    heads = ["Table", "Error", *PEERS, "Speed-up", "Seconds", "k", "Covered"]
-    print(f"On {machine()}\n\n| {' | '.join(heads)} |\n|{' --- |' * len(heads)}")
-    groups: dict[str, list[list[float]]] = {}
-    for task in tasks(options.data, lambda name: name in (options.tables or [name])):
-        peers, own = measure_peers(task, options.cache), measure_nearkin(task)
-        ratios = [own["error"] / peer["error"] for peer in peers.values()]
-        ratios.append(peers["CatBoost"]["seconds"] / own["seconds"])
-        groups.setdefault(task.group, []).append(ratios)
-        print(
-            f"| {task.name} | {own['error']:.5g} | {cells(ratios)} | {own['seconds']:.2f} "
-            f"| {own['k']} | {own['covered']:.1%} |",
-            flush=True,
-        )
-    for name, rows in groups.items():
-        means = [statistics.geometric_mean(column) for column in zip(*rows, strict=True)]
-        print(f"| **{name}** ({len(rows)}) | | {cells(means)} | | | |")
-
-
-def cells(ratios: list[float]) -> str:
-    return " | ".join([*(f"{ratio:.3f}" for ratio in ratios[:-1]), f"{ratios[-1]:.1f}x"])
+    for load in (datasets.load_digits, datasets.load_iris):  # Loads the kernels.
+        x, y = load(return_X_y=True)
+        nearkin.TableClassifier().fit(x, y).predict(x)
+    print(f"On {machine()}")
+    if not options.checks:
+        compare(options.data, options.tables, options.cache)
+    if not options.tables:
+        print_table(["Fit", "Time", "Peak memory beyond the input"], sizes(options.data))
+        print_table(["Table", "Training rows", "Covered"], coverages(options.data))
+        print_table(["Made-up table", "Boosting"], made_up())
+        print_table(["Noise", "Worst of five, against the mean"], noises())
+        print_table(["Table", "Rows", "Numbers", "Categories"], fillings(options.data))
 
 
 if __name__ == "__main__":

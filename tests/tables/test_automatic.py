@@ -176,6 +176,50 @@ def test_thresholds_in_several_columns_at_once():
     )
 
 
+def test_a_target_that_follows_mixes_of_columns():
+    rng = np.random.default_rng(0)
+    hidden = rng.normal(size=(2000, 6))
+    x, y = hidden @ np.linalg.qr(rng.normal(size=(6, 6))).Q, hidden[:, 0] * hidden[:, 1]
+    model = TableRegressor().fit(x[:1000], y[:1000])
+    together = model.predict(x[1000:])
+    assert rmse(together, y[1000:]) < 0.3 * y.std()
+    alone = [model.predict(row[None])[0] for row in x[1000:1020]]
+    np.testing.assert_array_equal(alone, together[:20])
+
+
+def test_a_small_difference_between_twin_columns():
+    size, extra = np.random.default_rng(0).normal(size=(2, 2000))
+    x, y = np.column_stack([size, size + extra / 10]), np.abs(extra) < 0.7
+    assert TableClassifier().fit(x[:1000], y[:1000]).score(x[1000:], y[1000:]) > 0.92
+
+
+@pytest.mark.parametrize("useful", [True, False])
+def test_over_a_thousand_columns_and_a_hundred_rows(useful):
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(400, 1300)), rng.normal(size=400) / 3
+    y = noise + useful * x[:, 1233]
+    guesses = TableRegressor().fit(x[:100], y[:100]).predict(x[100:])
+    assert rmse(guesses, y[100:]) < (1.25 if useful else 1.05) * noise[100:].std()
+
+
+def test_a_gap_is_guessed_from_the_other_columns_and_may_tell_something_itself():
+    rng = np.random.default_rng(0)
+    size = rng.normal(size=300)
+    x = size[:, None] + rng.normal(size=(300, 3)) / 20
+    x[:30, 0] = np.nan
+    model = TableRegressor().fit(x, x[:, 1] + 5 * np.isnan(x[:, 0]))
+    new = np.array([[1, np.nan, 1], [np.nan, np.nan, -1], [np.nan, 1, 1]])
+    np.testing.assert_allclose(model.predict(new), [1, 4, 6], atol=0.25)
+    np.testing.assert_array_equal([model.predict(row[None])[0] for row in new], model.predict(new))
+
+
+def test_a_target_far_from_zero():
+    x = np.random.default_rng(0).normal(size=(600, 2))
+    y = x[:, 0] * x[:, 1]
+    guesses = TableRegressor().fit(x[:400], y[:400] - 1e10).predict(x[400:])
+    assert rmse(guesses + 1e10, y[400:]) < 0.3
+
+
 def test_a_category_with_thousands_of_levels():
     rng = np.random.default_rng(0)
     shop, x = rng.integers(0, 1200, 9000), rng.normal(size=9000)
@@ -185,7 +229,7 @@ def test_a_category_with_thousands_of_levels():
 
 
 @pytest.mark.parametrize("n_rows", [200, 2000])
-def test_noise_is_not_learned(n_rows):
+def test_noise_is_not_learned(n_rows, caplog):
     rng = np.random.default_rng(n_rows)
     table = pl.DataFrame(rng.normal(size=(n_rows + 2000, 8)), orient="row")
     table = table.with_columns(c=rng.integers(0, n_rows // 5, table.height).astype(str))
@@ -194,6 +238,7 @@ def test_noise_is_not_learned(n_rows):
     assert rmse(guesses, y[n_rows:]) < 1.05 * y[n_rows:].std()
     shares = TableClassifier().fit(table[:n_rows], y[:n_rows] > 0).predict_proba(table[n_rows:])
     assert rmse(shares[:, 1], y[n_rows:] > 0) < 1.05 * 0.5
+    assert caplog.text.count("better than chance") == 2
 
 
 @pytest.mark.parametrize(

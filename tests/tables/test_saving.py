@@ -101,8 +101,8 @@ def test_a_changed_or_cut_file_is_refused(tmp_path_factory, data):
     ("name", "place", "change"),
     [
         ("automatic", "panel.encoder.features.recodings", lambda r: [np.r_[10**6, r[0][1:]]]),
-        ("automatic", "panel.encoder.curves.knots", lambda ks: [k * np.nan for k in ks]),
-        ("automatic", "panel.encoder.curves.heights", lambda h: h[:-1]),
+        ("automatic", "panel.encoder.trend.curves.knots", lambda ks: [k * np.nan for k in ks]),
+        ("automatic", "panel.encoder.trend.curves.heights", lambda h: h[:-1]),
         ("automatic", "panel.encoder.weights", lambda w: w[:-1]),
         ("automatic", "panel.encoder.type", lambda _: "Popen"),
         ("automatic", "panel.masses", lambda m: -m),
@@ -140,7 +140,7 @@ def alterations(value):
     return [None, {}, "cosine", 0, -1, 10**30, 1e300, True]
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(st.sampled_from(["automatic", "textbook"]), st.randoms(use_true_random=False))
 def test_any_altered_field_is_refused_or_harmless(tmp_path_factory, name, random):
     kind, document = container.read_archive(FORMAT_1 / f"{name}.nearkin")

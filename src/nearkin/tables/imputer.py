@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,6 +19,11 @@ from nearkin.tables.roles import ColumnNames, assign_roles, can_be_measured, nam
 # Each column has a model of its own, so in a wide table each uses only those most like it.
 _MOST_PREDICTORS = 30
 _COMPARED_ROWS = 5000
+# On so few rows what is learned is shaky, and a plain kNN gives a second opinion.
+_FEW_ROWS, _PLAIN_K = range(10, 500), 6
+_COMPARED_COVERAGE = 0.8
+
+Predictor = TableClassifier | TableRegressor
 
 
 class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -65,7 +70,7 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.table_ = frame[[n for n in offered if n not in barred and can_be_measured(frame[n])]]
         self.feature_names_in_ = np.array(frame.columns, dtype=object)
         self.n_features_in_ = frame.width
-        self.models_: dict[str, TableClassifier | TableRegressor | None] = {}
+        self.models_: dict[str, list[Predictor]] = {}
         self.likeness_ = self._likeness() if len(self.roles_.used) > _MOST_PREDICTORS else None
         return self
 
@@ -94,8 +99,8 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         target = known.to_physical() if known.dtype.is_temporal() else known
         if name not in self.models_:
             self.models_[name] = self._fit_column(name, target, is_quantity)
-        if (model := self.models_[name]) is not None:
-            values = pl.Series(model.predict(queries).tolist())
+        if models := self.models_[name]:
+            values = pl.Series(_pooled(models, queries).tolist())
         else:
             usual = target.cast(pl.Float64).mean() if is_quantity else target.mode().sort()[0]
             values = pl.Series([usual] * queries.height)
@@ -103,23 +108,23 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             return values.round().cast(target.dtype).cast(known.dtype)
         return values
 
-    def _fit_column(
-        self, name: str, target: pl.Series, is_quantity: bool
-    ) -> TableClassifier | TableRegressor | None:
-        """Return None where nothing varies, in the column or beside it."""
+    def _fit_column(self, name: str, target: pl.Series, is_quantity: bool) -> list[Predictor]:
+        """Return no models where nothing varies, in the column or beside it."""
         if target.n_unique() == 1:
-            return None
+            return []
         used, donors = self.roles_.used, self.table_.filter(self.table_[name].is_not_null())
         if self.likeness_ is not None:
             used = [used[i] for i in np.argsort(-self.likeness_[used.index(name)], kind="stable")]
         others = [o for o in used if o != name and varies(donors[o])][:_MOST_PREDICTORS]
         if not others:
-            return None
+            return []
         kind = TableRegressor if is_quantity else TableClassifier
+        models = [kind(columns=others, seed=self.seed, device=self.device)]
+        if is_quantity and len(target) in _FEW_ROWS:
+            plain = {"k": _PLAIN_K, "metric": "manhattan", "weights": "distance"}
+            models.append(clone(models[0]).set_params(**plain))
         with quietly():
-            return kind(columns=others, seed=self.seed, device=self.device).fit(
-                donors[others], target
-            )
+            return [model.fit(donors[others], target) for model in models]
 
     def _likeness(self) -> np.ndarray:
         """Absolute correlations between the used columns, with labels in their sorted order."""
@@ -135,3 +140,15 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
+
+
+def _pooled(models: list[Predictor], queries: pl.DataFrame) -> np.ndarray:
+    """Return a lone model's answers, or a mean of two that leans to the narrower interval."""
+    first, *others = (model.predict(queries) for model in models)
+    if not others:
+        return first
+    widths = np.array(
+        [np.diff(m.predict_interval(queries, _COMPARED_COVERAGE))[:, 0] for m in models]
+    )
+    doubts = (widths / widths.max(axis=0).clip(1e-300)) ** 3 + 1e-12
+    return first + (others[0] - first) * doubts[0] / doubts.sum(axis=0)

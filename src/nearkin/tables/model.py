@@ -9,8 +9,7 @@ import polars as pl
 from nearkin.tables.cells import CellReader
 from nearkin.tables.encoding import TextbookEncoder
 from nearkin.tables.learned.encoder import LearnedEncoder
-from nearkin.tables.learned.kernel import SHARPNESSES, Kernel
-from nearkin.tables.learned.scales import Scales
+from nearkin.tables.learned.kernel import KERNELS, Kernel
 from nearkin.tables.panel import Ballots, Panel
 from nearkin.tables.reasons import column_importances
 
@@ -50,7 +49,7 @@ class Model:
         _require({*reader.dates, *reader.durations} <= {*reader.roles.numbers}, "columns")
         _require(panel.copies is None or panel.copies.min() >= 1, "weights")
         if isinstance(panel.weighting, Kernel):
-            _require(0 < panel.weighting.sharpness <= max(SHARPNESSES), "weights")
+            _require(panel.weighting in KERNELS, "weights")
 
         cells, first = panel.probe_cells, len(reader.roles.numbers)
         _require(cells.shape == (len(panel.probe_rows), len(reader.roles.used)), "sample rows")
@@ -69,7 +68,7 @@ class Model:
 
 
 def _check_learned(encoder: LearnedEncoder) -> None:
-    features, curves = encoder.features, encoder.curves
+    features, curves = encoder.features, encoder.trend.curves
     _require(curves.sizes == features.sizes, "categories")
     _require(all(map(_counts_below, features.recodings, features.sizes)), "categories")
     _require(np.isfinite(features.medians).all() and (features.units > 0).all(), "columns")
@@ -77,9 +76,22 @@ def _check_learned(encoder: LearnedEncoder) -> None:
     for at in curves.knots:
         _require(len(at) > 1 and np.isfinite(1 / np.diff(at)).all(), "curves")
         _require(np.isfinite(at).all() and (np.diff(at) > 0).all(), "curves")
-    for scales in (v for v in vars(encoder).values() if isinstance(v, Scales)):
+    lines = [encoder.number_scales, encoder.place_scales, encoder.differences.scales]
+    lines += [encoder.trend.curve_scales, encoder.trend_scales]
+    if (guesser := features.guesser) is not None:
+        lines.append(guesser.scales)
+        _require(guesser.slopes.shape == (len(features.units),) * 2, "columns")
+        _require(
+            np.isfinite(guesser.slopes).all() and len(guesser.scales.knots) == len(features.units),
+            "columns",
+        )
+    for scales in lines:
         _require(all(np.isfinite(part).all() for part in scales.knots + scales.heights), "scales")
-    _require(np.isfinite(curves.heights).all() and np.isfinite(encoder.rules.steps).all(), "curves")
+    if (surface := encoder.trend.surface) is not None:
+        _require(all(np.isfinite(part).all() for part in vars(surface).values()), "trends")
+    _require(
+        np.isfinite(curves.heights).all() and np.isfinite(encoder.trend.rules.steps).all(), "curves"
+    )
 
 
 def _are_labels(levels: pl.Series) -> bool:

@@ -3,21 +3,20 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from nearkin.tables.conformal import Calibration, disagreement
-from nearkin.tables.learned.kernel import SHARPNESSES, Kernel
+from nearkin.tables.learned.kernel import KERNELS, Kernel
 from nearkin.tables.learned.lesson import FOLDS, Lesson
 from nearkin.tables.learned.rehearsal import Rehearsal, Trial
 
-_KS = (3, 5, 8, 12, 16, 24, 32, 48, 64, 96, 128)
-_QUERIES_A_FOLD = 1000
+_KS = (8, 12, 16, 24, 32, 48, 64, 96, 128)
+_MOST_QUERIES, _FEWEST_QUERIES, _QUERY_CELLS = 1000, 500, 300_000  # in each fold
 # Someone has to read the neighbours, so a smaller k wins if its squared error is this close.
 _CLOSE_ENOUGH = 1.003
 # On pure noise, tuning seems to gain up to about this many rows' worth of squared error.
 _CHANCE, _CHANCE_A_COLUMN = 9.0, 1.5
 _SURE_GAIN = 0.3  # in the log of that error; enough however few the rows
-_FLAT = Kernel(0.05)
+_WILD_ERROR = 3.0  # times the usual one
 
 
 @dataclass
@@ -30,57 +29,93 @@ class Choice:
 
 def choose(
     rehearsal: Rehearsal, weights: np.ndarray, true_targets: np.ndarray
-) -> tuple[Choice, Calibration]:
-    """Return the best settings, and their errors on the queries' targets as they were given."""
+) -> tuple[Choice, Calibration] | None:
+    """Return the best settings, and their errors on the queries' targets as they were given.
+
+    Return None if they predict no better than the overall mean would.
+    """
     lesson = rehearsal.lesson
+    count = np.clip(_QUERY_CELLS // len(weights), _FEWEST_QUERIES, _MOST_QUERIES)
     trials = [
-        rehearsal.trial(version, lesson.queries(version)[:_QUERIES_A_FOLD], weights, _KS[-1])
+        rehearsal.trial(version, lesson.queries(version)[:count], weights, _KS[-1])
         for version in range(FOLDS)
     ]
     trial = Trial(*map(np.concatenate, zip(*(vars(t).values() for t in trials), strict=True)))
     ks = sorted({min(k, trial.rows.shape[1]) for k in _KS})
-    judge = _judge_votes if lesson.n_classes else _judge_means
-    choices = [c for s in SHARPNESSES for c in judge(trial, lesson, Kernel(s), ks)]
+    judge = (_VoteJudge if lesson.n_classes else _MeanJudge)(trial, lesson, ks)
+    choices = [choice for kernel in KERNELS for choice in judge.choices(kernel)]
     bar = min(choice.error for choice in choices) * _CLOSE_ENOUGH
     best = min((c for c in choices if c.error <= bar), key=lambda c: (c.k, c.error))
     # The weights were learned on these same rows, so a slight gain over the mean may be chance.
-    flat = judge(replace(trial, shifts=trial.shifts * 0), lesson, _FLAT, ks[-1:])[0]
     chance = _CHANCE + _CHANCE_A_COLUMN * np.sqrt(len(weights))
-    if best.error > flat.error * np.exp(-min(chance / len(trial.queries), _SURE_GAIN)):
-        best = flat
+    if best.error > judge.blind_error() * np.exp(-min(chance / len(trial.queries), _SURE_GAIN)):
+        return None
     return best, _calibration(trial, replace(lesson, targets=true_targets), best)
 
 
-def _judge_means(trial: Trial, lesson: Lesson, kernel: Kernel, ks: list[int]) -> list[Choice]:
-    weights = kernel.shares(trial.distances, lesson.masses[trial.rows])
-    misses = lesson.targets[trial.queries, None] - lesson.targets[trial.rows]
-    totals, errors, shifts = (
-        np.add.reduceat(weights * values, [0, *ks[:-1]], axis=1).cumsum(axis=1)
-        for values in (1.0, misses, trial.shifts)
-    )
-    errors, shifts, says = errors / totals, shifts / totals, lesson.masses[trial.queries]
-    trusts = (says @ (errors * shifts) / (says @ shifts**2 + 1e-300)).clip(0, 1)
-    losses = says @ (errors - trusts * shifts) ** 2
-    return [
-        Choice(k, kernel, float(trust), float(loss))
-        for k, trust, loss in zip(ks, trusts, losses, strict=True)
-    ]
+class _MeanJudge:
+    """Scores by squared error, with the wildest queries turned down so that they cannot rule."""
+
+    def __init__(self, trial: Trial, lesson: Lesson, ks: list[int]) -> None:
+        self._trial, self._ks, self._masses = trial, ks, lesson.masses[trial.rows]
+        self._truth = lesson.targets[trial.queries]
+        self._misses = self._truth[:, None] - lesson.targets[trial.rows]
+        errors, shifts = (x[:, len(ks) // 2] for x in self._means(Kernel(0.5)))
+        sizes = np.maximum(np.abs(errors - shifts), np.abs(errors - shifts / 2))
+        wild = _WILD_ERROR * np.sqrt(np.mean(sizes**2)) + 1e-300
+        self._says = lesson.masses[trial.queries] / np.maximum(sizes / wild, 1) ** 2
+
+    def blind_error(self) -> float:
+        """The error of one answer for all queries."""
+        return float(self._says @ (self._truth - np.average(self._truth, weights=self._says)) ** 2)
+
+    def choices(self, kernel: Kernel) -> list[Choice]:
+        (errors, shifts), says = self._means(kernel), self._says
+        trusts = (says @ (errors * shifts) / (says @ shifts**2 + 1e-300)).clip(0, 1)
+        losses = says @ (errors - trusts * shifts) ** 2
+        return [
+            Choice(k, kernel, float(trust), float(loss))
+            for k, trust, loss in zip(self._ks, trusts, losses, strict=True)
+        ]
+
+    def _means(self, kernel: Kernel) -> tuple[np.ndarray, np.ndarray]:
+        """Return the errors without the trend, and its shifts, as (queries, ks)."""
+        weights = kernel.shares(self._trial.distances, self._masses)
+        totals, errors, shifts = (
+            np.add.reduceat(weights * values, [0, *self._ks[:-1]], axis=1).cumsum(axis=1)
+            for values in (1.0, self._misses, self._trial.shifts)
+        )
+        return errors / totals, shifts / totals
 
 
-def _judge_votes(trial: Trial, lesson: Lesson, kernel: Kernel, ks: list[int]) -> list[Choice]:
-    """Score by Brier's rule. The tally is sparse, as there may be thousands of classes."""
-    weights = kernel.shares(trial.distances, lesson.masses[trial.rows])
-    classes, truth = lesson.targets[trial.rows], lesson.targets[trial.queries]
-    queries, says = np.arange(len(truth)), lesson.masses[trial.queries]
-    votes, choices = sparse.csr_array((len(truth), lesson.n_classes)), []
-    for first, k in zip([0, *ks], ks, strict=False):
-        starts = np.arange(len(truth) + 1) * (k - first)
-        more = weights[:, first:k].flatten(), classes[:, first:k].flatten(), starts
-        votes = votes + sparse.csr_array(more, shape=votes.shape)
-        totals = votes.sum(axis=1)
-        losses = votes.power(2).sum(axis=1) / totals**2 - 2 * votes[queries, truth] / totals + 1
-        choices.append(Choice(k, kernel, 0.0, float(says @ losses.clip(0))))
-    return choices
+class _VoteJudge:
+    """Scores by Brier's rule."""
+
+    def __init__(self, trial: Trial, lesson: Lesson, ks: list[int]) -> None:
+        self._trial, self._ks, self._masses = trial, ks, lesson.masses[trial.rows]
+        self._says, count = lesson.masses[trial.queries], len(trial.queries)
+        # There may be thousands of classes, so only the (query, class) pairs with votes are kept.
+        classes = lesson.targets[trial.rows] + np.arange(count)[:, None] * lesson.n_classes
+        pairs, slots = np.unique(classes, return_inverse=True)
+        owners, voted = np.divmod(pairs, lesson.n_classes)
+        self._starts = np.searchsorted(owners, np.arange(count))
+        self._truth = lesson.targets[trial.queries]
+        self._right = voted == self._truth[owners]
+        self._slots = slots + len(pairs) * np.searchsorted(ks, np.arange(ks[-1]), "right")
+
+    def blind_error(self) -> float:
+        totals = np.bincount(self._truth, self._says)
+        return float(totals.sum() - totals @ totals / totals.sum())
+
+    def choices(self, kernel: Kernel) -> list[Choice]:
+        weights = kernel.shares(self._trial.distances, self._masses)
+        votes = np.bincount(self._slots.ravel(), weights.ravel(), len(self._ks) * len(self._right))
+        votes = votes.reshape(len(self._ks), -1).cumsum(axis=0)
+        totals, squares, right = (
+            np.add.reduceat(x, self._starts, axis=1) for x in (votes, votes**2, votes * self._right)
+        )
+        losses = (squares / totals**2 - 2 * right / totals + 1).clip(0) @ self._says
+        return [Choice(k, kernel, 0.0, float(x)) for k, x in zip(self._ks, losses, strict=True)]
 
 
 def _calibration(trial: Trial, lesson: Lesson, choice: Choice) -> Calibration:

@@ -7,6 +7,7 @@ import numpy as np
 from nearkin.tables.learned.kernel import TAIL, Kernel
 from nearkin.tables.learned.lesson import FOLDS
 from nearkin.tables.learned.rehearsal import Rehearsal, Trial
+from nearkin.tables.learned.screening import is_crowded
 
 ROUNDS = 3  # Each searches anew, under the weights so far.
 _STEPS_A_ROUND = 30
@@ -67,12 +68,17 @@ class _Batch:
 
 
 def learn_weights(
-    rehearsal: Rehearsal, n_trends: int, random: np.random.Generator, advance: Callable[[], object]
+    rehearsal: Rehearsal,
+    starts: np.ndarray,
+    random: np.random.Generator,
+    advance: Callable[[], object],
 ) -> np.ndarray:
-    """Return a float32 weight for each column. The last `n_trends` columns share one."""
+    """Return each column's float32 weight. The trend's columns follow `starts`, and share one."""
     lesson, width = rehearsal.lesson, rehearsal.tables[-1].shape[1]
-    owners = np.minimum(np.arange(width), width - n_trends)
-    weights = first = _first_weights(rehearsal, n_trends)
+    owners = np.minimum(np.arange(width), len(starts))
+    if is_crowded(len(starts), lesson):  # So do all columns without a head start.
+        owners[np.flatnonzero(starts == 1)] = starts.argmin()
+    weights = first = _first_weights(rehearsal, starts)
     n_queries = np.clip(_GAPS_A_BATCH // (_CANDIDATES * width), _FEWEST_QUERIES, _MOST_QUERIES)
     trust, overall, logs = 0.7, 0.0, np.zeros(owners[-1] + 1)
     adam = _Adam(np.append(0.03, np.full(len(logs) + 1, 0.1)), ROUNDS * _STEPS_A_ROUND)
@@ -92,9 +98,10 @@ def learn_weights(
     return weights
 
 
-def _first_weights(rehearsal: Rehearsal, n_trends: int) -> np.ndarray:
+def _first_weights(rehearsal: Rehearsal, starts: np.ndarray) -> np.ndarray:
     n_rows, width = rehearsal.tables[-1].shape
-    weights = np.ones(width, np.float32)
-    weights[-n_trends:] = np.sqrt(width / n_trends)
+    n_trends = width - len(starts)
+    trend = max(np.sqrt(width / n_trends), starts.max() / n_trends)
+    weights = np.append(starts, [trend] * n_trends).astype(np.float32)
     found = rehearsal.trial(-1, np.arange(min(n_rows, 300)), weights, _CANDIDATES).distances
     return weights * np.float32(_FIRST_SPAN / max(np.mean(found[:, -1] - found[:, 0]), 0.05))

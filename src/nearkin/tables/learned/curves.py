@@ -10,12 +10,14 @@ from nearkin.tables.learned import ridge
 from nearkin.tables.learned.lesson import FOLDS, VERSIONS, Lesson
 from nearkin.tables.learned.levels import level_sums
 from nearkin.tables.learned.scales import knots
+from nearkin.tables.learned.screening import is_crowded
 
 # Fitting takes the cube of the number of features, so all columns share these budgets.
 _RAMPS, _MOST_RAMPS_EACH, _MOST_LINES = 500, 32, 1000
 _INDICATORS, _MOST_INDICATORS_EACH = 600, 100
 _JUDGING_ROWS = 2000
 _PASSES = 3
+_LEADING = 2  # A column with more of a head start always gets a line.
 
 
 @dataclass
@@ -49,10 +51,12 @@ class Curves:
 class _Design:
     """The ridge's features: for a number, ramps and a straight line; for a category, indicators."""
 
-    def __init__(self, numbers: np.ndarray, sizes: list[int]) -> None:
-        self.columns = np.arange(0, len(numbers), len(numbers) // _MOST_LINES + 1)
-        segments = min(_RAMPS // max(len(self.columns), 1), _MOST_RAMPS_EACH)
-        self.inner = [knots(numbers[column], max(segments, 1)) for column in self.columns]
+    def __init__(self, numbers: np.ndarray, sizes: list[int], starts: np.ndarray) -> None:
+        step = len(numbers) // _MOST_LINES + 1
+        self.columns = np.flatnonzero((np.arange(len(numbers)) % step == 0) | (starts > _LEADING))
+        starts = starts[self.columns]
+        segments = (_RAMPS * starts // starts.sum()).clip(1, _MOST_RAMPS_EACH).astype(int)
+        self.inner = [knots(numbers[c], n) for c, n in zip(self.columns, segments, strict=True)]
         self.spreads = numbers[self.columns].std(axis=1)
         # A line goes on for half the range past each end, and is flat from there.
         self.knots = [
@@ -64,6 +68,7 @@ class _Design:
         ramps = [len(at) - 1 if len(at) > 2 else 0 for at in self.inner]
         widths = [*(width for count in ramps for width in (count, 1)), *self.indicators]
         self.groups = np.repeat(np.arange(len(widths)), widths)
+        self.priors = np.sqrt([*np.repeat(starts, 2), *np.ones(len(sizes))])[self.groups]
         self.cuts = np.cumsum([0, *(count + 1 for count in ramps), *self.indicators])
 
     def features(self, numbers: list[np.ndarray], codes: list[np.ndarray]) -> list[np.ndarray]:
@@ -92,10 +97,14 @@ class FittedCurves:
 
 
 def fit_curves(
-    numbers: np.ndarray, codes: list[np.ndarray], sizes: list[int], lesson: Lesson
+    numbers: np.ndarray,
+    codes: list[np.ndarray],
+    sizes: list[int],
+    lesson: Lesson,
+    starts: np.ndarray,
 ) -> FittedCurves:
     """Fit the goals or, for a positive target where that does better, its logarithm."""
-    design, goals = _Design(numbers, sizes), lesson.goals()
+    design, goals = _Design(numbers, sizes, starts), lesson.goals()
     may_log = not lesson.n_classes and goals.min() > 0
     if may_log:
         goals = np.hstack([goals, np.log(goals)])
@@ -109,11 +118,11 @@ def fit_curves(
 
     products = [part.T @ part for part in map(weighted, map(lesson.fold, range(FOLDS)))]
     total, judges = np.sum(products, axis=0), weighted(slice(_JUDGING_ROWS))
-    spreads = np.ones(len(design.groups))
+    spreads = design.priors
     path = ridge.RidgePath(total, judges, spreads)
     logged = bool(may_log and _logs_fit_better(path, lesson))
     chosen = slice(int(logged), logged + 1) if may_log else slice(None)
-    for _ in range(_PASSES - 1):
+    for _ in range(0 if is_crowded(len(numbers) + len(codes), lesson) else _PASSES - 1):
         spreads = path.better_spreads(chosen, design.groups)
         path = ridge.RidgePath(total, judges, spreads)
     penalties = path.best(chosen)[0] / spreads**2

@@ -4,31 +4,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.tables.learned.curves import Curves
+from nearkin.tables.learned.differences import Differences
 from nearkin.tables.learned.features import Features
 from nearkin.tables.learned.levels import level_columns
-from nearkin.tables.learned.rules import Rules
-from nearkin.tables.learned.scales import Scales
+from nearkin.tables.learned.scales import Scales, stacked
+from nearkin.tables.learned.trend import Trend
 
 _CELLS_AT_ONCE = 2_000_000
 
 
-def stacked(*parts: np.ndarray) -> np.ndarray:
-    """Join blocks of scaled columns, of which some may be empty."""
-    return np.vstack([part for part in parts if len(part)])
-
-
 @dataclass
 class LearnedEncoder:
-    """A point has the scaled numbers, the categories' places and the trend, each times a weight."""
+    """A point has the scaled numbers, categories' places, differences and the trend, weighted."""
 
     features: Features
     number_scales: Scales
+    differences: Differences
     places: list[np.ndarray]
     place_scales: Scales
-    curves: Curves
-    curve_scales: Scales
-    rules: Rules
+    trend: Trend
     trend_scales: Scales
     weights: np.ndarray
 
@@ -39,12 +33,13 @@ class LearnedEncoder:
         for start in range(0, len(cells), step):
             rows = slice(start, start + step)
             numbers, codes = self.features.numbers(cells[rows]), self.features.codes(cells[rows])
+            scaled = self.number_scales.apply(numbers)
             columns = stacked(
-                self.number_scales.apply(numbers),
+                scaled,
                 self.place_scales.apply(level_columns(codes, self.places)),
+                self.differences.apply(scaled),
             )
-            trend = self.curves.blend(numbers, codes) @ self.curves.heights
-            trend += self.rules.apply(stacked(columns, self.curve_scales.apply(trend.T)))
+            trend = self.trend.apply(numbers, codes, columns)
             points[rows] = stacked(columns, self.trend_scales.apply(trend.T)).T * self.weights
             trends[rows] = trend[:, 0]
         return points, trends

@@ -1,4 +1,4 @@
-"""Turn cells into features without gaps. Nothing here looks at the target."""
+"""Turn cells into features without gaps."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from nearkin.tables.cells import CellReader, binary_unit
+from nearkin.tables.learned.gaps import GapGuesser
 
 _DAYS_A_YEAR = 365.2425
 # Sizes are held within this factor of the largest training value, so that any ratio is finite.
@@ -23,22 +24,27 @@ class Features:
     varying: np.ndarray  # which of all those numbers are kept
     units: np.ndarray
     medians: np.ndarray
+    guesser: GapGuesser | None
     categories: np.ndarray
     recodings: list[np.ndarray]  # levels seen once or never share the last code
 
     @classmethod
-    def learn(cls, cells: np.ndarray, reader: CellReader) -> Self:
+    def learn(cls, cells: np.ndarray, reader: CellReader, gappy: np.ndarray) -> Self:
         names, first = reader.roles.numbers, len(reader.roles.numbers)
         sizes = np.array([len(known) for known in reader.levels], np.int64)
         dates = np.array([names.index(name) for name in reader.dates], np.int64)
-        gappy = np.flatnonzero(np.isnan(cells[:, :first]).any(axis=0))
         pairs, categories = first + np.flatnonzero(sizes == 2), first + np.flatnonzero(sizes > 2)
         numbers = _derive(cells, first, dates, gappy, pairs)
         varying = np.flatnonzero(np.fmax.reduce(numbers, axis=1) > np.fmin.reduce(numbers, axis=1))
         units = binary_unit(numbers[varying].T)
         medians = np.array([np.nanmedian(x) for x in numbers[varying] / units[:, None]])
         recodings = [_by_frequency(cells[:, c], sizes[c - first]) for c in categories]
-        return cls(first, dates, gappy, pairs, varying, units, medians, categories, recodings)
+        features = cls(
+            first, dates, gappy, pairs, varying, units, medians, None, categories, recodings
+        )
+        if np.isnan(numbers).any():
+            features.guesser = GapGuesser.learn(features._sized(cells))
+        return features
 
     @property
     def sizes(self) -> list[int]:
@@ -46,10 +52,16 @@ class Features:
         return [int(recoding[-1]) + 1 for recoding in self.recodings]
 
     def numbers(self, cells: np.ndarray) -> np.ndarray:
+        numbers = self._sized(cells)
+        if self.guesser is not None:
+            self.guesser.fill(numbers)
+        np.copyto(numbers, self.medians[:, None], where=np.isnan(numbers))
+        return numbers
+
+    def _sized(self, cells: np.ndarray) -> np.ndarray:
         numbers = _derive(cells, self.n_numbers, self.dates, self.gappy, self.pairs)[self.varying]
         with np.errstate(over="ignore"):
             numbers /= self.units[:, None]
-        np.copyto(numbers, self.medians[:, None], where=np.isnan(numbers))
         numbers[np.abs(numbers) < 1 / _FURTHEST] = 0
         return numbers.clip(-_FURTHEST, _FURTHEST, out=numbers)
 

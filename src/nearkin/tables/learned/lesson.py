@@ -45,6 +45,14 @@ class Lesson:
         masses[self.fold(version)] = 0
         return masses
 
+    def unseen(self, versions: list[np.ndarray]) -> np.ndarray:
+        """Give each row its values from the version that was fitted without it."""
+        return np.concatenate([versions[fold][self.fold(fold)] for fold in range(FOLDS)])
+
+    def misses(self, goals: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """What scores fall short by. A class's score beyond 0 or 1 is just a sure one."""
+        return goals - (scores.clip(0, 1) if self.n_classes else scores)
+
     def goals(self) -> np.ndarray:
         """Columns to regress on: the target, or indicators of the commonest classes."""
         if not self.n_classes:

@@ -14,6 +14,11 @@ _SEGMENTS = 12
 Columns = np.ndarray | Sequence[np.ndarray]
 
 
+def stacked(*parts: np.ndarray) -> np.ndarray:
+    """Join blocks of scaled columns, of which some may be empty."""
+    return np.vstack([part for part in parts if len(part)])
+
+
 def knots(values: np.ndarray, segments: int) -> np.ndarray:
     """Return quantiles, with repeats damped so that a common value does not take them all."""
     distinct, counts = np.unique(values, return_counts=True)
@@ -35,6 +40,12 @@ class Scales:
     def learn(cls, columns: Columns) -> Self:
         places = [knots(column, _SEGMENTS) for column in columns]
         return cls(places, [_heights(x, at) for x, at in zip(columns, places, strict=True)])
+
+    @classmethod
+    def shared(cls, columns: np.ndarray) -> Self:
+        """One straight line for columns of shares, so that they keep their proportions."""
+        ends, spread = np.array([-1.0, 2.0]), max(np.sqrt(columns.var(axis=1).mean()), 0.01)
+        return cls([ends] * len(columns), [ends / spread] * len(columns))
 
     def apply(self, columns: Columns) -> np.ndarray:
         """Return float32, one row a column. With no columns, that is an empty array."""
