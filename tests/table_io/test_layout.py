@@ -44,7 +44,7 @@ SAME = {
     "comment": "# rents; monthly\n" + CLEAN,
     "group names": "place,flat,flat\n" + CLEAN,
     "units": f"{HEADER}\n,EUR,count\n{DATA}",
-    "one unit": f"{HEADER}\n,€,\n{DATA}",
+    "one unit": f"{HEADER}\n,€,-\n{DATA}",
     "notes": CLEAN + "\nSource: the town halls, 2024\nProvisional\n",
     "note in the last line": CLEAN + "* rents exclude heating\n",
     "stray cell below": CLEAN + "\n\n,,,,check these\n",

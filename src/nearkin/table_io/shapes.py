@@ -122,7 +122,8 @@ class Sample:
             return False
         fits, misfits = self.fit(self.rows[i])
         # One word among gaps may be a stray, unless every cell of the row looks like a unit.
-        unmistakable = misfits and all(map(_UNIT.fullmatch, filled(self.rows[i])))
+        words = [cell for cell in filled(self.rows[i]) if self._shape(cell)]
+        unmistakable = misfits and all(map(_UNIT.fullmatch, words))
         return not fits and bool(misfits > 1 or unmistakable) and not self._repeats(i)
 
     def is_note(self, row: Row, *, set_apart: bool) -> bool:
