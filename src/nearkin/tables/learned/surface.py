@@ -8,7 +8,6 @@ stretched the space along the directions in which the target changes.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 from sklearn.utils.extmath import randomized_svd
 
 from nearkin.search import distances
@@ -109,4 +108,5 @@ def _ridge(
     count, roots = bumps.shape[1], np.sqrt(masses)[:, None]
     roughness, weighted = bumps[:count] + _JITTER * np.eye(count), bumps * roots
     products, moments = weighted.T @ weighted, weighted.T @ (goals * roots)
-    return np.hstack([cho_solve(cho_factor(products + p * roughness), moments) for p in penalties])
+    # Not SciPy's Cholesky: its BLAS has threads of its own, which would compete with NumPy's.
+    return np.hstack([np.linalg.solve(products + p * roughness, moments) for p in penalties])
