@@ -37,7 +37,7 @@ def test_a_poor_k(k, kind):
 @pytest.mark.parametrize(
     ("classify", "leak"),
     [
-        (False, (pl.col("y") - 1) ** 2 + pl.col("y") * 9),
+        (False, -pl.col("y").exp()),
         (False, pl.col("y").mul(3).round().cast(pl.String)),
         (True, pl.when("y").then(pl.col("a").abs()).otherwise(0)),
         (True, pl.when("y").then(pl.lit("closed"))),

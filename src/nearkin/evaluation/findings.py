@@ -114,13 +114,12 @@ def _no_skill(study: Study) -> Iterator[Finding]:
     lead = chosen.validation.lead_over(baseline.validation)
     if lead <= 0:
         verdict = "Worse than guessing" if lead else "No clear gain over guessing"
-        yield Finding(
-            "no_skill",
-            "warning",
-            verdict,
-            f"{_versus(study, chosen, baseline)} The model underfits, the columns say little about "
-            "the target, or the rows are too few to tell.",
-        )
+        text = _versus(study, chosen, baseline)
+        if not any(
+            _beats_guessing(study, c.validation) for c in study.compared.contenders.values()
+        ):
+            text += " The models underfit, the columns say little, or the rows are too few to tell."
+        yield Finding("no_skill", "warning", verdict, text)
 
 
 def _repeats(study: Study) -> Iterator[Finding]:
@@ -151,8 +150,10 @@ def _repeats(study: Study) -> Iterator[Finding]:
 def _gap_to_test(study: Study) -> Iterator[Finding]:
     test, train, target = study.losses["test"], study.losses["left_out"], study.truth
     error = math.hypot(standard_error(test, study.groups), standard_error(train))
-    least = max(Z * error, _MATERIAL * test.mean(), _NOTICEABLE * study.losses["baseline"].mean())
-    if test.mean() - train.mean() <= least:
+    least = max(_MATERIAL * test.mean(), _NOTICEABLE * study.losses["baseline"].mean())
+    # The folds must agree, or the test rows may just have been hard ones.
+    in_folds = study.compared.chosen.validation.losses.mean() - train.mean()
+    if test.mean() - train.mean() <= max(Z * error, least) or in_folds <= least:
         return
     cause = {
         "group": f"It does better within a {_names([study.splitter.column or ''])} that it knows.",
@@ -177,7 +178,7 @@ def _poor_k(study: Study) -> Iterator[Finding]:
         "overfit" if small else "underfit",
         "warning",
         f"k = {k} {'overfits' if small else 'underfits'}",
-        f"So {'few neighbours follow the noise' if small else 'many neighbours blur the pattern'}: "
+        f"It {'follows the noise' if small else 'blurs the pattern'}: "
         f"cross-validated {study.truth.score_name} is {show(chosen.validation.mean)}, against "
         f"{show(sweep.best.mean)} with {option('k', sweep.best_k)}.",
     )

@@ -146,7 +146,9 @@ class FoldScores:
         gains = other.losses - self.losses
         # Folds catch what rows share, and rows steady the estimate from a few folds.
         by_folds = standard_error(gains, self.owners) if len(self.folds) > 2 else 0
-        least = max(Z * standard_error(gains), Z * by_folds, _ROUNDING)
+        # Hits come in whole rows, so McNemar's correction applies: four of four is no proof.
+        step = 1 / len(gains) if np.isin(gains, (-1, 0, 1)).all() else 0
+        least = max(Z * standard_error(gains) + step, Z * by_folds, _ROUNDING)
         return int(np.sign(gains.mean())) if abs(gains.mean()) > least else 0
 
 

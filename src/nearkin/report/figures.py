@@ -203,7 +203,7 @@ def size_of(study: Study, name: str) -> tuple[float, float]:
     if name == "comparison":
         return WIDTH, 0.9 + 0.32 * len(study.compared.contenders)
     if name == "weights":
-        return WIDTH, min(1 + 0.26 * _weights_shown(study), 3.4)
+        return WIDTH, min(1 + 0.34 * _weights_shown(study), 3.4)
     if name == "predictions" and study.confusion is not None:
         classes = len({*study.confusion["actual"], *study.confusion["predicted"]})
         width = float(np.clip(1.2 + 0.29 * classes, WIDTH, 9.6))

@@ -98,7 +98,9 @@ class Evaluation(Study):
         paths = [Path(folder, f"{name}.png").expanduser() for name in PLOTS]
         paths[0].parent.mkdir(parents=True, exist_ok=True)
         for path in paths:
-            drawn(self, path.stem).savefig(picture := io.BytesIO(), format="png", dpi=200)
+            figure = drawn(self, path.stem)
+            figure.suptitle(PLOTS[path.stem].title, fontweight="bold")
+            figure.savefig(picture := io.BytesIO(), format="png", dpi=200)
             write_atomically(path, picture.getvalue())
         return paths
 

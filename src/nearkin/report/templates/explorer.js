@@ -66,7 +66,7 @@
     const most = Math.max(...example.neighbours.map((neighbour) => neighbour[2]));
     const lines = example.neighbours.map(([row, target, weight, distance, adjustment, agrees]) => {
       const meter = element("span", "meter", bar(weight / most, agrees || !data.classes));
-      return line("", row, target, [meter, percent(weight)], distance, adjustment);
+      return line("", row, target, [meter, element("span", "share", percent(weight))], distance, adjustment);
     });
     byId("verdict").replaceChildren(...verdict(example));
     byId("votes").replaceChildren(...example.votes.flatMap(([label, share, agrees]) =>
