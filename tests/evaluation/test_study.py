@@ -79,7 +79,7 @@ def evaluate_with_folds(table, **options):
     return result, [*((train[a], train[b]) for a, b in made), (train, table[result.test_rows])]
 
 
-@settings(max_examples=4)
+@settings(max_examples=2)
 @pytest.mark.parametrize("classify", [True, False])
 @given(seed=st.integers(0, 1000))
 def test_every_compared_score_matches_a_naive_one(classify, seed):

@@ -171,7 +171,9 @@ def _gap_to_test(study: Study) -> Iterator[Finding]:
 
 def _poor_k(study: Study) -> Iterator[Finding]:
     chosen, sweep, k = study.compared.chosen, study.compared.sweep, study.model.k_
-    if chosen.key == "automatic" or sweep.best.lead_over(chosen.validation) <= 0:
+    if chosen.key == "automatic" or not _beats_guessing(study, sweep.best):
+        return
+    if sweep.best.lead_over(chosen.validation) <= 0:
         return
     show, small = study.truth.show, k < sweep.best_k
     yield Finding(

@@ -21,8 +21,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing as take
 from sklearn.utils import get_tags, indexable
 
-from nearkin.estimators import KNeighborsClassifier, KNeighborsRegressor
+from nearkin.estimators.classifiers import KNeighborsClassifier
 from nearkin.estimators.parameters import check_parameter
+from nearkin.estimators.regressors import KNeighborsRegressor
 from nearkin.estimators.weights import Weights
 from nearkin.table_io.messages import OptionError, listing, option
 
