@@ -9,19 +9,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nearkin.api.evaluating import evaluate
     from nearkin.api.loading import load
-    from nearkin.estimators import (
-        KNeighborsClassifier,
-        KNeighborsRegressor,
+    from nearkin.estimators.classifiers import KNeighborsClassifier, RadiusNeighborsClassifier
+    from nearkin.estimators.graphs import (
         KNeighborsTransformer,
-        KNNImputer,
-        LocalOutlierFactor,
         NearestNeighbors,
-        RadiusNeighborsClassifier,
-        RadiusNeighborsRegressor,
         RadiusNeighborsTransformer,
         kneighbors_graph,
         radius_neighbors_graph,
     )
+    from nearkin.estimators.imputer import KNNImputer
+    from nearkin.estimators.outliers import LocalOutlierFactor
+    from nearkin.estimators.regressors import KNeighborsRegressor, RadiusNeighborsRegressor
     from nearkin.evaluation.sweep import sweep_k
     from nearkin.search import Index, distances
     from nearkin.table_io import read_table
@@ -53,7 +51,18 @@ __all__ = [
     "sweep_k",
 ]
 
-_HOMES = dict.fromkeys(__all__, "estimators") | {
+_HOMES = {
+    "KNeighborsClassifier": "estimators.classifiers",
+    "RadiusNeighborsClassifier": "estimators.classifiers",
+    "KNeighborsTransformer": "estimators.graphs",
+    "NearestNeighbors": "estimators.graphs",
+    "RadiusNeighborsTransformer": "estimators.graphs",
+    "kneighbors_graph": "estimators.graphs",
+    "radius_neighbors_graph": "estimators.graphs",
+    "KNNImputer": "estimators.imputer",
+    "LocalOutlierFactor": "estimators.outliers",
+    "KNeighborsRegressor": "estimators.regressors",
+    "RadiusNeighborsRegressor": "estimators.regressors",
     "Index": "search",
     "distances": "search",
     "read_table": "table_io",

@@ -175,7 +175,11 @@ def test_bad_input_gets_a_message_and_no_result(words, status, message):
 
 @pytest.mark.parametrize(
     ("words", "unwanted"),
-    [(["--help"], {"numpy", "polars", "rich"}), (["similar", "boats.csv", "Tern"], {"sklearn"})],
+    [
+        (["--help"], {"numpy", "polars", "rich"}),
+        (["similar", "boats.csv", "Tern"], {"sklearn"}),
+        (["predict", "boats.csv", "boats.csv", "--target", "Keel"], {"sklearn", "matplotlib"}),
+    ],
 )
 def test_start_up_loads_only_what_it_needs(words, unwanted):
     command = [sys.executable, "-X", "importtime", "-m", "nearkin", *words]

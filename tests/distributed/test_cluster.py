@@ -124,6 +124,8 @@ def test_a_table_model_predicts_over_a_frame_and_travels_once(client, tmp_path):
     chances = predict(model, rows, probabilities=True).compute()
     assert list(chances.columns) == ["ash", "oak"]
     assert chances.to_numpy().tolist() == model.predict_proba(kept).tolist()
+    with pytest.raises(ValueError, match=r"nearkin\.distributed\.predict"):
+        model.predict(rows)
     regressor = nearkin.TableRegressor(k=3).fit(frame, frame.x)
     assert predict(regressor, rows).compute().tolist() == regressor.predict(kept).tolist()
 

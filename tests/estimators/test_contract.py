@@ -22,8 +22,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 import nearkin
-from nearkin import estimators
 from nearkin.estimators.parameters import thread_count
+
+NAMES = [name for name in nearkin.__all__ if hasattr(neighbors, name)] + ["KNNImputer"]
 
 DIABETES = Path(__file__).parents[3] / "shared" / "data" / "diabetes.csv"
 X, y = make_classification(150, 6, n_informative=4, n_classes=3, random_state=0)
@@ -51,12 +52,12 @@ def test_estimator_checks(estimator, check):
 
 
 @pytest.mark.filterwarnings("ignore:.*n_neighbors")
-@pytest.mark.parametrize("name", [name for name in estimators.__all__ if name[0].isupper()])
+@pytest.mark.parametrize("name", [name for name in NAMES if name[0].isupper()])
 def test_column_names_are_checked(name):
     estimator_checks.check_dataframe_column_names_consistency(name, getattr(nearkin, name)())
 
 
-@pytest.mark.parametrize("name", estimators.__all__)
+@pytest.mark.parametrize("name", NAMES)
 def test_signatures_extend_those_of_scikit_learn(name):
     theirs = inspect.signature(getattr(impute if name == "KNNImputer" else neighbors, name))
     ours = inspect.signature(getattr(nearkin, name))

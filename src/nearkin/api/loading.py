@@ -1,11 +1,8 @@
 """Open a saved file: `nearkin.load`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from nearkin.archive.container import FilePath, damaged, read_archive
-
-if TYPE_CHECKING:
-    from nearkin.tables.predictors import TableClassifier, TableRegressor
+from nearkin.archive.container import FilePath, read_archive
 
 
 def load(path: FilePath, *, mmap: bool = False, device: str = "cpu") -> Any:
@@ -15,29 +12,13 @@ def load(path: FilePath, *, mmap: bool = False, device: str = "cpu") -> Any:
     index stays in its file, of which only the structure and the stored indices are checked.
     """
     kind, document = read_archive(path, mapped=mmap)
-    if kind == "Index":
+    if kind == "Index":  # Each kind imports only what it needs.
         from nearkin.search.index import restore_index
 
         return restore_index(path, document, device, mmap)
     if mmap:  # A model is built in memory anyway, so it may as well be checked.
         kind, document = read_archive(path)
-    return _restore_predictor(path, kind, document, device)
-
-
-def _restore_predictor(
-    path: FilePath, kind: str, document: Any, device: str
-) -> "TableClassifier | TableRegressor":
-    # An index needs neither scikit-learn nor Polars.
+    from nearkin.tables.predicting import restore_predictor
     from nearkin.tables.predictors import TableClassifier, TableRegressor
-    from nearkin.tables.saving import restore_model
 
-    kinds = {"TableClassifier": TableClassifier, "TableRegressor": TableRegressor}
-    if kind not in kinds:
-        raise ValueError(f"This release cannot load the {kind!r} in {path}. Upgrade nearkin.")
-    model = restore_model(path, kind, document, device)
-    try:
-        predictor = kinds[kind](**document["settings"], device=device)
-    except (KeyError, TypeError) as error:
-        raise damaged(path, f"its settings are wrong: {error}") from None
-    predictor.model_ = model
-    return predictor
+    return restore_predictor(path, kind, document, device, (TableClassifier, TableRegressor))

@@ -13,7 +13,7 @@ from nearkin.cli.results import Destination, in_own_words
 from nearkin.cli.terminal import labelled
 from nearkin.table_io.messages import OptionError, counted, quietly
 from nearkin.table_io.names import free_name
-from nearkin.tables.predictors import TableClassifier
+from nearkin.tables.predicting import Classifier
 
 _COVERAGE = 0.9
 _LISTED_NEIGHBOURS = 8  # on screen
@@ -35,7 +35,7 @@ class Answers:
 
     def __post_init__(self) -> None:
         self.model = self.trained.model
-        self.classifies = isinstance(self.model, TableClassifier)
+        self.classifies = isinstance(self.model, Classifier)
         self.wants_interval = self.certainty.interval or self.certainty.coverage is not None
         if self.wants_interval and self.classifies:
             raise OptionError(

@@ -26,9 +26,9 @@ def fill_gaps(
         options = read_options(reading)
         table, cells, layout = load_with_cells(file, options, None, unused_columns(columns))
     frame = table.frame
-    with progress("Filling"):
+    with progress("Filling") as advance:
         imputer = TableImputer(**column_settings(columns, table), seed=seed, device=device)
-        estimates = imputer.fit_transform(frame)
+        estimates = imputer.fit(frame).transform(frame, progress=advance)
     counts = {c.name: c.null_count() - estimates[c.name].null_count() for c in frame}
     counts = {name: count for name, count in counts.items() if count}
     filled = frame.with_columns(in_own_precision(frame[n], estimates[n]) for n in counts)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.api.loading import load as load_saved
 from nearkin.archive.container import damaged, read_archive, write_archive
 from nearkin.cli.inputs import load, model_settings, read_options
 from nearkin.cli.options import Columns, Distance, Reading, Vote
@@ -16,10 +15,8 @@ from nearkin.cli.results import draft_of, output_path
 from nearkin.table_io.columns import Table
 from nearkin.table_io.messages import counted, remark
 from nearkin.table_io.options import ReadOptions
-from nearkin.tables.predictors import TableClassifier, TableRegressor, predictor_for
-from nearkin.tables.targets import split_target
-
-Predictor = TableClassifier | TableRegressor
+from nearkin.tables.predicting import Classifier, Predictor, Regressor, restore_predictor
+from nearkin.tables.targets import choose_task, split_target
 
 _NOTES = "reading"  # the key, in a saved model's document, of what only the command line uses
 
@@ -28,7 +25,7 @@ _NOTES = "reading"  # the key, in a saved model's document, of what only the com
 class Trained:
     """A model, and what new rows and results must have in common with its training file."""
 
-    model: Predictor
+    model: Any  # a Classifier or a Regressor
     target: str | None  # a model saved from Python does not know
     like: Table
     options: ReadOptions
@@ -51,7 +48,8 @@ def train(
     if expect_unlabelled and not values.is_null().all():
         rows = values.is_not_null().arg_true().to_numpy()
         features, values = features[rows], values.gather(rows)
-    model = predictor_for(values, vote.task, weights=vote.weights, seed=vote.seed, **settings)
+    kind = Classifier if choose_task(values, vote.task) == "classify" else Regressor
+    model = kind(weights=vote.weights, seed=vote.seed, **settings)
     with progress("Learning") as advance:
         model.fit(features, values, progress=advance)
     return Trained(model, values.name, table, read_options(reading), rows)
@@ -93,10 +91,11 @@ def fit_and_save(
 def open_model(source: str, device: str, reading: Reading) -> Trained:
     """Load a model. The gap markers and types that it was fitted with still apply."""
     path = Path(source).expanduser()
-    model = load_saved(path, device=device)
-    if not isinstance(model, Predictor):
+    kind, document = read_archive(path)
+    if kind == "Index":
         raise ValueError(f"{source} holds no table model. Make one with nearkin fit.")
-    given, notes = read_options(reading), read_archive(path)[1].get(_NOTES)
+    model = restore_predictor(path, kind, document, device, (Classifier, Regressor))
+    given, notes = read_options(reading), document.get(_NOTES)
     if notes is None:
         return Trained(model, None, Table(_training_columns(model, None)), given)
     try:

@@ -15,6 +15,7 @@ from nearkin.tables.frames import select_by_name
 from nearkin.tables.roles import Roles
 
 _MICROSECONDS_A_DAY = 86_400e6
+_PLAIN_NUMBERS = (pl.Float64, pl.Float32, pl.Int64, pl.Int32)
 
 
 @dataclass
@@ -69,6 +70,11 @@ def _quantities(column: pl.Series, *, temporal: bool) -> np.ndarray:
     """Return a column as floats with NaN for gaps; dates and times count days."""
     if column.null_count() == len(column):
         return np.full(len(column), np.nan)
+    # Each step of Polars costs more than NumPy takes for a short column, and tables can be wide.
+    if column.dtype in _PLAIN_NUMBERS and not temporal:
+        plain = column.to_numpy()
+        if not np.isinf(plain).any():
+            return plain
     if column.dtype.is_temporal() and temporal:
         if column.dtype in (pl.Duration, pl.Time):
             micros = column.cast(pl.Duration("us")).to_physical()

@@ -81,7 +81,7 @@ class Contrasts:
         places = self.space.reader.read(frame)
         if n := self.n_numbers:
             for some in self._slices(len(places), 100 * len(self.names)):
-                numbers = self.space.encoder.place(places[some])[0][:, :n]
+                numbers: Any = self.space.encoder.place(places[some])[0][:, :n]
                 places[some, :n] = numbers.toarray() if sparse.issparse(numbers) else numbers
         return places, np.column_stack([frame[name].is_null() for name in self.names])
 

@@ -16,6 +16,11 @@ def as_frame(table: Any, names: Sequence[str] | None = None) -> pl.DataFrame:
     """Return `table` with NaN as a gap. An array's columns get `names`, or column_1, ..."""
     if isinstance(table, pl.LazyFrame):
         table = table.collect()
+    if hasattr(type(table), "__dask_graph__"):
+        raise ValueError(
+            "This is a Dask collection. Predict over it with nearkin.distributed.predict(model, "
+            "frame), or bring it into memory with .compute()."
+        )
     if hasattr(type(table), "toarray"):
         raise ValueError(
             "Table models do not take sparse input. Convert it with .toarray(), or use "
@@ -86,9 +91,7 @@ def select_by_name(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
             f"The new rows lack {listing(lacking)}, which the distance uses."
             f"{suggestion(lacking[0], others)} Add what is missing, or leave it out of training."
         )
-    return pl.DataFrame(
-        [frame[match].rename(name) for name, match in found.items() if match is not None]
-    )
+    return pl.DataFrame({name: frame[match] for name, match in found.items() if match is not None})
 
 
 def _as_array(values: Any) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Fill a table's gaps from similar rows."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -74,21 +75,25 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.likeness_ = self._likeness() if len(self.roles_.used) > _MOST_PREDICTORS else None
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any, *, progress: Callable[[int, int], object] | None = None) -> Any:
         """Return a table of the same kind as `X`, with every other cell as it was.
 
         A filled value is a mean, so a column of whole numbers with a gap becomes floats.
+        `progress` is called with (columns filled, columns to fill).
         """
         check_is_fitted(self, "table_")
         frame = as_frame(X, list(self.feature_names_in_))
         own = select_by_name(frame, self.table_.columns)
         fills, hopeless = {}, []
-        for column in own:
-            if column.has_nulls() and self.table_[column.name].is_null().all():
+        gapped = [column for column in own if column.has_nulls()]
+        for done, column in enumerate(gapped, 1):
+            if self.table_[column.name].is_null().all():
                 hopeless.append(column.name)
-            elif column.has_nulls():
+            else:
                 position = frame.columns.index(find_column(column.name, frame.columns, "columns"))
                 fills[position] = self._predict(column.name, own.filter(column.is_null()))
+            if progress:
+                progress(done, len(gapped))
         if hopeless:
             remark(f"Left the gaps in {listing(hopeless)}, where no training row has a value.")
         return with_gaps_filled(X, frame, fills)

@@ -8,7 +8,6 @@ stretched the space along the directions in which the target changes.
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 from nearkin.search import distances
 
@@ -42,6 +41,8 @@ def main_axes(table: np.ndarray) -> np.ndarray:
     """Return the axes to start from: the columns, or in a wide table its principal components."""
     if len(table) <= _MOST_AXES:
         return np.eye(len(table))
+    from sklearn.utils.extmath import randomized_svd  # slow to import, and seldom needed
+
     sample = table[:, :_ROWS] - table.mean(axis=1, keepdims=True)
     return randomized_svd(sample.T, _MOST_AXES, n_iter=2, random_state=0)[2].astype(np.float64)
 
