@@ -123,3 +123,16 @@ def test_a_radius_may_hold_any_number_of_rows(shape, radius):
     assert pairs_of(index.within(queries, radius)) == expected
     by_row = [sorted(pairs, key=lambda pair: pair[1]) for pairs in expected]
     assert pairs_of(index.within(queries, radius, order="row")) == by_row
+
+
+@pytest.mark.parametrize("metric", FILTERED)
+@pytest.mark.parametrize(("n_rows", "n_queries"), [(1, 3), (128, 256), (129, 5), (60, 257), (9, 0)])
+def test_a_radius_among_few_rows_on_each_side_of_the_shortcut(metric, n_rows, n_queries):
+    rng = np.random.default_rng(n_rows)
+    points, queries = shapes.whole_numbers(rng, n_rows, 5), shapes.whole_numbers(rng, n_queries, 5)
+    radius, index = 0.6 if metric == "hamming" else 3, Index(points, metric)
+    expected = naive.within(naive.distances(queries, points, metric), radius)
+    points += 1  # The index has its own copy.
+    assert pairs_of(index.within(queries, radius)) == expected
+    by_row = [sorted(pairs, key=lambda pair: pair[1]) for pairs in expected]
+    assert pairs_of(index.within(queries, radius, order="row")) == by_row

@@ -1,6 +1,7 @@
 """device="cpu": choose the engine for the rows, and feed it queries in parts of bounded size."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,28 +13,41 @@ from nearkin.search.kernels.sieve import NO_SIEVE, Sieve
 from nearkin.search.metrics import Metric
 from nearkin.search.pacing import Pace
 from nearkin.search.packing import Packed, pack
+from nearkin.search.pairwise import few_pairs_within
 from nearkin.search.radius import Graph, Pairs
 from nearkin.search.threads import Threads
 
 _CONVERTED_VALUES = 2**23  # Queries that need a copy get it in parts of this size.
 _QUERIES_AT_ONCE = 2**22
 _GUESSED_K, _GUESSES_AT_ONCE = 96, 2**17
+# Up to here, measuring every pair takes less time than building a tree and asking it.
+_FEW_ROWS, _FEW_VALUES, _FEW_QUERIES = 128, 2048, 256
 
 
 class CpuSearch:
     def __init__(self, rows: Any, metric: Metric, threads: Threads) -> None:
         """`rows` are a matrix, or are `Packed` already."""
         self._metric, self._sparse = metric, inputs.is_sparse(rows)
-        self._engine: Any
-        self.packed: Packed | None = None
+        self._few: np.ndarray | None = None  # These are packed only once a search needs that.
+        self.shape = tuple((rows.stored if type(rows) is Packed else rows).shape)
         if self._sparse:
             from nearkin.search.sparse import SparseEngine  # SciPy takes a while to import.
 
-            self._engine = SparseEngine(rows, metric)
+            self.packed, self._engine = None, SparseEngine(rows, metric)
+        elif type(rows) is Packed:
+            self.packed = rows
+        elif len(rows) <= _FEW_ROWS and len(rows) * self.shape[1] <= _FEW_VALUES:
+            self._few = metric.checked(rows, "points").copy()
         else:
-            self.packed = rows if type(rows) is Packed else pack(rows, metric, threads)
-            self._engine = DenseEngine(self.packed, metric)
-        self.shape = self._engine.shape
+            self.packed = pack(rows, metric, threads)
+
+    @cached_property
+    def packed(self) -> Packed | None:
+        return pack(self._few, self._metric, 1)
+
+    @cached_property
+    def _engine(self) -> Any:
+        return self.packed and DenseEngine(self.packed, self._metric)
 
     @property
     def nbytes(self) -> int:
@@ -46,6 +60,8 @@ class CpuSearch:
 
     def points(self, chosen: np.ndarray | None = None) -> Any:
         """A copy of the rows, or of those with the chosen numbers."""
+        if self._few is not None:
+            return self._few.copy() if chosen is None else self._few[chosen]
         return self._engine.points(chosen)
 
     def search(
@@ -89,6 +105,10 @@ class CpuSearch:
     def within(
         self, queries: Any, radii: np.ndarray, by_row: bool, pace: Pace, sieve: Sieve = NO_SIEVE
     ) -> Pairs:
+        plain = queries is not None and not sieve.kinds and pace.advance is None
+        if self._few is not None and plain and len(radii) <= _FEW_QUERIES:
+            queries = self._metric.checked(queries, "queries")
+            return few_pairs_within(queries, self._few, self._metric, radii, by_row)
         graph = Graph(len(radii), self.shape[0], by_row)
         for part, job in self._jobs(queries, pace, sieve):
             graph.add(job, part.start, radii[part], pace)

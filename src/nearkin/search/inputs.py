@@ -134,6 +134,8 @@ def refuse_faults(
 
 def find_faults(values: Any) -> int:
     """HAS_NAN and HAS_INFINITY for an array or a tensor."""
+    if type(values) is np.ndarray and np.isfinite(values).all():
+        return 0
     return HAS_NAN * bool((values != values).any()) + HAS_INFINITY * bool(
         (abs(values) == np.inf).any()
     )

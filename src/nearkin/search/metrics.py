@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.search import inputs
 from nearkin.search.kernels import (
     coordinate_filter,
     formulas,
@@ -55,6 +56,14 @@ class Metric:
     @property
     def filters(self) -> bool:
         return self.embed is not formulas.nowhere
+
+    def checked(self, matrix: Any, name: str) -> np.ndarray:
+        """The rows as a storable array, unless one has a value that the metric cannot measure."""
+        rows = inputs.as_storable(matrix)
+        inputs.refuse_faults(inputs.find_faults(rows), rows, name, self.allows_nan)
+        if self.check:
+            self.check(rows, name)
+        return rows
 
     def space(self, width: int, unit: float = 1.0) -> Space:
         """The metric as the kernels take it, for filter coordinates that are scaled by `unit`."""

@@ -8,6 +8,7 @@ from nearkin.search import inputs
 from nearkin.search.kernels import inverted, rows
 from nearkin.search.memory import refuse_oversize
 from nearkin.search.metrics import Metric, find_metric
+from nearkin.search.radius import Pairs
 from nearkin.search.threads import run_over
 
 
@@ -35,16 +36,29 @@ def distances(
         "Use Index to find the nearest rows, or give fewer rows at a time.",
     )
     out = np.empty((a.shape[0], b.shape[0]))
-    (_fill_sparse if sparse else _fill_dense)(a, b, found, out, threads)
+    if sparse:
+        _fill_sparse(a, b, found, out, threads)
+    else:
+        _fill_dense(found.checked(a, "a"), found.checked(b, "b"), found, out, threads)
     return out
 
 
+def few_pairs_within(
+    queries: np.ndarray, points: np.ndarray, metric: Metric, radii: np.ndarray, by_row: bool
+) -> Pairs:
+    """A radius search that measures every pair of checked rows."""
+    matrix = np.empty((len(queries), len(points)))
+    _fill_dense(queries, points, metric, matrix, 1)
+    places = (matrix <= radii[:, None]).ravel().nonzero()[0]
+    starts = places.searchsorted(np.arange(0, matrix.size + 1, len(points)))
+    owners, found = places // len(points), matrix.take(places)
+    if not by_row:
+        order = np.lexsort((found, owners))
+        places, found = places[order], found[order]
+    return Pairs(found, (places - owners * len(points)).astype(np.int32), starts, matrix.shape)
+
+
 def _fill_dense(a: Any, b: Any, metric: Metric, out: np.ndarray, threads: int | None) -> None:
-    a, b = inputs.as_storable(a), inputs.as_storable(b)
-    for name, array in (("a", a), ("b", b)):
-        inputs.refuse_faults(inputs.find_faults(array), array, name, metric.allows_nan)
-        if metric.check:
-            metric.check(array, name)
     space = metric.space(a.shape[1])
 
     def work(first: int, last: int) -> None:

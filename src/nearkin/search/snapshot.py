@@ -225,8 +225,4 @@ def _checked_like(matrix: Any, recipe: Recipe) -> Any:
 
         starts, columns, values = canonical(matrix, "points")
         return csr_array((values, columns, starts), shape=matrix.shape)
-    points = inputs.as_storable(matrix)
-    inputs.refuse_faults(inputs.find_faults(points), points, "points", recipe.metric.allows_nan)
-    if recipe.metric.check:
-        recipe.metric.check(points, "points")
-    return points
+    return recipe.metric.checked(matrix, "points")
