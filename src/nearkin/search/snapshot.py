@@ -4,7 +4,7 @@ A change makes a new snapshot, so a search under way keeps the one it began with
 segments are only ever replaced by others that hold the same rows.
 
 Searching many segments, or past rows that are not eligible, wastes time. Once the waste would
-have paid for half of a new build, the snapshot makes one.
+have paid for a new build, the snapshot makes one.
 """
 
 import threading
@@ -116,8 +116,8 @@ class Snapshot:
         return Snapshot(recipe, (*kept, new), issued, self._waste if kept else 0)
 
     def without(self, rows: np.ndarray, threads: Threads) -> "Snapshot":
-        """A segment is built anew, which frees their memory, once most of its rows are gone."""
-        segments, unknown = [], np.ones(len(rows), bool)
+        """A segment is built anew, which frees their memory, once a sixth of its rows is gone."""
+        segments, unknown, waste = [], np.ones(len(rows), bool), self._waste
         for segment in self.segments:
             places = segment.places(rows)
             if (own := places >= 0).any():
@@ -125,14 +125,14 @@ class Snapshot:
                 keep = np.ones(len(segment.numbers), bool)
                 keep[places[own]] = False
                 segment = segment.narrowed(keep)
-                if 0 < 4 * segment.size < len(keep) and not segment.mapped:
-                    segment = self.recipe.rebuilt([segment], threads)
+                if 0 < 6 * segment.size <= 5 * len(keep) and not segment.mapped:
+                    segment, waste = self.recipe.rebuilt([segment], threads), 0
             segments.append(segment)
         if unknown.any():
             row = rows[unknown][0]
             cause = "was removed already" if 0 <= row < self.issued else "was never in the index"
             raise ValueError(f"Row {row} {cause}, so none was removed. Give numbers in index.rows.")
-        return Snapshot(self.recipe, tuple(segments), self.issued, self._waste)
+        return Snapshot(self.recipe, tuple(segments), self.issued, waste)
 
     def allowing(self, mask: np.ndarray) -> "Snapshot":
         """The rows that a mask allows. The last view is kept, since a mask is often used again."""
@@ -161,11 +161,11 @@ class Snapshot:
         untidy = self._split(self.segments)[1]
         if not untidy:
             return ask(self.segments, make_signals(), pace)
-        allowance = self.recipe.build_cost(sum(segment.size for segment in untidy)) / 2
+        allowance = self.recipe.build_cost(sum(segment.size for segment in untidy))
         self._waste += self._expected_waste(untidy, count, k)
         if self._waste < allowance and self.recipe.device == "cpu":
             # Rows of a query's own group have to be turned down, however the segments are built.
-            signals = make_signals(np.inf if grouped else (allowance - self._waste) / REFUSAL_COST)
+            signals = make_signals(np.inf if grouped else allowance / REFUSAL_COST)
             credit, told = signals[CREDIT], list[float]()
             try:
                 result = ask(self.segments, signals, _recorded(pace, told))
@@ -191,7 +191,8 @@ class Snapshot:
         for segment in segments:
             built = len(segment.numbers)
             each += self.recipe.search_cost(built) + _NEIGHBOUR_COST * k
-            each += _NEIGHBOUR_COST * min(k / segment.size, 1) * (built - segment.size)
+            if segment.eligible is not None:  # Every row that is met has to be looked up.
+                each += _NEIGHBOUR_COST * min(k / segment.size, 1) * built
         return count * each + _CALL_COST * (len(segments) - 1)
 
     def _tidy(self, threads: Threads) -> None:
