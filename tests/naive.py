@@ -30,6 +30,10 @@ def _minkowski(a, b, p=2, w=1.0):
     return (w * np.abs(a - b) ** p).sum(-1) ** (1 / p)
 
 
+def _mixed(a, b, levels, p=2):
+    return (np.where(np.asarray(levels) > 0, 2.0 * (a != b), np.abs(a - b) ** p)).sum(-1) ** (1 / p)
+
+
 def _on_counts(fraction):
     def formula(a, b):
         a, b = a != 0, b != 0
@@ -44,6 +48,7 @@ FORMULAS = {
     "manhattan": lambda a, b: np.abs(a - b).sum(-1),
     "chebyshev": lambda a, b: np.abs(a - b).max(-1),
     "minkowski": _minkowski,
+    "mixed": _mixed,
     "seuclidean": lambda a, b, V: np.sqrt(((a - b) ** 2 / V).sum(-1)),
     "mahalanobis": lambda a, b, VI: np.sqrt((((a - b) @ VI) * (a - b)).sum(-1)),
     "cosine": _cosine,

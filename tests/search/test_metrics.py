@@ -4,10 +4,10 @@ import naive
 import numpy as np
 import pytest
 import shapes
-from checks import assert_like_full_matrix
+from checks import assert_like_full_matrix, assert_same
 from numpy.testing import assert_allclose, assert_array_equal
 
-from nearkin import Index, distances
+from nearkin import Index, distances, load
 
 WIDTH = 11
 _rng = np.random.default_rng(0)
@@ -20,7 +20,7 @@ WITH_OPTIONS = [
     ("mahalanobis", {"VI": _factor.T @ _factor}),
     ("mahalanobis", {"VI": _rng.random((WIDTH, WIDTH))}),  # Not positive definite.
 ]
-PLAIN = [(name, {}) for name in naive.FORMULAS if name not in dict(WITH_OPTIONS)]
+PLAIN = [(name, {}) for name in naive.FORMULAS if name not in {*dict(WITH_OPTIONS), "mixed"}]
 
 
 def rows_for(metric, count):
@@ -62,6 +62,30 @@ def test_a_distance_is_right_where_its_powers_leave_the_range(metric, options, u
 def test_metrics_without_a_unit_ignore_it(metric, unit):
     rows = shapes.whole_numbers(np.random.default_rng(3), 20, WIDTH) * 3
     assert_allclose(distances(rows * unit, None, metric), distances(rows, None, metric), atol=1e-14)
+
+
+@pytest.mark.parametrize("p", [1, 2])
+@pytest.mark.parametrize("shape", [shapes.normal, shapes.clusters, shapes.huge, shapes.tiny])
+@pytest.mark.parametrize("levels", [[2], [0, 3], [0, 0, 500, 0, 9], [40, 0] * 9, [1, 0, 0]])
+def test_mixed_measures_labels_as_if_they_were_one_hot(tmp_path, p, shape, levels):
+    rng, options = np.random.default_rng(5), {"levels": levels, "p": p}
+    labels = rng.integers(0, np.add(levels, 2), (1530, len(levels)))  # `levels` may be too low.
+    labels = np.where(labels == 2, rng.choice([-1, 0.5, 1e300], labels.shape), labels)
+    rows = np.where(np.greater(levels, 0), labels, shape(rng, *labels.shape))
+    points, queries = rows[:1500], rows[1500:]
+    assert_like_full_matrix(points, queries, 6, "mixed", **options)
+    (index := Index(points, "mixed", **options)).save(tmp_path / "index")
+    assert_same(load(tmp_path / "index", mmap=True).search(queries, 3), index.search(queries, 3))
+    if shape in (shapes.normal, shapes.clusters):
+        with np.errstate(over="ignore"):
+            expected = naive.distances(queries, points, "mixed", **options)
+        assert_allclose(distances(queries, points, "mixed", **options), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("unit", [2.0**-700, 2.0**700])
+def test_mixed_is_right_where_its_squares_leave_the_range(unit):
+    found = distances([0, 0, 7], [3 * unit, 4 * unit, 7], "mixed", levels=[0, 0, 9])
+    assert found.item() == 5 * unit
 
 
 def test_a_very_large_power():

@@ -26,7 +26,7 @@ def test_like_compares_only_the_given_columns():
     assert found["alike", "differs"].row(0) == ("a", "c (u vs w)")
 
 
-@pytest.mark.parametrize("n_labels", [2, 400])  # dense rows, then sparse ones
+@pytest.mark.parametrize("n_labels", [2, 400])  # one-hot, then numbered
 def test_outliers_against_a_naive_search(n_labels):
     random = np.random.default_rng(0)
     numbers, labels = random.normal(size=(600, 3)), random.integers(0, n_labels, 600)

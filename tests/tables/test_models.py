@@ -5,6 +5,7 @@ import pickle
 import statistics
 from datetime import date, datetime
 
+import naive
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -64,12 +65,23 @@ def test_predictions_match_the_naive_ones(seed, shape, k):
     np.testing.assert_array_equal(model.predict(new), model.classes_[votes.round(9).argmax(1)])
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("n_labels", [4, 60, 400])
+def test_each_way_to_hold_categories_measures_as_one_hot_columns_do(metric, n_labels):
+    rng = np.random.default_rng(n_labels)
+    x, labels = rng.normal(size=900), np.arange(900) % n_labels
+    rows = np.c_[(x - x.mean()) / x.std(ddof=1), labels[:, None] == np.arange(n_labels)]
+    model = TableNeighbors(metric=metric).fit({"x": x, "c": labels.astype(str)})
+    expected = np.sort(naive.distances(rows[:1], rows[1:], metric)[0])[:40]
+    np.testing.assert_allclose(model.nearest(row=0, k=40)[0], expected, rtol=1e-9)
+
+
 def test_distance_weights():
     model = TableRegressor(2, weights="distance", scale="none").fit({"x": [0, 4, 9]}, [10, 50, 0])
     np.testing.assert_allclose(model.predict({"x": [1, 4]}), [20, 50])
 
 
-@pytest.mark.parametrize("shape", [(30, 3), (900, 500)])  # dense, then sparse
+@pytest.mark.parametrize("shape", [(30, 3), (900, 500)])  # one-hot, then numbered
 def test_similar_rows_match_the_naive_ones(shape):
     train = random_table(np.random.default_rng(1), *shape)
     model = TableNeighbors().fit(train)

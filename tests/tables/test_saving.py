@@ -39,7 +39,12 @@ def orders(n_rows, n_shops=5):
 @pytest.mark.parametrize("kind", [TableClassifier, TableRegressor])
 @pytest.mark.parametrize(
     ("options", "n_shops"),
-    [({}, 5), ({"k": np.int64(3), "weights": "rank", "ignore": ("day",)}, 5), ({"k": 2}, 600)],
+    [
+        ({}, 5),
+        ({"k": np.int64(3), "weights": "rank", "ignore": ("day",)}, 5),
+        ({"k": 2}, 600),
+        ({"metric": "cosine"}, 600),
+    ],
 )
 def test_a_loaded_model_is_the_same(tmp_path, kind, options, n_shops):
     (table, cost), (new, _) = orders(500, n_shops), orders(40)
@@ -114,6 +119,8 @@ def test_a_changed_or_cut_file_is_refused(tmp_path_factory, data):
         ("textbook", "panel.probe_cells", lambda c: c + 1e6),
         ("textbook", "panel.k", lambda _: "3"),
         ("textbook", "panel.index.points", lambda p: p[1:]),
+        ("textbook", "panel.encoder.layout", lambda _: "mixed up"),
+        ("textbook", "panel.index.options", lambda _: {"path": "elsewhere"}),
         ("textbook", "rows", lambda _: None),
     ],
 )

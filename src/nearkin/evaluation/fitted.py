@@ -84,7 +84,7 @@ class Fitted:
         panel, target = self.model.model_.panel, self.target
         parts = self._spread(test, _MATRIX_TEST_ROWS), self._spread(self.rows, _MATRIX_TRAIN_ROWS)
         points = (panel.encoder.place(self._cells(rows))[0] for rows in parts)
-        matrix = distances(next(points), next(points), panel.index.metric)
+        matrix = distances(next(points), next(points), panel.index.metric, **panel.index.options)
         return DistanceMatrix(matrix, *(target.as_values(target.values[rows]) for rows in parts))
 
     def examples(

@@ -29,7 +29,7 @@ class Index:
             function, which is asked whenever a job is large enough to share.
         device: "cpu", or "cuda" for an NVIDIA GPU. The answers are the same.
         path: A file to hold the copy, in place of memory. It is built a part at a time.
-        **options: The metric's own, as SciPy names them: p, w, V or VI.
+        **options: The metric's own, such as p, w, V or VI.
 
     >>> index = Index([[0, 0], [3, 4], [6, 8]])
     >>> index.search([[0, 0]], k=2)
@@ -67,12 +67,12 @@ class Index:
         sparse: bool,
     ) -> Recipe:
         self.metric, self.threads, self.device = metric, threads, device
-        self._options = copy.deepcopy(options) if options else options
+        self.options = copy.deepcopy(options) if options else options
         self._changing = threading.Lock()
         return Recipe(find_metric(metric, width, options, sparse=sparse), width, sparse, device)
 
     def _settings(self) -> dict[str, Any]:
-        return {"metric": self.metric, "options": self._options}
+        return {"metric": self.metric, "options": self.options}
 
     @property
     def threads(self) -> Threads:
@@ -222,7 +222,7 @@ class Index:
         # The codes suit this CPU alone, and building them is quick, so only the rows travel.
         snapshot = self._snapshot
         rows = compact_numbers(snapshot.rows()) if snapshot.size else range(0)
-        settings = self.metric, self._options, self._threads, self.device
+        settings = self.metric, self.options, self._threads, self.device
         return settings, snapshot.points(), rows, snapshot.issued
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:

@@ -28,6 +28,7 @@ _MANHATTAN, _CHEBYSHEV = grid_filter.Manhattan(), grid_filter.Chebyshev()
 _HASHES, _BITS = mismatch_filter.Hashes(), mismatch_filter.Bits()
 _COORDINATES = coordinate_filter.Coordinates()
 _EPSILON = 2.0**-52
+_MOST_BUCKETS = 8  # For a column of labels. More rule out few more rows, and slow the scan.
 
 
 def padded(width: int) -> int:
@@ -187,6 +188,21 @@ def _mahalanobis(width: int, VI: Any = None, V: Any = None) -> Metric:
     )
 
 
+def _mixed(width: int, levels: Any = None, p: float = 2) -> Metric:
+    counts = _array_option(levels, "levels", (width,), "each column's number of labels, or 0")
+    if p not in (1, 2) or (counts < 0).any():
+        raise ValueError("metric='mixed' needs p=1 or p=2, and levels of 0 or more. Correct them.")
+    buckets = np.ceil(np.minimum(counts, _MOST_BUCKETS))
+    filter_width = int(buckets.clip(1).sum())
+    return Metric(
+        formulas.mixed,
+        _EUCLIDEAN if p == 2 else _MANHATTAN,
+        embed=formulas.into_buckets,
+        filter_width=filter_width,
+        settings=_settings(1.0 + (counts > 0), buckets, power=p, variant=filter_width),
+    )
+
+
 def _check_latitudes(rows: np.ndarray, name: str) -> None:
     # The limit is rounded as the rows are: float32's right angle is a little over float64's.
     limit = rows.dtype.type(np.pi / 2) if rows.dtype.kind == "f" else np.pi / 2
@@ -252,6 +268,7 @@ _MADE_TO_FIT: dict[str, Callable[..., Metric]] = {
     "mahalanobis": _mahalanobis,
     "haversine": _haversine,
     "hamming": _hamming,
+    "mixed": _mixed,
 }
 _NAMES = sorted([*_FIXED, *_MADE_TO_FIT])
 _ALIASES = {
@@ -279,7 +296,8 @@ def find_metric(name: Any, width: int, options: dict[str, Any], *, sparse: bool)
     if options and (unknown := set(options) - set(inspect.signature(make).parameters)):
         raise ValueError(
             f"metric={name!r} takes no option {min(unknown)!r}. Leave it out, or choose the metric "
-            "that has it: p and w are minkowski's, V is seuclidean's and VI is mahalanobis's."
+            "that has it: p and w are minkowski's, V is seuclidean's, VI is mahalanobis's and "
+            "levels is mixed's."
         )
     metric = make(width, **options)
     if sparse and metric.sparse_form is None:

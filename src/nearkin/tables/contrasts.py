@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
 from nearkin.tables.space import TableSpace
 
@@ -79,10 +78,7 @@ class Contrasts:
     def _place(self, frame: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """Return the encoded numbers beside each category's level, and where the gaps are."""
         places = self.space.reader.read(frame)
-        if n := self.n_numbers:
-            for some in self._slices(len(places), 100 * len(self.names)):
-                numbers: Any = self.space.encoder.place(places[some])[0][:, :n]
-                places[some, :n] = numbers.toarray() if sparse.issparse(numbers) else numbers
+        places[:, : self.n_numbers] = self.space.encoder.numbers(places)
         return places, np.column_stack([frame[name].is_null() for name in self.names])
 
     def _parts(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:

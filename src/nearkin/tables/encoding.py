@@ -2,6 +2,7 @@
 
 Two different categories differ in two indicators, so they add 2 to the squared distance. A gap is
 a category of its own, and each column has a spare indicator for categories that training lacked.
+Where indicators would be many, the `mixed` metric measures the same from each category's number.
 """
 
 from dataclasses import dataclass
@@ -10,13 +11,17 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from nearkin.search import Index
 from nearkin.table_io.messages import listing, option
 from nearkin.tables.cells import CellReader, binary_unit
+from nearkin.tables.roles import Roles
 
-_SPARSE_METRICS = ("euclidean", "manhattan", "cosine")
-# Dense rows search faster, until most of what they hold is zeros.
+_MIXED_POWERS = {"euclidean": 2, "manhattan": 1}
+_FEW_INDICATORS = 32
+# Dense rows search faster than sparse ones, until most of what they hold is zeros.
 _DENSE_INDICATORS = 256
 _DENSE_CELLS = 100_000_000
+LAYOUTS = ("dense", "sparse", "mixed")
 
 
 @dataclass
@@ -27,7 +32,7 @@ class TextbookEncoder:
     means: np.ndarray
     spreads: np.ndarray | None  # None leaves numbers as they are
     starts: np.ndarray  # where each category's indicators begin, then the width
-    is_sparse: bool
+    layout: str  # one of LAYOUTS
 
     @classmethod
     def learn(
@@ -51,28 +56,30 @@ class TextbookEncoder:
             spreads = np.where(spreads > 0, spreads, 1.0)
 
         starts = np.cumsum([len(units), *(len(known) + 1 for known in reader.levels)])
-        indicators = int(starts[-1] - starts[0])
-        too_large = indicators * len(cells) > _DENSE_CELLS
-        is_sparse = metric in _SPARSE_METRICS and (too_large or indicators > _DENSE_INDICATORS)
-        if too_large and not is_sparse:
-            widest = roles.categories[int(np.diff(starts).argmax())]
-            raise ValueError(
-                f"{option('metric', metric)} needs too much memory for {indicators:,} categories. "
-                f"Use one of {listing(_SPARSE_METRICS)}, or {option('ignore', widest)}."
-            )
-        return cls(units, means, spreads, starts, is_sparse)
+        return cls(units, means, spreads, starts, _layout(metric, starts, len(cells), roles))
+
+    def index(self, cells: np.ndarray, metric: str, device: str) -> Index:
+        points = self.place(cells)[0]
+        if self.layout != "mixed":
+            return Index(points, metric, device=device)
+        levels = np.append(np.zeros(len(self.units)), np.diff(self.starts))
+        return Index(points, "mixed", device=device, levels=levels, p=_MIXED_POWERS[metric])
+
+    def numbers(self, cells: np.ndarray) -> np.ndarray:
+        numbers = cells[:, : len(self.units)]
+        if self.spreads is None:
+            return np.where(np.isnan(numbers), self.means * self.units, numbers)
+        numbers = (numbers / self.units - self.means) / self.spreads
+        numbers[np.isnan(numbers)] = 0
+        return numbers
 
     def place(self, cells: np.ndarray) -> tuple[np.ndarray | sparse.csr_array, None]:
         """Return the points that are searched. This encoding has no trend to go with them."""
-        n_numbers = len(self.units)
-        numbers = cells[:, :n_numbers]
-        if self.spreads is None:
-            numbers = np.where(np.isnan(numbers), self.means * self.units, numbers)
-        else:
-            numbers = (numbers / self.units - self.means) / self.spreads
-            numbers[np.isnan(numbers)] = 0
+        numbers, n_numbers = self.numbers(cells), len(self.units)
         if n_numbers == cells.shape[1]:
             return np.ascontiguousarray(numbers), None
+        if self.layout == "mixed":
+            return np.concatenate([numbers, cells[:, n_numbers:]], 1, np.empty(cells.shape)), None
         values, columns = np.ones(cells.shape), np.empty(cells.shape, np.int64)
         values[:, :n_numbers] = numbers
         columns[:, :n_numbers] = np.arange(n_numbers)
@@ -81,4 +88,20 @@ class TextbookEncoder:
         points = sparse.csr_array(
             (values.ravel(), columns.ravel(), starts), shape=(len(cells), self.starts[-1])
         )
-        return (points if self.is_sparse else points.toarray()), None
+        return (points if self.layout == "sparse" else points.toarray()), None
+
+
+def _layout(metric: str, starts: np.ndarray, n_rows: int, roles: Roles) -> str:
+    indicators = int(starts[-1] - starts[0])
+    too_large = indicators * n_rows > _DENSE_CELLS
+    if metric in _MIXED_POWERS and (too_large or indicators > _FEW_INDICATORS):
+        return "mixed"
+    if metric == "cosine" and (too_large or indicators > _DENSE_INDICATORS):
+        return "sparse"
+    if too_large:
+        widest = roles.categories[int(np.diff(starts).argmax())]
+        raise ValueError(
+            f"{option('metric', metric)} needs too much memory for {indicators:,} categories. "
+            f"Use one of {listing([*_MIXED_POWERS, 'cosine'])}, or {option('ignore', widest)}."
+        )
+    return "dense"

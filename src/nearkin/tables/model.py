@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.tables.cells import CellReader
-from nearkin.tables.encoding import TextbookEncoder
+from nearkin.tables.encoding import LAYOUTS, TextbookEncoder
 from nearkin.tables.learned.encoder import LearnedEncoder
 from nearkin.tables.learned.kernel import KERNELS, Kernel
 from nearkin.tables.panel import Ballots, Panel
@@ -58,7 +58,7 @@ class Model:
         _require(((cells[:, first:] >= 0) & (cells[:, first:] < sizes)).all(), "sample rows")
         if isinstance(encoder := panel.encoder, TextbookEncoder):
             _require(np.array_equal(encoder.starts, np.cumsum([first, *sizes])), "categories")
-            _require(encoder.units.shape == (first,), "columns")
+            _require(encoder.units.shape == (first,) and encoder.layout in LAYOUTS, "columns")
         else:
             _check_learned(encoder)
         if (errors := panel.calibration) is not None:

@@ -61,7 +61,7 @@ def restore_model(path: FilePath, kind: str, document: Any, device: str) -> Mode
         raise damaged(path, f"it does not hold a {kind}")
     if device != "cpu":  # Only now, so that a fault of the device is not blamed on the file.
         index = model.panel.index
-        model.panel.index = Index(index.points, index.metric, device=device)
+        model.panel.index = Index(index.points, index.metric, device=device, **index.options)
     return model
 
 
@@ -78,7 +78,7 @@ def _describe(part: Any) -> Any:
         points = part.points
         if sparse.issparse(points):
             points = [points.data, points.indices, points.indptr, points.shape[1]]
-        content = {"metric": part.metric, "points": points}
+        content = {"metric": part.metric, "options": part.options, "points": points}
     elif is_dataclass(part):
         content = {field.name: _describe(getattr(part, field.name)) for field in fields(part)}
     else:
@@ -108,17 +108,19 @@ def _rebuild(stored: Any, expected: Any) -> Any:
                 dtype = _SERIES_TYPES[stored["dtype"]](**stored["settings"])
                 return pl.Series(stored["name"], stored["values"], strict=False).cast(dtype)
             if allowed is Index:
-                return Index(_rebuild_points(stored["points"]), stored["metric"])
+                return _rebuild_index(stored)
             if is_dataclass(allowed) and isinstance(allowed, type):
                 hints = get_type_hints(allowed)
                 return allowed(**{name: _rebuild(stored[name], hints[name]) for name in hints})
     raise ValueError(f"it has {type(stored).__name__} in place of {expected}")
 
 
-def _rebuild_points(stored: Any) -> Any:
-    if isinstance(stored, np.ndarray):
-        return stored
-    data, columns, starts, width = stored
-    points = sparse.csr_array((data, columns, starts), shape=(len(starts) - 1, width))
-    points.check_format(full_check=True)
-    return points
+def _rebuild_index(stored: Any) -> Index:
+    points, options = stored["points"], dict(stored["options"])
+    if not isinstance(points, np.ndarray):
+        data, columns, starts, width = points
+        points = sparse.csr_array((data, columns, starts), shape=(len(starts) - 1, width))
+        points.check_format(full_check=True)
+    if not options.keys() <= {"levels", "p"}:  # Others, such as `path`, could do harm.
+        raise ValueError("its metric has unknown options")
+    return Index(points, stored["metric"], **options)

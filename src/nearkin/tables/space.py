@@ -56,7 +56,7 @@ def textbook_index(
     encoder = TextbookEncoder.learn(
         cells, reader, scale=scale != "none", metric=metric, copies=copies
     )
-    return encoder, Index(encoder.place(cells)[0], metric=metric, device=device)
+    return encoder, encoder.index(cells, metric, device)
 
 
 class TableSpace:

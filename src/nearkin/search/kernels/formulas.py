@@ -318,6 +318,41 @@ def whiten(settings: Span, row: Span, out: Span, width: int) -> float:
 
 
 @inline
+def _mixed_powers(settings: Span, a: Span, b: Span, width: int, scale: float) -> float:
+    """A column of labels has a weight of 2, and a step of 0 or 1."""
+    weights, sums = _setting(settings, WEIGHTS, width), full(0, np.float64, 8)
+    for c in range(0, width, 8):
+        weight, step = load(weights + c, 8), abs(load(a + c, 8) - load(b + c, 8))
+        step = where(weight > 1, where(step > 0, full(1, np.float64, 8), 0.0), step) * scale
+        sums += weight * (step * step if settings[POWER] == 2 else step)
+    return total(sums)
+
+
+@inline
+def mixed(settings: Span, a: Span, b: Span, width: int) -> float:
+    powers = _mixed_powers(settings, a, b, width, 1.0)
+    if settings[POWER] == 1:
+        return powers
+    scale = _rescue(powers)
+    return sqrt(powers) if scale == 1 else sqrt(_mixed_powers(settings, a, b, width, scale)) / scale
+
+
+def into_buckets(settings: Span, row: Span, out: Span, width: int) -> float:
+    """Give a label one of a few indicators. Labels that share one only seem closer."""
+    buckets, at = _setting(settings, SCALES, width), 0
+    for c in range(0, int(settings[VARIANT]), 8):
+        store(out + c, full(0, np.float64, 8))
+    for c in range(width):
+        count = int(buckets[c])
+        if not count:
+            out[at] = row[c]
+        elif abs(row[c]) < 2.0**52:
+            out[at + int(abs(row[c])) % count] = 1.0
+        at += maximum(count, 1)
+    return 0.0
+
+
+@inline
 def braycurtis(settings: Span, a: Span, b: Span, width: int) -> float:
     apart = size = 0.0
     for scale in (1.0, 1 / RESCALE):

@@ -179,7 +179,8 @@ class Dense(Kit):
     @inline
     def measure(source: DenseSource, query: int, positions: Span, count: int, out: Span) -> None:
         points, space = source.points, source.space
-        prepared, group = source.queries + query * space.stride, group_size(space.stride)
+        prepared, stride = source.queries + query * space.stride, (points.width + 7) & -8
+        group = group_size(space.stride)
         for i in range(minimum(group, count)):
             prefetch_row(points, positions[i])
         for first in range(0, count, group):
@@ -187,10 +188,10 @@ class Dense(Kit):
             for i in range(first + group, minimum(first + 2 * group, count)):
                 prefetch_row(points, positions[i])
             for i in range(size):
-                read_row(points, positions[first + i], source.buffer + i * space.stride)
+                read_row(points, positions[first + i], source.buffer + i * stride)
             if space.prepare:
                 for i in range(size):
-                    prepare_row(space, source.buffer + i * space.stride, points.width)
+                    prepare_row(space, source.buffer + i * stride, points.width)
             call(
                 space.distance,
                 space.settings,
@@ -210,9 +211,10 @@ class Dense(Kit):
 
 @inner
 def _read_prepared(rows: Rows, space: Space, first: int, count: int, out: Span) -> None:
+    stride = (rows.width + 7) & -8
     for i in range(count):
-        read_row(rows, first + i, out + i * space.stride)
-        prepare_row(space, out + i * space.stride, rows.width)
+        read_row(rows, first + i, out + i * stride)
+        prepare_row(space, out + i * stride, rows.width)
 
 
 @kernel
@@ -221,7 +223,7 @@ def measure_all(
 ) -> None:
     """Fill out[first:last] with those rows' distances to every row of `b`."""
     rows, others, metric, result = spans(a), spans(b), spans(space), spans(out)
-    count, stride, block = out.shape[1], metric.stride, len(work) // 2
+    count, stride, block = out.shape[1], (rows.width + 7) & -8, len(work) // 2
     ours, theirs = spans(work), spans(work) + block * stride
     for start in range(first, last, block):
         height = minimum(block, last - start)
