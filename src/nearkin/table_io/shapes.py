@@ -6,6 +6,7 @@ A header shows itself by its misfits: words above columns of numbers, dates or f
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import cache
 from itertools import pairwise
 
 from nearkin.table_io.labels import NUMBER_GAPS
@@ -36,6 +37,7 @@ class Sample:
     def __init__(self, rows: Sequence[Row], lines: Sequence[int], gaps: Collection[str]) -> None:
         self.rows, self.lines = rows, lines
         self.gaps = _PLACEHOLDERS | {gap.lower() for gap in gaps}
+        self._shape = cache(self._find_shape)  # Each cell is asked about several times.
         self.width = max(len(filled(row)) for row in rows)
         self.wide = [i for i, row in enumerate(rows) if self.is_wide(row)]
         self.shapes: dict[int, str] = {}  # only the columns that hold values, not words
@@ -46,7 +48,7 @@ class Sample:
             if counts[shape] and 2 * counts[shape] >= counts.total():
                 self.shapes[column] = shape
 
-    def _shape(self, cell: str | None) -> str | None:
+    def _find_shape(self, cell: str | None) -> str | None:
         if cell is None or cell.lower() in self.gaps:
             return None
         return next((name for name, shape in _SHAPES.items() if shape.fullmatch(cell)), "word")

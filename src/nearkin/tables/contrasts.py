@@ -79,7 +79,11 @@ class Contrasts:
         """Return the encoded numbers beside each category's level, and where the gaps are."""
         places = self.space.reader.read(frame)
         places[:, : self.n_numbers] = self.space.encoder.numbers(places)
-        return places, np.column_stack([frame[name].is_null() for name in self.names])
+        gaps = np.zeros(places.shape, bool)
+        for position, name in enumerate(self.names):
+            if (column := frame[name]).has_nulls():
+                gaps[:, position] = column.is_null()
+        return places, gaps
 
     def _parts(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):

@@ -40,7 +40,8 @@ def as_frame(table: Any, names: Sequence[str] | None = None) -> pl.DataFrame:
             check_columns(len(frame.columns))
             table = pl.DataFrame([_from_narwhals(c) for c in frame.iter_columns()])
             declared = [str(n) for n, t in frame.schema.items() if t in (nw.Categorical, nw.Enum)]
-            table = table.with_columns(pl.col(declared).cast(pl.String).cast(pl.Categorical))
+            if declared:
+                table = table.with_columns(pl.col(declared).cast(pl.String).cast(pl.Categorical))
         else:
             table = _from_array(table, names)
     return table.with_columns(pl.col(pl.Float32, pl.Float64).fill_nan(None))
@@ -84,8 +85,12 @@ def as_masses(sample_weight: Any, n_rows: int) -> np.ndarray:
 
 def select_by_name(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """Return the named columns of new rows, in that order."""
-    others = [name for name in frame.columns if name not in names]
-    found = {name: name if name in frame else match_column(name, others) for name in names}
+    given, wanted = frame.columns, set(names)
+    if given == list(names):
+        return frame
+    others = [name for name in given if name not in wanted]
+    exact = wanted.intersection(given)
+    found = {name: name if name in exact else match_column(name, others) for name in names}
     if lacking := [name for name, match in found.items() if match is None]:
         raise ValueError(
             f"The new rows lack {listing(lacking)}, which the distance uses."
@@ -152,9 +157,14 @@ def _from_narwhals(column: Any) -> pl.Series:
     """Copy a column by way of NumPy, which needs no PyArrow."""
     import narwhals as nw
 
+    if (dtype := column.dtype).is_numeric() or dtype == nw.Boolean:
+        # Whole numbers with gaps would come as floats, and so lose their type.
+        plain = column.to_numpy()
+        if plain.dtype.kind in ("f" if dtype.is_float() else "iub"):
+            return pl.Series(str(column.name), plain.copy())
     gaps = column.is_null().to_numpy()
     known = column.drop_nulls()
-    zoned = column.dtype == nw.Datetime and column.dtype.time_zone is not None
+    zoned = dtype == nw.Datetime and dtype.time_zone is not None
     if zoned:
         known = known.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     array = known.to_numpy()

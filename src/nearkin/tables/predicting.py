@@ -244,7 +244,8 @@ class Regressor(Predictor):
 
     def _in_own_unit(self, values: np.ndarray) -> np.ndarray:
         model = self.model_
-        return (values.clip(0) if model.panel.never_negative else values) * model.unit
+        with np.errstate(over="ignore"):  # An interval may reach past the largest float.
+            return (values.clip(0) if model.panel.never_negative else values) * model.unit
 
 
 def restore_predictor(

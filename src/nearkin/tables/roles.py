@@ -113,6 +113,8 @@ def is_identifier(
     column: pl.Series, *, alone: bool = False, target: pl.Series | None = None
 ) -> bool:
     """Tell whether a column names rows. One that is `alone` needs a name that says so."""
+    if isinstance(first := column[0], float) and not first.is_integer():
+        return False  # Most columns end here, which spares a wide table the steps below.
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.name).lower())
     last = words[-1] if words else ""
     known = column.drop_nulls()

@@ -20,6 +20,7 @@ _KEPT_SHARE = 0.85  # of each step. The neighbours make up the rest, and more sm
 _LEAST_GAIN = 0.01  # of the squared error; less may be chance
 # The questions are chosen on a sample of the rows and columns. The steps use all rows.
 _ROWS, _COLUMNS = 1800, 14
+_ANSWERS_AT_ONCE = 20_000
 _STRETCHES, _FINE = 32, 8  # bins in a stretch
 
 
@@ -32,10 +33,12 @@ class Rules:
     def apply(self, table: np.ndarray) -> np.ndarray:
         """Return (rows, goals) for a table with one row a column."""
         total = np.zeros((table.shape[1], self.steps.shape[2]))
-        for columns, thresholds, steps in zip(
-            self.columns, self.thresholds, self.steps, strict=True
-        ):
-            total += steps.take(_answers(table[columns], thresholds), axis=0)
+        together = _ANSWERS_AT_ONCE // table.shape[1] + 1
+        for first in range(0, len(self.steps), together):
+            some = slice(first, first + together)
+            answers = _answers(table[self.columns[some].T], self.thresholds[some].T[..., None])
+            for steps, own in zip(self.steps[some], answers, strict=True):  # alike in any batch
+                total += steps.take(own, axis=0)
         return total
 
 
