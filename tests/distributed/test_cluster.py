@@ -93,6 +93,8 @@ def test_bad_input_names_its_place(client, tied):
 
 def test_indexes_stay_where_they_were_built(client):
     rng = np.random.default_rng(1)
+    # Loading the kernels makes a first search look slow enough to be worth moving.
+    DaskIndex(da.from_array(rng.normal(size=(400, 5)), (20, 5))).search(np.zeros(5), 3)
     spread = DaskIndex(da.from_array(rng.normal(size=(200_000, 5)), (50_000, 5)))
     futures = [partition.index for partition in spread._partitions]
     homes = client.who_has(futures)

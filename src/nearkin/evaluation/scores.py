@@ -18,6 +18,7 @@ from nearkin.tables.targets import check_finite
 
 Z = 1.96  # standard errors to either side hold 95%
 _ROUNDING = 1e-28  # A squared error this small, in the target's unit, is no error.
+_SLIGHT = 0.005  # of the loss. On many rows, less can be sure and still not matter.
 
 
 def figure(value: float) -> str:
@@ -142,13 +143,14 @@ class FoldScores:
         return cls(scores, float(mean), float(spread), losses, owners)
 
     def lead_over(self, other: Self) -> int:
-        """Return 1 or -1 where chance cannot explain that one has less loss, and else 0."""
+        """Return 1 or -1 where one has less loss by more than chance or a trifle, and else 0."""
         gains = other.losses - self.losses
         # Folds catch what rows share, and rows steady the estimate from a few folds.
         by_folds = standard_error(gains, self.owners) if len(self.folds) > 2 else 0
         # Hits come in whole rows, so McNemar's correction applies: four of four is no proof.
         step = 1 / len(gains) if np.isin(gains, (-1, 0, 1)).all() else 0
-        least = max(Z * standard_error(gains) + step, Z * by_folds, _ROUNDING)
+        slight = max(_SLIGHT * self.losses.mean(), _SLIGHT * other.losses.mean(), _ROUNDING)
+        least = max(Z * standard_error(gains) + step, Z * by_folds, slight)
         return int(np.sign(gains.mean())) if abs(gains.mean()) > least else 0
 
 

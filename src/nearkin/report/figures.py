@@ -271,7 +271,8 @@ def _labels(values: Any, most: int) -> list[str]:
 
 def _slant_if_crowded(ax: Axes, labels: Sequence[str]) -> None:
     if (longest := max(map(len, labels))) > 3 and longest * len(labels) > 40:
-        ax.tick_params(axis="x", labelrotation=40, labelrotation_mode="xtick")
+        for label in ax.get_xticklabels():
+            label.set(rotation=40, rotation_mode="anchor", horizontalalignment="right")
 
 
 def _roomy(ks: list[int], best: int) -> list[int]:
