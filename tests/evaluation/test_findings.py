@@ -104,3 +104,11 @@ def test_equal_models_are_seldom_told_apart():
 
     assert sum(model(0.3).lead_over(model(0.3)) != 0 for _ in range(400)) <= 20
     assert sum(model(0.1).lead_over(model(0.35)) for _ in range(100)) >= 95
+
+
+@pytest.mark.parametrize(("factor", "lead"), [(1.002, 0), (1.02, 1)])
+def test_a_sure_but_trifling_difference_is_no_lead(factor, lead):
+    target = Target.read(pl.Series([0.0, 1.0]), False, np.arange(2))
+    losses, owners = np.random.default_rng(0).random(5000), np.arange(5000) % 5
+    one, other = (FoldScores.of(target, x, owners, pooled=False) for x in (losses, losses * factor))
+    assert one.lead_over(other) == lead
