@@ -237,3 +237,10 @@ def test_like_measures_only_the_given_columns():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_row_numbers_from_r_are_left_out_and_a_name_comes_before_them():
+    table = {"rownames": [231655, 86582, 7], "name": ["ash", "elm", "oak"], "m": [9, 20, 30]}
+    model = TableRegressor(k=1).fit(table, [1, 2, 3])
+    assert (model.roles_.used, model.roles_.identifiers) == (["m"], ["name", "rownames"])
+    assert model.explain({"m": [19]})["name"].to_list() == ["elm"]

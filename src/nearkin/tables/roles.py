@@ -13,7 +13,7 @@ ColumnNames = str | Sequence[str] | None
 
 _ID_ENDINGS = {"id", "uid", "uuid", "guid", "pid"}
 _SERIAL_ENDINGS = {"no", "nr", "number", "key", "code"}
-_SERIAL_NAMES = {"", "index", "idx", "row", "rowid", "unnamed 0"}
+_SERIAL_NAMES = {"", "index", "idx", "row", "rowid", "rownames", "row names", "unnamed 0"}
 _SHORTEST_RUN = 30
 MOST_CATEGORIES = 1_000_000  # in one column
 
@@ -50,7 +50,8 @@ def assign_roles(
     """
     if frame.is_empty():
         raise ValueError("The table has no rows. Give it at least two.")
-    roles = Roles(identifiers=named_columns(id, frame, "id"))
+    given = named_columns(id, frame, "id")
+    roles = Roles(identifiers=given.copy())
     chosen = named_columns(columns, frame, "columns")
     barred = {*named_columns(ignore, frame, "ignore"), *roles.identifiers}
     offered = [frame[name] for name in chosen or frame.columns if name not in barred]
@@ -74,6 +75,8 @@ def assign_roles(
             continue
         left_out.setdefault(reason, []).append(column.name)
 
+    # The first identifier names the rows in results, which have row numbers already.
+    roles.identifiers.sort(key=lambda n: n not in given and " ".join(_words(n)) in _SERIAL_NAMES)
     reasons = "; ".join(f"{listing(names)} ({reason})" for reason, names in left_out.items())
     if not roles.used and frame.height == 1:
         raise ValueError("The table has 1 sample row, so no column varies. Give it at least two.")
@@ -115,7 +118,7 @@ def is_identifier(
     """Tell whether a column names rows. One that is `alone` needs a name that says so."""
     if isinstance(first := column[0], float) and not first.is_integer():
         return False  # Most columns end here, which spares a wide table the steps below.
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.name).lower())
+    words = _words(column.name)
     last = words[-1] if words else ""
     known = column.drop_nulls()
     if column.dtype == pl.String:
@@ -143,6 +146,10 @@ def is_identifier(
     long = distinct >= _SHORTEST_RUN
     serial = packed or (long and not years and _follows_file(values, target))
     return not alone and (counts_rows or (named and (packed or long)) or (serial and long))
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def _follows_file(values: pl.Series, target: pl.Series | None) -> bool:
