@@ -15,6 +15,7 @@ from nearkin.table_io.names import find_column
 from nearkin.tables.frames import as_frame
 from nearkin.tables.predictors import TableClassifier, predictor_for
 from nearkin.tables.roles import can_be_measured, named_columns
+from nearkin.tables.spelled import spelled_values
 from nearkin.tables.targets import labelled_rows, split_target
 
 
@@ -68,7 +69,7 @@ def evaluate(
 
     splitter, decided = Splitter("chance", np.zeros(frame.height, np.int8)), None
     if time is not None:
-        times = _splitting_column(frame, time, "time", values)
+        times = spelled_values(_splitting_column(frame, time, "time", values))
         splitter = Splitter.of_times(times)
         if undated := (usable & times.is_null()).sum():
             decided = f"Skipped {counted(int(undated), 'row')} without a time."

@@ -77,7 +77,7 @@ class ArchiveWriter:
 @contextmanager
 def writing_archive(path: FilePath, most_arrays: int) -> Iterator[ArchiveWriter]:
     """Replace the file at `path`, whole or not at all."""
-    with replacing(Path(path)) as draft, draft.open("wb") as file:
+    with replacing(Path(path).expanduser()) as draft, draft.open("wb") as file:
         yield ArchiveWriter(file, most_arrays)
 
 
@@ -103,9 +103,9 @@ def read_archive(path: FilePath, *, mapped: bool = False) -> tuple[str, Any]:
     """Return the kind and the content. Unless it is only `mapped`, the checksum is verified."""
     from safetensors import SafetensorError, safe_open  # A plain search need not load it.
 
-    with Path(path).open("rb") as file:
+    with Path(path).expanduser().open("rb") as file:
         try:
-            with safe_open(path, "numpy") as checked:
+            with safe_open(file.name, "numpy") as checked:
                 _check_format(path, (checked.metadata() or {}).get("nearkin"))
         except SafetensorError as error:
             raise damaged(path, str(error)) from None

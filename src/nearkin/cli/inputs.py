@@ -14,6 +14,7 @@ from nearkin.table_io.messages import OptionError
 from nearkin.table_io.names import match_column, name_key
 from nearkin.table_io.options import ReadOptions
 from nearkin.table_io.reading import IsUnused, load_table
+from nearkin.tables.spelled import as_labels, spelled_values
 
 
 def read_options(reading: Reading) -> ReadOptions:
@@ -33,7 +34,12 @@ def read_options(reading: Reading) -> ReadOptions:
 def load(path: str, reading: Reading, columns: Columns, target: str | None = None) -> Table:
     """Read a file. A fault in a column that nothing will measure does not stop the command."""
     with blaming(path), progress("Reading"):
-        return load_table(path, read_options(reading), None, unused_columns(columns, target))
+        options = read_options(reading)
+        table = load_table(path, options, None, unused_columns(columns, target))
+    stated = _keys([name for name, kind in options.types.items() if kind == "text"])
+    text = (column for column in table.frame if name_key(column.name) in stated)
+    table.frame = as_labels(table.frame, [c.name for c in text if spelled_values(c) is not c])
+    return table
 
 
 @contextmanager

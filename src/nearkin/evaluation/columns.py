@@ -8,6 +8,7 @@ import polars as pl
 from nearkin.evaluation.scores import figure
 from nearkin.evaluation.textbook import Table
 from nearkin.tables.roles import Roles, can_be_measured, named_columns, varies
+from nearkin.tables.spelled import spelled_values
 
 _SCHEMA = {
     "name": pl.String,
@@ -32,6 +33,7 @@ def describe_columns(
     group: str | None,
 ) -> pl.DataFrame:
     """Return a line for each column but the target, in the table's order."""
+    train = train.with_columns(spelled_values(train[name]) for name in roles.numbers)
     chosen = set(named_columns(settings.get("columns"), train, "columns"))
     known = (
         dict.fromkeys(named_columns(settings.get("ignore"), train, "ignore"), "ignored")

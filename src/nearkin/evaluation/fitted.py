@@ -1,6 +1,7 @@
 """Question the model that `predict` would use: its answers, its distances and its reasons."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from nearkin.evaluation.splits import sample
 from nearkin.search import distances
 from nearkin.tables.panel import Ballots
 from nearkin.tables.predictors import TableClassifier, TableRegressor
+from nearkin.tables.spelled import as_labels, spelled_dates, without_blanks
 from nearkin.tables.ties import PAIRS_AT_ONCE
 
 MOST_AUC_CLASSES = 1000  # Beyond this, the votes for every class would take too much room.
@@ -53,6 +55,22 @@ class Fitted:
     def rows(self) -> np.ndarray:
         """The training rows that can be neighbours."""
         return self.train[self.model.model_.rows]
+
+    @cached_property
+    def typed_features(self) -> pl.DataFrame:
+        """The used columns, with text read as the model reads it, so that no fold decides anew."""
+        roles, reader = self.model.roles_, self.model.model_.reader
+        used = set(roles.used)
+        frame = as_labels(
+            pl.DataFrame([c for c in self.features if c.name in used]), roles.categories
+        )
+        return frame.with_columns(
+            spelled_dates(without_blanks(column))
+            if column.name in reader.dates
+            else without_blanks(column).cast(pl.Float64, strict=False)
+            for column in frame
+            if column.dtype == pl.String
+        )
 
     def answers(
         self, rows: np.ndarray, *, left_out: bool = False

@@ -232,8 +232,7 @@ def _automatic(
     advance: Callable[[], object],
 ) -> Predictor:
     """Return a function that fits the automatic model on a fold. The test may be known already."""
-    table, rows, used = trials.table, trials.rows, set(fitted.model.roles_.used)
-    features = pl.DataFrame([column for column in fitted.features if column.name in used])
+    table, rows, features = trials.table, trials.rows, fitted.typed_features
     model = clone(fitted.model).set_params(
         **dict.fromkeys(_TEXTBOOK_SETTINGS), columns=features.columns, ignore=None, id=None
     )

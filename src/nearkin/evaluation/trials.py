@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from nearkin.evaluation.fitted import Fitted
 from nearkin.evaluation.scores import FoldScores
@@ -84,7 +83,7 @@ def _rounded(n_rows: float) -> int:
 
 def _gathered(fitted: Fitted, train: np.ndarray, test: np.ndarray) -> Table:
     roles, rows = fitted.model.roles_, np.concatenate([train, test])
-    frame = pl.DataFrame([fitted.features[name] for name in roles.used])[rows]
+    frame = fitted.typed_features[rows]
     reader = CellReader.learn(frame[: len(train)], roles)
     complete = ~np.any([column.is_null().to_numpy() for column in frame], axis=0)
     cells = np.ascontiguousarray(reader.read(frame))

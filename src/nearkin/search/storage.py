@@ -77,12 +77,8 @@ def _refuse_own_source(path: FilePath, matrix: Any) -> None:
     while matrix is not None and not isinstance(matrix, np.memmap):
         matrix = getattr(matrix, "base", None)
     source = getattr(matrix, "filename", None)
-    if (
-        source
-        and os.path.exists(source)
-        and os.path.exists(path)
-        and os.path.samefile(source, path)
-    ):
+    target = Path(path).expanduser()
+    if source and os.path.exists(source) and target.exists() and target.samefile(source):
         raise ValueError(
             f"path={os.fspath(path)!r} is the file that holds the points, which would be lost. "
             "Give another path."

@@ -13,6 +13,7 @@ import polars as pl
 from nearkin.table_io.messages import option
 from nearkin.tables.frames import select_by_name
 from nearkin.tables.roles import Roles
+from nearkin.tables.spelled import spelled_dates, spelled_values, without_blanks
 
 _MICROSECONDS_A_DAY = 86_400e6
 _PLAIN_NUMBERS = (pl.Float64, pl.Float32, pl.Int64, pl.Int32)
@@ -30,8 +31,9 @@ class CellReader:
 
     @classmethod
     def learn(cls, frame: pl.DataFrame, roles: Roles) -> Self:
-        dates = [name for name in roles.numbers if frame[name].dtype in (pl.Date, pl.Datetime)]
-        durations = [name for name in roles.numbers if frame[name].dtype in (pl.Duration, pl.Time)]
+        types = {name: spelled_values(frame[name]).dtype for name in roles.numbers}
+        dates = [name for name, dtype in types.items() if dtype in (pl.Date, pl.Datetime)]
+        durations = [name for name, dtype in types.items() if dtype in (pl.Duration, pl.Time)]
         flags = [name for name in roles.categories if frame[name].dtype == pl.Boolean]
         levels = [_labels(frame[name], name in flags).unique().sort() for name in roles.categories]
         return cls(roles, dates, durations, flags, levels)
@@ -75,6 +77,10 @@ def _quantities(column: pl.Series, *, temporal: bool) -> np.ndarray:
         plain = column.to_numpy()
         if not np.isinf(plain).any():
             return plain
+    if column.dtype == pl.String:
+        text = without_blanks(column)
+        column = spelled_dates(text) if temporal else text
+        _refuse_strays(text, text.is_not_null() & column.is_null(), "dates")
     if column.dtype.is_temporal() and temporal:
         if column.dtype in (pl.Duration, pl.Time):
             micros = column.cast(pl.Duration("us")).to_physical()
@@ -85,13 +91,7 @@ def _quantities(column: pl.Series, *, temporal: bool) -> np.ndarray:
         pl.Float64, strict=False
     )
     wrong = column.is_not_null() & (values.is_null() | temporal)
-    if wrong.any():
-        row = wrong.arg_true()[0]
-        raise ValueError(
-            f"Column {column.name!r} held {'dates' if temporal else 'numbers'} in training, but "
-            f"row {row} has {column[row]!r}. Convert the column, or read it with "
-            "read_table(..., like=training_table)."
-        )
+    _refuse_strays(column, wrong, "dates" if temporal else "numbers")
     if values.is_infinite().any():
         value = values.filter(values.is_infinite())[0]
         raise ValueError(
@@ -99,3 +99,12 @@ def _quantities(column: pl.Series, *, temporal: bool) -> np.ndarray:
             f"it, or read it as a gap with {option('na', str(value), column=column.name)}."
         )
     return values.to_numpy()
+
+
+def _refuse_strays(column: pl.Series, wrong: pl.Series, held: str) -> None:
+    if wrong.any():
+        row = wrong.arg_true()[0]
+        raise ValueError(
+            f"Column {column.name!r} held {held} in training, but row {row} has {column[row]!r}. "
+            "Convert the column, or read it with read_table(..., like=training_table)."
+        )

@@ -56,6 +56,8 @@ def _in_pandas(table: Any, frame: pl.DataFrame, fills: Fills) -> Any:
             column = column.cat.add_categories(sorted(set(cells) - set(known.values())))
         elif gaps.all():
             column = pd.Series(cells, index=column.index)
+        elif isinstance(column.dtype, pd.PeriodDtype):
+            cells = pd.array(cells, dtype=column.dtype)
         elif values.dtype.is_temporal() and column.dtype.kind in "mM":
             cells = pd.Series(cells).dt.as_unit(column.dt.unit)
             if zone := getattr(column.dtype, "tz", None):

@@ -11,6 +11,8 @@ from nearkin.table_io.limits import check_columns
 from nearkin.table_io.messages import listing, suggestion
 from nearkin.table_io.names import match_column
 
+_PANDAS_RANGES = ("Interval", "Period")
+
 
 def as_frame(table: Any, names: Sequence[str] | None = None) -> pl.DataFrame:
     """Return `table` with NaN as a gap. An array's columns get `names`, or column_1, ..."""
@@ -45,6 +47,14 @@ def as_frame(table: Any, names: Sequence[str] | None = None) -> pl.DataFrame:
         else:
             table = _from_array(table, names)
     return table.with_columns(pl.col(pl.Float32, pl.Float64).fill_nan(None))
+
+
+def index_names(table: Any) -> pl.Series | None:
+    """Return the index of a pandas frame if it is text, and so names the rows."""
+    index: Any = getattr(table, "index", None)
+    if getattr(index, "inferred_type", None) != "string":
+        return None
+    return _from_values(index.to_numpy(object)).rename(str(index.name or "index"))
 
 
 def as_target(values: Any, n_rows: int) -> pl.Series:
@@ -168,6 +178,12 @@ def _from_narwhals(column: Any) -> pl.Series:
     if zoned:
         known = known.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     array = known.to_numpy()
+    if array.dtype == object and len(array) and type(array[0]).__name__ in _PANDAS_RANGES:
+        # What pandas.cut makes is a label, and a month or a quarter is the moment that it starts.
+        if hasattr(array[0], "start_time"):
+            array = np.array([period.start_time for period in array], "M8[us]")
+        else:
+            array = array.astype(str)
     if array.dtype.kind in "mM":
         array = array.astype(f"{array.dtype.kind}8[us]")
     values = _from_values(array).rename(str(column.name))

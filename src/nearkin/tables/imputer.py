@@ -16,6 +16,7 @@ from nearkin.tables.filling import with_gaps_filled
 from nearkin.tables.frames import as_frame, select_by_name
 from nearkin.tables.predictors import TableClassifier, TableRegressor
 from nearkin.tables.roles import ColumnNames, assign_roles, can_be_measured, named_columns, varies
+from nearkin.tables.spelled import as_labels, spelled_values
 
 # Each column has a model of its own, so in a wide table each uses only those most like it.
 _MOST_PREDICTORS = 30
@@ -99,8 +100,8 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return with_gaps_filled(X, frame, fills)
 
     def _predict(self, name: str, queries: pl.DataFrame) -> pl.Series:
-        known = self.table_[name].drop_nulls()
-        is_quantity = name in self.roles_.numbers
+        column, is_quantity = self.table_[name], name in self.roles_.numbers
+        known = (spelled_values(column) if is_quantity else column).drop_nulls()
         target = known.to_physical() if known.dtype.is_temporal() else known
         if name not in self.models_:
             self.models_[name] = self._fit_column(name, target, is_quantity)
@@ -110,14 +111,16 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             usual = target.cast(pl.Float64).mean() if is_quantity else target.mode().sort()[0]
             values = pl.Series([usual] * queries.height)
         if known.dtype.is_temporal():
-            return values.round().cast(target.dtype).cast(known.dtype)
-        return values
+            values = values.round().cast(target.dtype).cast(known.dtype)
+        return values.cast(pl.String) if column.dtype == pl.String else values
 
     def _fit_column(self, name: str, target: pl.Series, is_quantity: bool) -> list[Predictor]:
         """Return no models where nothing varies, in the column or beside it."""
         if target.n_unique() == 1:
             return []
-        used, donors = self.roles_.used, self.table_.filter(self.table_[name].is_not_null())
+        used, table = self.roles_.used, self.table_
+        table = table.with_columns(spelled_values(table[n]) for n in self.roles_.numbers)
+        donors = as_labels(table, self.roles_.categories).filter(table[name].is_not_null())
         if self.likeness_ is not None:
             used = [used[i] for i in np.argsort(-self.likeness_[used.index(name)], kind="stable")]
         others = [o for o in used if o != name and varies(donors[o])][:_MOST_PREDICTORS]

@@ -14,7 +14,7 @@ from nearkin.table_io.names import append_column
 from nearkin.table_io.options import ReadOptions
 from nearkin.table_io.reading import type_values
 from nearkin.tables.contrasts import Contrasts
-from nearkin.tables.frames import as_frame
+from nearkin.tables.frames import as_frame, index_names
 from nearkin.tables.lookup import find_row, name_columns
 from nearkin.tables.roles import ColumnNames, Roles, assign_roles, named_columns
 from nearkin.tables.space import TableSpace, check_k
@@ -57,11 +57,13 @@ class TableNeighbors:
 
     def fit(self, table: Any) -> Self:
         """Learn the encoding and index the rows of a pandas or Polars frame, or an array."""
-        frame = as_frame(table)
-        roles = assign_roles(frame, self.columns, self.ignore, self.id)
+        frame, id = as_frame(table), self.id
+        if (names := index_names(table)) is not None and names.name not in frame:
+            frame, id = frame.select(names, pl.all()), id or names.name
+        roles = assign_roles(frame, self.columns, self.ignore, id)
         self.space_ = self._space(frame, roles)
         self.table_, self.roles_ = frame, roles
-        self.name_columns_ = named_columns(self.id, frame, "id") or name_columns(
+        self.name_columns_ = named_columns(id, frame, "id") or name_columns(
             frame, roles.identifiers
         )
         return self

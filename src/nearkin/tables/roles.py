@@ -8,6 +8,7 @@ import polars as pl
 
 from nearkin.table_io.messages import listing, option, remark
 from nearkin.table_io.names import find_column
+from nearkin.tables.spelled import spelled_values
 
 ColumnNames = str | Sequence[str] | None
 
@@ -54,7 +55,7 @@ def assign_roles(
     roles = Roles(identifiers=given.copy())
     chosen = named_columns(columns, frame, "columns")
     barred = {*named_columns(ignore, frame, "ignore"), *roles.identifiers}
-    offered = [frame[name] for name in chosen or frame.columns if name not in barred]
+    offered = [spelled_values(frame[n]) for n in chosen or frame.columns if n not in barred]
     left_out: dict[str, list[str]] = {}
     for column in offered:
         if not can_be_measured(column):
@@ -84,6 +85,11 @@ def assign_roles(
         raise ValueError(
             f"No column is left to measure distance on{reasons and ': ' + reasons}. "
             f"Name columns that vary with {option('columns')}, or ignore fewer."
+        )
+    if spelled := [name for name in roles.numbers if frame[name].dtype == pl.String]:
+        remark(
+            f"Read the text in {listing(spelled)} as dates or numbers. "
+            "A column of the type category stays labels."
         )
     if reasons:
         remedy = f" {option('columns')} chooses the columns." if "identifier" in left_out else ""
