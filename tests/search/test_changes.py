@@ -40,6 +40,8 @@ def found_pairs(found):
 def never_rebuilt(monkeypatch):
     """Small indexes are rebuilt at once, which would leave the search's own filters untested."""
     monkeypatch.setattr(snapshot, "_BUILD_COST", 1e15)
+    monkeypatch.setattr(snapshot, "_MANY_CHANGES", np.inf)
+    monkeypatch.setattr(snapshot, "_MOST_REMOVED", 1)
 
 
 class ChangingIndex(RuleBasedStateMachine):
@@ -53,7 +55,8 @@ class ChangingIndex(RuleBasedStateMachine):
         build_cost=st.sampled_from([0, 1e5, 1e15, 1e15]),
     )
     def build(self, seed, width, metric, form, build_cost):
-        self.patch = mock.patch.object(snapshot, "_BUILD_COST", build_cost)
+        never = {"_MANY_CHANGES": np.inf, "_MOST_REMOVED": 0.75} if build_cost == 1e15 else {}
+        self.patch = mock.patch.multiple(snapshot, _BUILD_COST=build_cost, **never)
         self.patch.start()
         self.folder = tempfile.TemporaryDirectory()
         self.rng, self.width, self.metric = np.random.default_rng(seed), width, metric
@@ -217,6 +220,17 @@ def test_a_change_builds_little(monkeypatch):
         index.remove(row)
     assert sum(built) < 256 * 12
     assert len(index._snapshot.segments) < 10
+
+
+@pytest.mark.parametrize(
+    ("width", "n_added", "rebuilt"), [(2, 8000, True), (2, 80, False), (90, 8000, False)]
+)
+def test_a_search_builds_at_once_only_where_many_changes_slow_it(width, n_added, rebuilt):
+    points = np.random.default_rng(4).random((40_000 + n_added, width))
+    index = Index(points[:40_000])
+    index.add(points[40_000:])
+    assert_same(index.search(points[-90:], 3), Index(points).search(points[-90:], 3))
+    assert len(index._snapshot.segments) == (1 if rebuilt else 2)
 
 
 def test_other_threads_see_each_change_whole():

@@ -18,6 +18,7 @@ from nearkin.table_io.columns import Table
 from nearkin.table_io.messages import OptionError, listing, option, remark
 from nearkin.table_io.names import find_column, free_name, match_column
 from nearkin.table_io.options import ReadOptions
+from nearkin.tables.frames import select_by_name
 from nearkin.tables.roles import is_identifier
 
 Result = TypeVar("Result")
@@ -93,6 +94,7 @@ def _check_nothing_to_fit(
 def _batches(path: str, rows: NewRows, trained: Trained) -> Iterator[Batch]:
     used, start = set(trained.model.roles_.used), 0
     with blaming(path):
+        select_by_name(rows.header, trained.model.roles_.used)  # A wrong file is named as such.
         for table in rows.batches(is_unused=lambda name: name not in used):
             numbers = np.arange(start, start + table.frame.height)
             yield Batch(table.frame, numbers, table.flag_words)

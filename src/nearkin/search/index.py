@@ -9,6 +9,8 @@ import numpy as np
 from nearkin.archive.container import FilePath
 from nearkin.search import inputs, storage
 from nearkin.search.filters import as_row_numbers
+from nearkin.search.jobs import DAMAGED
+from nearkin.search.kernels.selection import NO_ROW
 from nearkin.search.memory import refuse_oversize
 from nearkin.search.metrics import find_metric
 from nearkin.search.pacing import Progress, paced
@@ -141,9 +143,12 @@ class Index:
             lambda: f"k={k:,} neighbours for each of {count:,} queries",
             "Use a smaller k, or fewer queries at a time.",
         )
-        pace, engine = paced(self._threads, progress, count), snapshot.plain_engine()
-        if engine and allowed is None and groups is None and query_groups is None:
-            return engine.search(queries, count, k, pace)
+        pace, only = paced(self._threads, progress, count), snapshot.plain_segment()
+        if only and allowed is None and groups is None and query_groups is None:
+            distances, places = only.engine.search(queries, count, k, pace)
+            if only.cached and places[:, -1].max(initial=0) >= NO_ROW:
+                raise ValueError(DAMAGED)
+            return distances, only.renumbered(places)
         return Request(snapshot, queries, count, allowed, groups, query_groups).nearest(k, pace)
 
     def within(
@@ -184,9 +189,9 @@ class Index:
         snapshot, by_row = self._snapshot, order == "row"
         queries, count = _checked(queries, snapshot)
         radii = inputs.as_radii(radius, count, snapshot.recipe.metric.signed)
-        pace, engine = paced(self._threads, progress, count), snapshot.plain_engine()
-        if engine and filters[0] is filters[1] is filters[2] is None:
-            return engine.within(queries, radii, by_row, pace)
+        pace, only = paced(self._threads, progress, count), snapshot.plain_segment()
+        if only and only.size == snapshot.issued and filters[0] is filters[1] is filters[2] is None:
+            return only.engine.within(queries, radii, by_row, pace)
         return Request(snapshot, queries, count, *filters).within(radii, by_row, pace)
 
     def add(self, points: Any) -> np.ndarray:

@@ -27,6 +27,7 @@ class Segment(NamedTuple):
     size: int  # How many of them are eligible,
     eligible: np.ndarray | None = None  # and which, unless all are.
     mapped: bool = False  # Its rows are in a file.
+    cached: bool = False  # Its codes came from a file, and could make a search miss rows.
 
     def rows(self) -> np.ndarray:
         """The numbers of the eligible rows."""

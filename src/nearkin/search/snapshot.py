@@ -4,7 +4,8 @@ A change makes a new snapshot, so a search under way keeps the one it began with
 segments are only ever replaced by others that hold the same rows.
 
 Searching many segments, or past rows that are not eligible, wastes time. Once the waste would
-have paid for a new build, the snapshot makes one.
+have paid for a new build, the snapshot makes one. It does not wait for that where many changes can
+share the cost, and searches are much the slower for them.
 """
 
 import threading
@@ -28,8 +29,10 @@ Result = TypeVar("Result")
 Segments = tuple[Segment, ...]
 
 # Rough nanoseconds: to call an engine, to build one, to deliver a neighbour, to turn down a row.
-_CALL_COST, _BUILD_COST, _NEIGHBOUR_COST, REFUSAL_COST = 3e4, 1e5, 40, 10
+_CALL_COST, _BUILD_COST, _NEIGHBOUR_COST, REFUSAL_COST = 6e4, 1e5, 40, 10
 _SPARSE_ROW_COST = 2000
+_MOST_REMOVED = 1 / 6  # Of a segment.
+_MANY_CHANGES, _MUCH_SLOWER = 1 / 8, 1 / 8  # Shares of the rows, and of a search's time.
 _MOST_MAPPED_VALUES = 2**24  # No more than this is ever copied from a file into memory.
 
 
@@ -73,19 +76,22 @@ class Recipe(NamedTuple):
 
 
 class Snapshot:
-    def __init__(self, recipe: Recipe, segments: Segments, issued: int, waste: float = 0) -> None:
-        """`issued` row numbers have been given out."""
-        self.recipe, self.issued, self._waste = recipe, issued, waste
+    def __init__(
+        self, recipe: Recipe, segments: Segments, issued: int, waste: float = 0, changed: int = 0
+    ) -> None:
+        """`issued` row numbers have been given out, and `changed` rows have come or gone."""
+        self.recipe, self.issued, self._waste, self._changed = recipe, issued, waste, changed
         self.segments = tuple(segment for segment in segments if segment.size)
         self.size = sum(segment.size for segment in segments)
         self._building = threading.Lock()
         self._last_view: tuple[np.ndarray, Snapshot] | None = None
 
-    def plain_engine(self) -> CpuSearch | CudaSearch | None:
-        """The engine that answers for the snapshot as it is, if one does."""
-        if len(segments := self.segments) == 1 and self.size == self.issued:
-            return None if segments[0].mapped else segments[0].engine
-        return None
+    def plain_segment(self) -> Segment | None:
+        """The segment whose engine answers for the snapshot with no filter, if one does."""
+        if len(segments := self.segments) != 1 or segments[0].eligible is not None:
+            return None
+        # The GPU may answer with tensors, which cannot be renumbered.
+        return segments[0] if self.recipe.device == "cpu" or self.size == self.issued else None
 
     def rows(self) -> np.ndarray:
         return np.concatenate([np.empty(0, np.int64), *(part.rows() for part in self.segments)])
@@ -113,10 +119,11 @@ class Snapshot:
             rows, matrices = [last.rows(), *rows], [last.points(), *matrices]
             size += last.size
         new = recipe.build(recipe.stacked(matrices), compact_numbers(np.concatenate(rows)), threads)
-        return Snapshot(recipe, (*kept, new), issued, self._waste if kept else 0)
+        waste = self._waste if kept else 0
+        return Snapshot(recipe, (*kept, new), issued, waste, self._changed + count)
 
     def without(self, rows: np.ndarray, threads: Threads) -> "Snapshot":
-        """A segment is built anew, which frees their memory, once a sixth of its rows is gone."""
+        """A segment is built anew, which frees their memory, once enough of its rows are gone."""
         segments, unknown, waste = [], np.ones(len(rows), bool), self._waste
         for segment in self.segments:
             places = segment.places(rows)
@@ -125,14 +132,14 @@ class Snapshot:
                 keep = np.ones(len(segment.numbers), bool)
                 keep[places[own]] = False
                 segment = segment.narrowed(keep)
-                if 0 < 6 * segment.size <= 5 * len(keep) and not segment.mapped:
+                if 0 < segment.size <= (1 - _MOST_REMOVED) * len(keep) and not segment.mapped:
                     segment, waste = self.recipe.rebuilt([segment], threads), 0
             segments.append(segment)
         if unknown.any():
             row = rows[unknown][0]
             cause = "was removed already" if 0 <= row < self.issued else "was never in the index"
             raise ValueError(f"Row {row} {cause}, so none was removed. Give numbers in index.rows.")
-        return Snapshot(self.recipe, tuple(segments), self.issued, waste)
+        return Snapshot(self.recipe, tuple(segments), self.issued, waste, self._changed + len(rows))
 
     def allowing(self, mask: np.ndarray) -> "Snapshot":
         """The rows that a mask allows. The last view is kept, since a mask is often used again."""
@@ -161,9 +168,11 @@ class Snapshot:
         untidy = self._split(self.segments)[1]
         if not untidy:
             return ask(self.segments, make_signals(), pace)
-        allowance = self.recipe.build_cost(sum(segment.size for segment in untidy))
-        self._waste += self._expected_waste(untidy, count, k)
-        if self._waste < allowance and self.recipe.device == "cpu":
+        size, waste = sum(part.size for part in untidy), self._expected_waste(untidy, count, k)
+        allowance, self._waste = self.recipe.build_cost(size), self._waste + waste
+        needed = _CALL_COST + count * (self.recipe.search_cost(size) + _NEIGHBOUR_COST * k)
+        overdue = self._changed > _MANY_CHANGES * size and waste > _MUCH_SLOWER * needed
+        if self._waste < allowance and not overdue and self.recipe.device == "cpu":
             # Rows of a query's own group have to be turned down, however the segments are built.
             signals = make_signals(np.inf if grouped else allowance / REFUSAL_COST)
             credit, told = signals[CREDIT], list[float]()
@@ -193,7 +202,7 @@ class Snapshot:
             each += self.recipe.search_cost(built) + _NEIGHBOUR_COST * k
             if segment.eligible is not None:  # Every row that is met has to be looked up.
                 each += _NEIGHBOUR_COST * min(k / segment.size, 1) * built
-        return count * each + _CALL_COST * (len(segments) - 1)
+        return count * each + _CALL_COST * (len(segments) - 0.5)
 
     def _tidy(self, threads: Threads) -> None:
         if not self._building.acquire(blocking=False):
@@ -201,7 +210,8 @@ class Snapshot:
         try:
             kept, untidy = self._split(self.segments)
             if untidy:
-                self.segments, self._waste = (*kept, self.recipe.rebuilt(untidy, threads)), 0
+                self.segments = (*kept, self.recipe.rebuilt(untidy, threads))
+                self._waste = self._changed = 0
         finally:
             self._building.release()
 

@@ -193,4 +193,4 @@ def _segment(part: Any, recipe: Recipe, cached: bool, mapped: bool) -> Segment:
     if not cached:
         return recipe.build(in_row_order(stored, order), numbers, None)
     packed = restore_cache(stored, order, part["cache"], recipe.metric)
-    return recipe.build(packed, numbers, None)._replace(mapped=mapped)
+    return recipe.build(packed, numbers, None)._replace(mapped=mapped, cached=True)

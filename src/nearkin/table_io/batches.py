@@ -46,6 +46,7 @@ class NewRows:
         self._typing = Typing(first.cells.columns, layout, options, like)
         is_whole = first.cells.height == layout.height
         self._sample = self._typing.prepare(first) if is_whole else self._witnesses()
+        self.header = self._sample.cells.clear()
 
     def sample(self) -> pl.DataFrame:
         """Return every form of cell that each column has, typed as far as it can be."""
