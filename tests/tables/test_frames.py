@@ -98,3 +98,12 @@ def test_a_path_may_start_from_home(tmp_path, monkeypatch):
     TableRegressor(1).fit({"x": [1, 5]}, [2, 3]).save("~/model")
     assert nearkin.load("~/model").predict({"x": [4]}) == 3
     assert (tmp_path / "model").is_file()
+
+
+@pytest.mark.parametrize(
+    ("name", "used"),
+    [("time", True), ("Day of year", True), ("age_months", True), ("day_id", False), ("n", False)],
+)
+def test_a_run_of_whole_numbers_is_an_identifier_unless_it_counts_time(name, used):
+    table = {name: np.arange(1, 61), "x": np.sqrt(np.arange(60))}
+    assert (name in TableNeighbors().fit(table).roles_.used) == used

@@ -12,9 +12,10 @@ from nearkin.tables.spelled import spelled_values
 
 ColumnNames = str | Sequence[str] | None
 
-_ID_ENDINGS = {"id", "uid", "uuid", "guid", "pid"}
+_ID_ENDINGS = {"id", "uid", "uuid", "guid", "pid", "idno", "idnum"}
 _SERIAL_ENDINGS = {"no", "nr", "number", "key", "code"}
 _SERIAL_NAMES = {"", "index", "idx", "row", "rowid", "rownames", "row names", "unnamed 0"}
+_TIME_WORDS = {"t", "time", "age", "period", "hour", "day", "week", "month", "quarter", "year"}
 _SHORTEST_RUN = 30
 MOST_CATEGORIES = 1_000_000  # in one column
 
@@ -138,7 +139,8 @@ def is_identifier(
     distinct = known.n_unique()
     if _ID_ENDINGS & {last, *words[:1]}:
         return distinct > len(known) / 2
-    if distinct < len(column):
+    counts_time = any(word.removesuffix("s") in _TIME_WORDS for word in [last, *words[:1]])
+    if distinct < len(column) or counts_time:
         return False
     if " ".join(words) in _SERIAL_NAMES:
         return True
