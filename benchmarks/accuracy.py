@@ -29,6 +29,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 import nearkin
 from benchmarks.timing import machine, peak_megabytes
 from nearkin.tables.frames import as_frame
+from nearkin.tables.spelled import spelled_values
 
 MOST_ROWS = 6000
 TUNED, NUMERIC, MIXED = "Tuned on", "Set aside, numeric", "Set aside, mixed"
@@ -106,7 +107,7 @@ def make_task(
     classify: bool,
     most_rows: int | None = MOST_ROWS,
 ) -> Task:
-    table = table.drop_nulls(target)
+    table = table.with_columns(map(spelled_values, table)).drop_nulls(target)  # for the peers
     table = table[np.random.default_rng(0).permutation(table.height)[:most_rows]]
     cut = table.height * 3 // 4
     values = (table[target].rank("dense") if classify else table[target].cast(float)).to_numpy()
