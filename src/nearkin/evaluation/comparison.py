@@ -18,8 +18,8 @@ from nearkin.evaluation.textbook import (
 )
 from nearkin.evaluation.trials import Trials
 
-# Predicts the held rows from the training rows.
-Predictor = Callable[[Fold], np.ndarray]
+# Predicts each fold's held rows from its training rows.
+Predictor = Callable[[list[Fold]], np.ndarray]
 
 _RADIUS_PROBES = 2000
 # The automatic model is too slow to fit once for each row, so it leaves out a tenth at a time.
@@ -144,7 +144,7 @@ def _automatic_guesses(trials: Trials, automatic: Predictor) -> np.ndarray:
         parts = np.array_split(np.arange(len(folds)), AUTOMATIC_FITS)
         held = [np.concatenate([folds[at].held for at in part]) for part in parts]
         folds = [Fold(np.setdiff1d(trials.test.train, rows), rows) for rows in held]
-    return np.concatenate([automatic(fold) for fold in [*folds, trials.test]])
+    return automatic([*folds, trials.test])
 
 
 def _choose_radius(bench: Bench, k: int, random: np.random.Generator) -> float:

@@ -25,6 +25,7 @@ from nearkin.evaluation.sweep import DEFAULT_KS, check_ks
 from nearkin.evaluation.textbook import Rule, Space
 from nearkin.evaluation.trials import Trials, arrange_trials
 from nearkin.table_io.messages import OptionError, counted, listing, option, quietly, remark
+from nearkin.tables.parallel import Checkpoint, side_by_side
 from nearkin.tables.predictors import TableClassifier, TableRegressor
 
 MOST_FOLDS = 100
@@ -231,24 +232,26 @@ def _automatic(
     test_guesses: np.ndarray | None,
     advance: Callable[[], object],
 ) -> Predictor:
-    """Return a function that fits the automatic model on a fold. The test may be known already."""
+    """Return a function that fits the automatic model on folds. The test may be known already."""
     table, rows, features = trials.table, trials.rows, fitted.typed_features
     model = clone(fitted.model).set_params(
         **dict.fromkeys(_TEXTBOOK_SETTINGS), columns=features.columns, ignore=None, id=None
     )
 
-    def predict(fold: Fold) -> np.ndarray:
+    def predict(fold: Fold, check: Checkpoint) -> np.ndarray:
         if fold is trials.test and test_guesses is not None:
             return test_guesses
         train = table.eligible(fold.train, model.missing)
         if not table.varying(train).any():
             return np.full(len(fold.held), table.target.blind_guess(fold.train))
+        values = table.target.as_values(table.target.values[train])
         with quietly():
-            model.fit(features[rows[train]], table.target.as_values(table.target.values[train]))
-        advance()
-        return table.target.as_guesses(model.predict(features[rows[fold.held]]))
+            own = clone(model).fit(features[rows[train]], values, progress=check)
+        return table.target.as_guesses(own.predict(features[rows[fold.held]]))
 
-    return predict
+    return lambda folds: np.concatenate(
+        side_by_side(predict, folds, table.cells.size, model.device, advance)
+    )
 
 
 def _confusion(target: Target, test: np.ndarray, predictions: pl.Series) -> pl.DataFrame:

@@ -53,7 +53,7 @@ def run_tasks(
     tasks: Sequence[Task],
     threads: int,
     stop: np.ndarray | None = None,
-    on_done: Callable[[Task], None] | None = None,
+    on_done: Callable[[Task], object] | None = None,
 ) -> list[Result]:
     """Return work(task) for each task, in any order.
 

@@ -1,6 +1,7 @@
 """Fill a table's gaps from similar rows."""
 
 from collections.abc import Callable
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from nearkin.table_io.names import find_column
 from nearkin.tables.cells import CellReader, binary_unit
 from nearkin.tables.filling import with_gaps_filled
 from nearkin.tables.frames import as_frame, select_by_name
+from nearkin.tables.parallel import Checkpoint, one_blas_thread, side_by_side
 from nearkin.tables.predictors import TableClassifier, TableRegressor
 from nearkin.tables.roles import ColumnNames, assign_roles, can_be_measured, named_columns, varies
 from nearkin.tables.spelled import as_labels, spelled_values
@@ -85,26 +87,28 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self, "table_")
         frame = as_frame(X, list(self.feature_names_in_))
         own = select_by_name(frame, self.table_.columns)
-        fills, hopeless = {}, []
-        gapped = [column for column in own if column.has_nulls()]
-        for done, column in enumerate(gapped, 1):
-            if self.table_[column.name].is_null().all():
-                hopeless.append(column.name)
-            else:
-                position = frame.columns.index(find_column(column.name, frame.columns, "columns"))
-                fills[position] = self._predict(column.name, own.filter(column.is_null()))
-            if progress:
-                progress(done, len(gapped))
+        gapped = [column.name for column in own if column.has_nulls()]
+        hopeless = [name for name in gapped if self.table_[name].is_null().all()]
+        gapped, done = [name for name in gapped if name not in hopeless], count(1)
+        values = side_by_side(
+            lambda name, check: self._predict(name, own.filter(own[name].is_null()), check),
+            gapped,
+            self.table_.height * min(self.table_.width, _MOST_PREDICTORS),
+            self.device,
+            lambda: progress and progress(next(done), len(gapped)),
+        )
+        places = (frame.columns.index(find_column(n, frame.columns, "columns")) for n in gapped)
+        fills = dict(zip(places, values, strict=True))
         if hopeless:
             remark(f"Left the gaps in {listing(hopeless)}, where no training row has a value.")
         return with_gaps_filled(X, frame, fills)
 
-    def _predict(self, name: str, queries: pl.DataFrame) -> pl.Series:
+    def _predict(self, name: str, queries: pl.DataFrame, check: Checkpoint) -> pl.Series:
         column, is_quantity = self.table_[name], name in self.roles_.numbers
         known = (spelled_values(column) if is_quantity else column).drop_nulls()
         target = known.to_physical() if known.dtype.is_temporal() else known
         if name not in self.models_:
-            self.models_[name] = self._fit_column(name, target, is_quantity)
+            self.models_[name] = self._fit_column(name, target, check)
         if models := self.models_[name]:
             values = pl.Series(_pooled(models, queries).tolist())
         else:
@@ -114,7 +118,7 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             values = values.round().cast(target.dtype).cast(known.dtype)
         return values.cast(pl.String) if column.dtype == pl.String else values
 
-    def _fit_column(self, name: str, target: pl.Series, is_quantity: bool) -> list[Predictor]:
+    def _fit_column(self, name: str, target: pl.Series, check: Checkpoint) -> list[Predictor]:
         """Return no models where nothing varies, in the column or beside it."""
         if target.n_unique() == 1:
             return []
@@ -126,14 +130,16 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         others = [o for o in used if o != name and varies(donors[o])][:_MOST_PREDICTORS]
         if not others:
             return []
+        is_quantity = name in self.roles_.numbers
         kind = TableRegressor if is_quantity else TableClassifier
         models = [kind(columns=others, seed=self.seed, device=self.device)]
         if is_quantity and len(target) in _FEW_ROWS:
             plain = {"k": _PLAIN_K, "metric": "manhattan", "weights": "distance"}
             models.append(clone(models[0]).set_params(**plain))
         with quietly():
-            return [model.fit(donors[others], target) for model in models]
+            return [model.fit(donors[others], target, progress=check) for model in models]
 
+    @one_blas_thread()
     def _likeness(self) -> np.ndarray:
         """Absolute correlations between the used columns, with labels in their sorted order."""
         sample = self.table_.gather_every(self.table_.height // _COMPARED_ROWS + 1)

@@ -19,6 +19,7 @@ from nearkin.tables.learned.rehearsal import Rehearsal
 from nearkin.tables.learned.scales import Scales, stacked
 from nearkin.tables.learned.screening import head_starts, telling_gaps
 from nearkin.tables.learned.trend import fit_trend
+from nearkin.tables.parallel import one_blas_thread
 
 STAGES = ROUNDS + 4
 FEWEST_ROWS = 10
@@ -43,6 +44,7 @@ class Learned:
     spare_rows: np.ndarray  # those that learning never saw, in random order
 
 
+@one_blas_thread()
 def learn(
     cells: np.ndarray,
     reader: CellReader,
