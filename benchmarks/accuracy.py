@@ -264,6 +264,8 @@ def sizes(data: Path) -> Iterator[list[str]]:
     x = np.random.default_rng(0).normal(size=(1_000_000, 31))
     y = x[:, 0] * x[:, 1] + np.sin(2 * x[:, 2]) + x[:, 3] + x[:, 30] / 2
     yield fit("1,000,000 x 30, regression", nearkin.TableRegressor(), x[:, :30], y)
+    classes = (x[:, :5] > 0) @ 2 ** np.arange(5) % 26
+    yield fit("1,000,000 x 30, 26 classes", nearkin.TableClassifier(), x[:, :30], classes)
     if (path := data / "large" / "mnist_5k.csv.gz").exists():
         digits = pl.read_csv(path, has_header=False).to_numpy()
         name = "5,000 MNIST digits of 784 pixels"

@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 Checkpoint = Callable[[int, int], None]  # A `progress` for `fit`, which ends it after Ctrl-C.
 
 _MOST_FITS = 4  # More would only wait for the interpreter's lock.
-_CELLS_AT_ONCE = 10_000_000
+_MOST_CELLS = 500_000  # Larger fits take much memory, and reach a checkpoint too seldom.
 
 _counting, _limit, _n_inside = threading.Lock(), ExitStack(), 0
 
@@ -57,7 +57,7 @@ def side_by_side(
     advance: Callable[[], object],
 ) -> list[Result]:
     """Return each task's result, in order. Each fits a model to a table of `n_cells`."""
-    threads = min(usable_threads(None), _MOST_FITS, max(_CELLS_AT_ONCE // max(n_cells, 1), 1))
+    threads = min(usable_threads(None), _MOST_FITS, len(tasks))
     stop, context, results = np.zeros(1, bool), copy_context(), {}
 
     def checkpoint(done: int, total: int) -> None:
@@ -67,7 +67,7 @@ def side_by_side(
     def run(number: int) -> None:
         results[number] = context.copy().run(work, tasks[number], checkpoint)
 
-    if threads == 1 or len(tasks) == 1 or device != "cpu":  # Fits would share a GPU's memory.
+    if threads < 2 or n_cells > _MOST_CELLS or device != "cpu":  # They would share a GPU's memory.
         for number in range(len(tasks)):
             run(number)
             advance()

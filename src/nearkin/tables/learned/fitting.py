@@ -13,7 +13,7 @@ from nearkin.tables.learned.curves import fit_curves
 from nearkin.tables.learned.differences import Differences
 from nearkin.tables.learned.encoder import LearnedEncoder
 from nearkin.tables.learned.features import Features
-from nearkin.tables.learned.lesson import Lesson, shuffled_rows
+from nearkin.tables.learned.lesson import MOST_CLASS_GOALS, Lesson, shuffled_rows
 from nearkin.tables.learned.levels import level_columns, level_places
 from nearkin.tables.learned.rehearsal import Rehearsal
 from nearkin.tables.learned.scales import Scales, stacked
@@ -25,6 +25,7 @@ STAGES = ROUNDS + 4
 FEWEST_ROWS = 10
 # Learning looks at no more rows than this. All rows can still be neighbours.
 _MOST_ROWS, _MOST_CELLS, _ROWS_HOWEVER_WIDE = 100_000, 10_000_000, 5000
+_MOST_SCORES = 1_000_000  # rows times classes
 
 
 class NothingToLearnError(Exception):
@@ -56,6 +57,7 @@ def learn(
 ) -> Learned:
     """`advance` is called after each stage."""
     most = np.clip(_MOST_CELLS // cells.shape[1], _ROWS_HOWEVER_WIDE, _MOST_ROWS)
+    most = min(most, _MOST_SCORES // max(min(everything.n_classes, MOST_CLASS_GOALS), 1))
     order = shuffled_rows([*cells.T, everything.targets, everything.masses], random)
     sample = order[:most]
     cells, lesson = cells[sample], everything.sample(sample)

@@ -8,7 +8,7 @@ from nearkin.tables.cells import binary_unit
 
 FOLDS = 5
 VERSIONS = FOLDS + 1
-_MOST_CLASS_GOALS = 32
+MOST_CLASS_GOALS = 32
 _WILD_RANGES = 5
 _PLACES = np.pi * 2**16  # Irrational, so that round values do not sit on an edge.
 
@@ -59,7 +59,7 @@ class Lesson:
             return self.targets[:, None]
         counts = np.bincount(self.targets)
         present = np.count_nonzero(counts)
-        wanted = 1 if present == 2 else min(present, _MOST_CLASS_GOALS)
+        wanted = 1 if present == 2 else min(present, MOST_CLASS_GOALS)
         return (self.targets[:, None] == np.argsort(-counts, kind="stable")[:wanted]).astype(float)
 
 
