@@ -7,6 +7,7 @@ import polars as pl
 
 from nearkin.evaluation.scores import figure
 from nearkin.evaluation.textbook import Table
+from nearkin.table_io.messages import cell_text
 from nearkin.tables.roles import Roles, can_be_measured, named_columns, varies
 from nearkin.tables.spelled import spelled_values
 
@@ -72,14 +73,6 @@ def _typical(column: pl.Series) -> str:
     commonest = counts.top_k(4, by=["count", "value"], reverse=[False, True])
     shown = commonest.sort("count", "value", descending=[True, False])["value"].str.head(60)
     return ", ".join(shown[:3]) + (", …" if len(shown) > 3 else "")
-
-
-def cell_text(value: object) -> str:
-    """Write a cell for reading. A gap is empty, and a float keeps about six digits."""
-    if isinstance(value, float):
-        whole = value.is_integer() and abs(value) < 1e15
-        return f"{value:.0f}" if whole or 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
-    return "" if value is None else str(value)
 
 
 def giveaways(table: Table, rows: np.ndarray, random: np.random.Generator) -> dict[str, float]:

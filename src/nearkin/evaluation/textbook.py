@@ -16,7 +16,13 @@ from nearkin.evaluation.scores import Target
 from nearkin.tables.cells import CellReader
 from nearkin.tables.panel import Ballots
 from nearkin.tables.space import textbook_index
-from nearkin.tables.ties import PAIRS_AT_ONCE, Neighbourhoods, nearest_others, neighbourhoods
+from nearkin.tables.ties import (
+    PAIRS_AT_ONCE,
+    Neighbourhoods,
+    distinct_rows,
+    nearest_others,
+    neighbourhoods,
+)
 
 # Votes are counted for this many neighbours at once, even if each fold has a single query.
 _FEWEST_PAIRS = 200_000
@@ -146,13 +152,6 @@ def _guess(
         values[:, queries], blind[queries] = votes, False
     order = np.concatenate(copies)
     return Guesses(values[:, order], blind[order])
-
-
-def distinct_rows(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the first of each set of equal rows, and each row's place among those."""
-    whole = np.ascontiguousarray(cells).view(f"V{cells.itemsize * cells.shape[1]}").ravel()
-    _, firsts, places = np.unique(whole, return_index=True, return_inverse=True)
-    return firsts, places
 
 
 def _joined(batches: Iterable[Neighbourhoods]) -> Iterator[Neighbourhoods]:

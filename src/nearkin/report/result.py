@@ -3,7 +3,6 @@
 import html
 import io
 import json
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from nearkin.archive.atomic import write_atomically
+from nearkin.archive.container import FilePath
 from nearkin.evaluation.comparison import TableSweep
 from nearkin.evaluation.findings import Finding
 from nearkin.evaluation.study import Study
@@ -18,8 +18,6 @@ from nearkin.report.summary import as_document, as_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-FilePath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, repr=False, eq=False)

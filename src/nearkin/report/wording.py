@@ -5,10 +5,9 @@ import unicodedata
 
 import polars as pl
 
-from nearkin.evaluation.columns import cell_text
 from nearkin.evaluation.scores import FoldScores, figure
 from nearkin.evaluation.study import Study
-from nearkin.table_io.messages import counted
+from nearkin.table_io.messages import cell_text, counted
 
 PARTS = {
     "test": "Test rows",

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearkin.table_io.messages import cell_text
 from nearkin.tables.space import TableSpace
 
 _NAMED = 3  # columns
@@ -121,6 +122,4 @@ class _Cells:
 
     def __getitem__(self, place: tuple[Any, int]) -> str:
         value = self.columns[place[1]][int(place[0])]
-        if isinstance(value, float):
-            return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
-        return "empty" if value is None else str(value)
+        return "empty" if value is None else cell_text(value)

@@ -16,7 +16,7 @@ from nearkin.tables.conformal import Calibration, disagreement
 from nearkin.tables.encoding import TextbookEncoder
 from nearkin.tables.learned.encoder import LearnedEncoder
 from nearkin.tables.learned.kernel import Kernel, trend_shifts
-from nearkin.tables.ties import PAIRS_AT_ONCE, Neighbourhoods, neighbourhoods
+from nearkin.tables.ties import PAIRS_AT_ONCE, Neighbourhoods, distinct_rows, neighbourhoods
 
 # Shares of a tied place are fractions, so equal votes can differ in the last digits.
 _VOTE_TOLERANCE = 1e-9
@@ -103,8 +103,7 @@ class Panel:
         """Return `summary` of each query's ballots, which has `shape` for one query."""
         twins: np.ndarray | slice = slice(None)
         if own is None:  # Equal rows have the largest ties, and need only one search between them.
-            whole = np.ascontiguousarray(cells).view(f"V{cells.itemsize * cells.shape[1]}").ravel()
-            _, firsts, twins = np.unique(whole, return_index=True, return_inverse=True)
+            firsts, twins = distinct_rows(cells)
             cells = cells[firsts]
         answers = np.empty((len(cells), *shape))
         for ballots in self.ballots(cells, own):

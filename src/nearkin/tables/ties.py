@@ -53,6 +53,13 @@ class Neighbourhoods:
         )
 
 
+def distinct_rows(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first of each set of equal rows, and each row's place among those."""
+    whole = np.ascontiguousarray(cells).view(f"V{cells.itemsize * cells.shape[1]}").ravel()
+    _, firsts, places = np.unique(whole, return_index=True, return_inverse=True)
+    return firsts, places
+
+
 def nearest_others(
     index: Index, points: Any, k: int, own: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
