@@ -60,7 +60,7 @@ def test_a_cache_from_elsewhere_is_never_read(path, mmap):
     rows = shapes.duplicates(np.random.default_rng(1), 3000, 7)
     index = Index(rows)
     index.save(path)
-    _, content = read_archive(path)
+    _, content, _ = read_archive(path)
     content["cache_tag"], content["parts"][0]["cache"] = "another release", {"new": np.ones(3)}
     write_archive(path, "Index", content)
     before = path.read_bytes()
@@ -172,7 +172,7 @@ def use(index):
 @settings(max_examples=250)
 @given(data=st.data(), mmap=st.booleans())
 def test_an_altered_file_with_a_right_checksum_is_refused_or_harmless(saved, data, mmap):
-    _, content = read_archive(saved)
+    _, content, _ = read_archive(saved)
     part = content["parts"][0]
     places = [(home, key) for home in (content, part, part["cache"]) for key in home]
     home, key = data.draw(st.sampled_from(places))

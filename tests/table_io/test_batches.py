@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearkin import read_table
+from nearkin.schema.parsing.columns import Table
 from nearkin.table_io import decoding, records
 from nearkin.table_io.batches import new_rows
-from nearkin.table_io.columns import Table
 from nearkin.table_io.options import ReadOptions
 from nearkin.table_io.reading import load_table
 

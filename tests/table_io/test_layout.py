@@ -11,7 +11,7 @@ import pytest
 import xlsxwriter
 
 from nearkin import read_table
-from nearkin.table_io.messages import OptionError
+from nearkin.messages import OptionError
 
 NAMES = ["town", "rent", "rooms"]
 ROWS = [("Besançon", 640.5, 2), ("Le Mans", 1210.25, 4), ("Nîmes", 580.0, 1), ("Pau", 700.75, 3)]

@@ -125,7 +125,7 @@ def test_a_changed_or_cut_file_is_refused(tmp_path_factory, data):
     ],
 )
 def test_an_unsound_model_with_a_good_checksum_is_refused(tmp_path, name, place, change):
-    kind, document = container.read_archive(FORMAT_1 / f"{name}.nearkin")
+    kind, document, _ = container.read_archive(FORMAT_1 / f"{name}.nearkin")
     part, (*parents, last) = document["model"], place.split(".")
     for parent in parents:
         part = part[parent]
@@ -150,7 +150,7 @@ def alterations(value):
 @settings(max_examples=200)
 @given(st.sampled_from(["automatic", "textbook"]), st.randoms(use_true_random=False))
 def test_any_altered_field_is_refused_or_harmless(tmp_path_factory, name, random):
-    kind, document = container.read_archive(FORMAT_1 / f"{name}.nearkin")
+    kind, document, _ = container.read_archive(FORMAT_1 / f"{name}.nearkin")
     places, holders = [], [document["model"]]
     for holder in holders:
         for key in holder if isinstance(holder, dict) else range(min(len(holder), 2)):

@@ -11,13 +11,13 @@ def load(path: FilePath, *, mmap: bool = False, device: str = "cpu") -> Any:
     The file is checked against its checksum, and no code in it is ever run. With `mmap=True` an
     index stays in its file, of which only the structure and the stored indices are checked.
     """
-    kind, document = read_archive(path, mapped=mmap)
+    kind, document, _ = read_archive(path, mapped=mmap)
     if kind == "Index":  # Each kind imports only what it needs.
-        from nearkin.search.index import restore_index
+        from nearkin.search import restore_index
 
         return restore_index(path, document, device, mmap)
     if mmap:  # A model is built in memory anyway, so it may as well be checked.
-        kind, document = read_archive(path)
+        kind, document, _ = read_archive(path)
     from nearkin.tables.predicting import restore_predictor
     from nearkin.tables.predictors import TableClassifier, TableRegressor
 

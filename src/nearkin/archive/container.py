@@ -8,16 +8,18 @@ import hashlib
 import json
 import mmap
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from nearkin.archive.atomic import replacing
 
-FORMAT = 1
+# What this release writes. Indexes and models count their formats apart.
+NEWEST_FORMATS = {"Index": 1, "TableClassifier": 1, "TableRegressor": 1}
 _DOCUMENT, _ARRAY = "document", "$array"
 _LINE = 64  # Arrays start on a cache line, as the search's own do.
 _HEADER_BYTES_PER_ARRAY = 256
@@ -29,6 +31,12 @@ _TYPE_NAMES: dict[np.dtype, str] = {np.dtype(bool): "BOOL"} | {
 _TYPES = {name: dtype for dtype, name in _TYPE_NAMES.items()}
 
 FilePath = str | os.PathLike[str]
+
+
+class Archive(NamedTuple):
+    kind: str  # one of NEWEST_FORMATS
+    content: Any
+    format: int
 
 
 class ArchiveWriter:
@@ -44,10 +52,11 @@ class ArchiveWriter:
         """Write the arrays in `data`. Return it with references in their place."""
         return json.loads(_as_json(data, self._store_array))
 
-    def finish(self, kind: str, content: Any) -> None:
+    def finish(self, kind: str, content: Any, format: int | None = None) -> None:
         text = _as_json({"kind": kind, "content": content}, self._store_array)
         self._write(_DOCUMENT, np.frombuffer(text.encode(), np.uint8))
-        metadata = {"nearkin": str(FORMAT), "sha256": self._digest.hexdigest()}
+        number = format or NEWEST_FORMATS[kind]
+        metadata = {"nearkin": str(number), "sha256": self._digest.hexdigest()}
         header = json.dumps({"__metadata__": metadata} | self._header, separators=(",", ":"))
         room = self._start - 8
         if len(header) > room:
@@ -81,11 +90,11 @@ def writing_archive(path: FilePath, most_arrays: int) -> Iterator[ArchiveWriter]
         yield ArchiveWriter(file, most_arrays)
 
 
-def write_archive(path: FilePath, kind: str, content: Any) -> None:
+def write_archive(path: FilePath, kind: str, content: Any, format: int | None = None) -> None:
     arrays: list[np.ndarray] = []
     _as_json(content, arrays.append)
     with writing_archive(path, len(arrays)) as archive:
-        archive.finish(kind, content)
+        archive.finish(kind, content, format)
 
 
 def _as_json(data: Any, name_of: Callable[[np.ndarray], object]) -> str:
@@ -99,14 +108,14 @@ def _as_json(data: Any, name_of: Callable[[np.ndarray], object]) -> str:
     return json.dumps(data, default=set_aside)
 
 
-def read_archive(path: FilePath, *, mapped: bool = False) -> tuple[str, Any]:
-    """Return the kind and the content. Unless it is only `mapped`, the checksum is verified."""
+def read_archive(path: FilePath, *, mapped: bool = False) -> Archive:
+    """Open a file. Unless it is only `mapped`, the checksum is verified."""
     from safetensors import SafetensorError, safe_open  # A plain search need not load it.
 
     with Path(path).expanduser().open("rb") as file:
         try:
             with safe_open(file.name, "numpy") as checked:
-                _check_format(path, (checked.metadata() or {}).get("nearkin"))
+                format = _format_number(path, (checked.metadata() or {}).get("nearkin"))
         except SafetensorError as error:
             raise damaged(path, str(error)) from None
         whole = _mapping(file) if mapped else _copy(file)
@@ -118,9 +127,12 @@ def read_archive(path: FilePath, *, mapped: bool = False) -> tuple[str, Any]:
             arrays[_DOCUMENT].tobytes(),
             object_hook=lambda item: arrays[item[_ARRAY]] if _ARRAY in item else item,
         )
-        return str(document["kind"]), document["content"]
+        archive = Archive(str(document["kind"]), document["content"], format)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise damaged(path, str(error)) from None
+    if format > NEWEST_FORMATS.get(archive.kind, 0):
+        raise _too_new(path, format)
+    return archive
 
 
 def _mapping(file: BinaryIO) -> np.ndarray:
@@ -153,14 +165,18 @@ def damaged(path: FilePath, cause: str) -> ValueError:
     )
 
 
-def _check_format(path: FilePath, version: str | None) -> None:
-    if version is None or not version.isdecimal():
+def _format_number(path: FilePath, stated: str | None) -> int:
+    if stated is None or not re.fullmatch("[1-9][0-9]{0,5}", stated):
         raise damaged(path, "it names no format")
-    if version != str(FORMAT):
-        raise ValueError(
-            f"{os.fspath(path)!r} has format {version}, but this release reads format {FORMAT}. "
-            "Upgrade nearkin."
-        )
+    if int(stated) > max(NEWEST_FORMATS.values()):  # It may have another layout altogether.
+        raise _too_new(path, int(stated))
+    return int(stated)
+
+
+def _too_new(path: FilePath, format: int) -> ValueError:
+    return ValueError(
+        f"{os.fspath(path)!r} has format {format}, which a later release wrote. Upgrade nearkin."
+    )
 
 
 def _checksum(arrays: dict[str, np.ndarray]) -> str:

@@ -11,8 +11,8 @@ from nearkin.cli.models import Trained
 from nearkin.cli.options import Certainty
 from nearkin.cli.results import Destination, in_own_words
 from nearkin.cli.terminal import labelled
-from nearkin.table_io.messages import OptionError, counted, quietly
-from nearkin.table_io.names import free_name
+from nearkin.messages import OptionError, counted, quietly
+from nearkin.schema.names import free_name
 from nearkin.tables.predicting import Classifier
 
 _COVERAGE = 0.9

@@ -11,9 +11,9 @@ from nearkin.cli.inputs import load, model_settings
 from nearkin.cli.options import Columns, Distance, Output, Reading, Vote
 from nearkin.cli.progress import progress
 from nearkin.cli.results import Destination, in_own_words
+from nearkin.messages import OptionError, remark
 from nearkin.report.result import Evaluation
-from nearkin.table_io.messages import OptionError, remark
-from nearkin.table_io.names import match_column
+from nearkin.schema.names import match_column
 
 if TYPE_CHECKING:
     from nearkin.cli.evaluate_commands import Pictures, Trial

@@ -9,9 +9,9 @@ from typing import Any
 
 from nearkin.cli.options import Columns, Distance, Reading, pair
 from nearkin.cli.progress import progress
-from nearkin.table_io.columns import Table
-from nearkin.table_io.messages import OptionError
-from nearkin.table_io.names import match_column, name_key
+from nearkin.messages import OptionError
+from nearkin.schema.names import match_column, name_key
+from nearkin.schema.parsing.columns import Table
 from nearkin.table_io.options import ReadOptions
 from nearkin.table_io.reading import IsUnused, load_table
 from nearkin.tables.spelled import as_labels, spelled_values

@@ -12,8 +12,8 @@ from nearkin.cli.inputs import load, model_settings, read_options
 from nearkin.cli.options import Columns, Distance, Reading, Vote
 from nearkin.cli.progress import progress
 from nearkin.cli.results import draft_of, output_path
-from nearkin.table_io.columns import Table
-from nearkin.table_io.messages import counted, remark
+from nearkin.messages import counted, remark
+from nearkin.schema.parsing.columns import Table
 from nearkin.table_io.options import ReadOptions
 from nearkin.tables.predicting import Classifier, Predictor, Regressor, restore_predictor
 from nearkin.tables.targets import choose_task, split_target
@@ -79,7 +79,7 @@ def fit_and_save(
     }
     with draft_of(path) as draft:
         trained.model.save(draft)
-        kind, document = read_archive(draft)
+        kind, document, _ = read_archive(draft)
         write_archive(draft, kind, document | {_NOTES: notes})
     remark(
         f"Saved a model that predicts {trained.target!r} from "
@@ -91,7 +91,7 @@ def fit_and_save(
 def open_model(source: str, device: str, reading: Reading) -> Trained:
     """Load a model. The gap markers and types that it was fitted with still apply."""
     path = Path(source).expanduser()
-    kind, document = read_archive(path)
+    kind, document, _ = read_archive(path)
     if kind == "Index":
         raise ValueError(f"{source} holds no table model. Make one with nearkin fit.")
     model = restore_predictor(path, kind, document, device, (Classifier, Regressor))

@@ -13,10 +13,10 @@ from nearkin.cli.models import Trained, open_model, train
 from nearkin.cli.options import Certainty, Columns, Distance, Output, Reading, Vote
 from nearkin.cli.progress import progress
 from nearkin.cli.results import Destination, in_own_words
+from nearkin.messages import OptionError, listing, option, remark
+from nearkin.schema.names import find_column, free_name, match_column
+from nearkin.schema.parsing.columns import Table
 from nearkin.table_io.batches import NewRows, new_rows
-from nearkin.table_io.columns import Table
-from nearkin.table_io.messages import OptionError, listing, option, remark
-from nearkin.table_io.names import find_column, free_name, match_column
 from nearkin.table_io.options import ReadOptions
 from nearkin.tables.frames import select_by_name
 from nearkin.tables.roles import is_identifier

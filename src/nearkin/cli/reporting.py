@@ -31,7 +31,7 @@ def reported(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        from nearkin.table_io.messages import OptionError, log, shell_spelling
+        from nearkin.messages import OptionError, log, shell_spelling
 
         log.addHandler(remarks := _Remarks())
         try:

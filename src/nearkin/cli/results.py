@@ -16,9 +16,9 @@ import polars as pl
 from nearkin.archive.atomic import replacing
 from nearkin.cli.options import Output
 from nearkin.cli.terminal import printable, render
+from nearkin.messages import OptionError, counted, listing, remark
+from nearkin.schema.names import free_name
 from nearkin.table_io import writing
-from nearkin.table_io.messages import OptionError, counted, listing, remark
-from nearkin.table_io.names import free_name
 
 _WRITERS: dict[str, Callable[[writing.Batches, IO[bytes]], None]] = {
     "csv": writing.write_csv,

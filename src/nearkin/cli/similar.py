@@ -8,7 +8,7 @@ from nearkin.cli.options import Columns, Distance, Output, Reading
 from nearkin.cli.progress import progress
 from nearkin.cli.results import Destination, in_own_words
 from nearkin.cli.terminal import labelled
-from nearkin.table_io.columns import Table
+from nearkin.schema.parsing.columns import Table
 from nearkin.table_io.reading import type_values
 from nearkin.tables.neighbors import TableNeighbors
 

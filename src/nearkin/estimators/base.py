@@ -22,8 +22,8 @@ from nearkin.estimators.metrics import (
     tree_metric,
 )
 from nearkin.estimators.parameters import COUNT, check_parameter, check_parameters
-from nearkin.estimators.weights import split_by_query
 from nearkin.search.radius import Pairs
+from nearkin.voting.weights import split_by_query
 
 Metric = str | Callable[..., float]
 

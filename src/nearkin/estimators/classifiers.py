@@ -11,7 +11,7 @@ from sklearn.utils import Tags, compute_class_weight
 from nearkin.estimators.base import Metric, NeighborsBase
 from nearkin.estimators.inputs import Encoded, check_sample_weight, encode_outputs
 from nearkin.estimators.supervised import KVotersMixin, RadiusVotersMixin, Voters, require_votes
-from nearkin.estimators.weights import Weights, class_shares, total_weights, winning_classes
+from nearkin.voting.weights import Weights, class_shares, total_weights, winning_classes
 
 ClassWeight = str | dict[Any, float] | list[dict[Any, float]] | None
 

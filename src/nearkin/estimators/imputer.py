@@ -18,7 +18,7 @@ from nearkin.estimators.base import Metric
 from nearkin.estimators.inputs import check_rows
 from nearkin.estimators.metrics import AnyIndex, build_index
 from nearkin.estimators.parameters import COUNT, check_parameter, check_parameters
-from nearkin.estimators.weights import Weights, first_usable, neighbour_weights, weighted_means
+from nearkin.voting.weights import Weights, first_usable, neighbour_weights, weighted_means
 
 _CANDIDATES_AT_ONCE = 2**21
 

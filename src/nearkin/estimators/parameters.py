@@ -9,7 +9,7 @@ import numpy as np
 from joblib import cpu_count
 from joblib.parallel import get_active_backend
 
-from nearkin.estimators.weights import WEIGHT_NAMES
+from nearkin.voting.weights import WEIGHT_NAMES
 
 Rule = tuple[Callable[[Any], Any], str]
 

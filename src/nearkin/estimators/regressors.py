@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 from nearkin.estimators.base import Metric, NeighborsBase
 from nearkin.estimators.inputs import check_sample_weight, check_targets
 from nearkin.estimators.supervised import KVotersMixin, RadiusVotersMixin, require_votes
-from nearkin.estimators.weights import Weights, weighted_means
+from nearkin.voting.weights import Weights, weighted_means
 
 
 class _Regressor(RegressorMixin, NeighborsBase):

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from nearkin.estimators.base import KNeighborsMixin, RadiusNeighborsMixin
 from nearkin.estimators.metrics import set_threads
-from nearkin.estimators.weights import Weights, first_usable, neighbour_weights
+from nearkin.voting.weights import Weights, first_usable, neighbour_weights
 
 
 class Voters(NamedTuple):

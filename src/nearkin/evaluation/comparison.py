@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearkin.estimators.weights import Weights
 from nearkin.evaluation.scores import FoldScores, Target
 from nearkin.evaluation.splits import Fold, sample
 from nearkin.evaluation.textbook import (
@@ -17,6 +16,7 @@ from nearkin.evaluation.textbook import (
     guess_within,
 )
 from nearkin.evaluation.trials import Trials
+from nearkin.voting.weights import Weights
 
 # Predicts each fold's held rows from its training rows.
 Predictor = Callable[[list[Fold]], np.ndarray]

@@ -16,7 +16,7 @@ from nearkin.evaluation.comparison import Contender, rule_label, weights_name
 from nearkin.evaluation.curve import HELD_SHARE, SPLITS
 from nearkin.evaluation.scores import FoldScores, Z, standard_error
 from nearkin.evaluation.study import Study
-from nearkin.table_io.messages import counted, listing, option
+from nearkin.messages import counted, listing, option
 
 _FEW_TEST_ROWS = 30
 _LONGEST_NAME = 60

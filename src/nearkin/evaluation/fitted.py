@@ -13,7 +13,7 @@ from nearkin.search import distances
 from nearkin.tables.panel import Ballots
 from nearkin.tables.predictors import TableClassifier, TableRegressor
 from nearkin.tables.spelled import as_labels, spelled_dates, without_blanks
-from nearkin.tables.ties import PAIRS_AT_ONCE
+from nearkin.voting.ties import PAIRS_AT_ONCE
 
 MOST_AUC_CLASSES = 1000  # Beyond this, the votes for every class would take too much room.
 _MATRIX_TEST_ROWS, _MATRIX_TRAIN_ROWS = 200, 300

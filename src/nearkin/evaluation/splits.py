@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from sklearn.model_selection import GroupKFold
 
-from nearkin.table_io.messages import OptionError, counted, option
+from nearkin.messages import OptionError, counted, option
 
 # Shuffling would let the future train, so repeated splits by time move their cut instead.
 _CUT_PLAY = 0.25

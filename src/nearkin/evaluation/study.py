@@ -24,7 +24,7 @@ from nearkin.evaluation.splits import Fold, Splitter, sample
 from nearkin.evaluation.sweep import DEFAULT_KS, check_ks
 from nearkin.evaluation.textbook import Rule, Space
 from nearkin.evaluation.trials import Trials, arrange_trials
-from nearkin.table_io.messages import OptionError, counted, listing, option, quietly, remark
+from nearkin.messages import OptionError, counted, listing, option, quietly, remark
 from nearkin.tables.parallel import Checkpoint, side_by_side
 from nearkin.tables.predictors import TableClassifier, TableRegressor
 

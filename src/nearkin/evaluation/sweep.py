@@ -24,8 +24,8 @@ from sklearn.utils import get_tags, indexable
 from nearkin.estimators.classifiers import KNeighborsClassifier
 from nearkin.estimators.parameters import check_parameter
 from nearkin.estimators.regressors import KNeighborsRegressor
-from nearkin.estimators.weights import Weights
-from nearkin.table_io.messages import OptionError, listing, option
+from nearkin.messages import OptionError, listing, option
+from nearkin.voting.weights import Weights
 
 DEFAULT_KS = (1, 3, 5, 8, 10, 12, 15, 20, 50, 100)
 _TWINS = {

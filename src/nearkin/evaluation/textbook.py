@@ -11,18 +11,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.estimators.weights import Weights, neighbour_weights
 from nearkin.evaluation.scores import Target
 from nearkin.tables.cells import CellReader
 from nearkin.tables.panel import Ballots
 from nearkin.tables.space import textbook_index
-from nearkin.tables.ties import (
+from nearkin.voting.ties import (
     PAIRS_AT_ONCE,
     Neighbourhoods,
     distinct_rows,
     nearest_others,
     neighbourhoods,
 )
+from nearkin.voting.weights import Weights, neighbour_weights
 
 # Votes are counted for this many neighbours at once, even if each fold has a single query.
 _FEWEST_PAIRS = 200_000

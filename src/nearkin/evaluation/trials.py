@@ -11,9 +11,9 @@ from nearkin.evaluation.scores import FoldScores
 from nearkin.evaluation.splits import Fold, Splitter, sample
 from nearkin.evaluation.sweep import DEFAULT_KS
 from nearkin.evaluation.textbook import Bench, Sitting, Space, Table
-from nearkin.table_io.messages import counted, option
+from nearkin.messages import counted, option
 from nearkin.tables.cells import CellReader
-from nearkin.tables.ties import distinct_rows
+from nearkin.voting.ties import distinct_rows
 
 _MOST_ROWS, _MOST_CELLS, _ROWS_HOWEVER_SLOW = 30_000, 2_000_000, 1000
 _MOST_TEST_ROWS = 10_000  # beside a sample of the training rows

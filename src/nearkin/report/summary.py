@@ -12,9 +12,9 @@ import polars as pl
 from nearkin.evaluation.findings import Finding
 from nearkin.evaluation.scores import FoldScores
 from nearkin.evaluation.study import Study
+from nearkin.messages import counted
 from nearkin.report import wording
 from nearkin.report.wording import clipped
-from nearkin.table_io.messages import counted
 
 
 def as_text(study: Study, findings: list[Finding], width: int) -> str:

@@ -7,7 +7,7 @@ import polars as pl
 
 from nearkin.evaluation.scores import FoldScores, figure
 from nearkin.evaluation.study import Study
-from nearkin.table_io.messages import cell_text, counted
+from nearkin.messages import cell_text, counted
 
 PARTS = {
     "test": "Test rows",

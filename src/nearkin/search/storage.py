@@ -70,7 +70,7 @@ def build_in_file(
 
     spans = stretches(n_rows, int(n_rows * row_bytes // _PART_BYTES) + 1)
     _write(path, [partial(build, *span) for span in spans], recipe, n_rows, settings)
-    return restore(path, read_archive(path, mapped=True)[1], recipe, mapped=True)
+    return restore(path, read_archive(path, mapped=True).content, recipe, mapped=True)
 
 
 def _refuse_own_source(path: FilePath, matrix: Any) -> None:
@@ -160,7 +160,7 @@ def _through_scratch_file(
     with tempfile.TemporaryDirectory(prefix="nearkin-", ignore_cleanup_errors=True) as folder:
         scratch, builders = Path(folder, "index"), [partial(blamed, build) for build in builders]
         _write(scratch, builders, recipe, document["issued"], document["settings"])
-        return restore(path, read_archive(scratch, mapped=True)[1], recipe, mapped=True)
+        return restore(path, read_archive(scratch, mapped=True).content, recipe, mapped=True)
 
 
 def _numbers(part: Any) -> range | np.ndarray:

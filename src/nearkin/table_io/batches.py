@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from nearkin.table_io.columns import Table
+from nearkin.messages import quietly
+from nearkin.schema.parsing.columns import Table
 from nearkin.table_io.layout import Body, Layout
-from nearkin.table_io.messages import quietly
 from nearkin.table_io.options import ReadOptions
 from nearkin.table_io.reading import IsUnused, Typing, find_layout
 from nearkin.table_io.sources import Source, opened

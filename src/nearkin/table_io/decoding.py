@@ -6,8 +6,8 @@ from typing import IO
 
 import chardet
 
+from nearkin.messages import option, remark
 from nearkin.table_io.limits import LONGEST_LINE
-from nearkin.table_io.messages import option, remark
 
 BLOCK_BYTES = 8_000_000
 # Left to choose among all encodings, detectors mistake short Western text for others.

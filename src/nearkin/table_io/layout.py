@@ -14,31 +14,18 @@ from textwrap import shorten
 
 import polars as pl
 
+from nearkin.messages import counted, listing, option, remark
+from nearkin.schema.names import free_name
+from nearkin.schema.parsing.body import Body
+from nearkin.schema.parsing.labels import unguarded
+from nearkin.schema.parsing.numbers import parse_marked, strip_signs
 from nearkin.table_io.grid import CELLS, Pages, filled_counts
-from nearkin.table_io.labels import unguarded
-from nearkin.table_io.messages import counted, listing, option, remark
-from nearkin.table_io.names import free_name
-from nearkin.table_io.numbers import parse_marked, strip_signs
 from nearkin.table_io.options import WHITESPACE, ReadOptions
 from nearkin.table_io.shapes import Sample, filled
 
 _TOP_ROWS = 100
 _BOTTOM_ROWS = 30
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.I)
-
-
-@dataclass
-class Body:
-    """A table's data rows under their final names, with each row's line in the file."""
-
-    cells: pl.DataFrame
-    lines: pl.Series | None = None  # None where the format has no lines to point at
-    numeric: Collection[str] = ()  # columns with fractions that the file stores as numbers
-    first_row: int = 0
-
-    def place(self, row: int, column: str) -> str:
-        """Say where a cell is, for a message."""
-        return f"row {self.first_row + row}" if self.lines is None else f"line {self.lines[row]}"
 
 
 @dataclass

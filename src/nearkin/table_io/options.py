@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from nearkin.table_io.messages import OptionError, check_choice, option
+from nearkin.messages import OptionError, check_choice, option
 
 KINDS = ("number", "category", "date", "text")
 WHITESPACE = " "

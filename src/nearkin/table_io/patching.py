@@ -5,8 +5,8 @@ from collections import Counter
 
 import polars as pl
 
-from nearkin.table_io.columns import Table
-from nearkin.table_io.labels import unguarded
+from nearkin.schema.parsing.columns import Table
+from nearkin.schema.parsing.labels import unguarded
 from nearkin.table_io.writing import guarded
 
 _MOST_PLACES = 12

@@ -9,13 +9,13 @@ from typing import IO, Any, Literal
 
 import polars as pl
 
-from nearkin.table_io.columns import ColumnReader, Table
+from nearkin.schema.names import find_column, match_column
+from nearkin.schema.parsing.columns import ColumnReader, Table
+from nearkin.schema.parsing.labels import blanked
 from nearkin.table_io.decoding import text_blocks
 from nearkin.table_io.delimited import split_text
 from nearkin.table_io.grid import Pages, trimmed
-from nearkin.table_io.labels import blanked
 from nearkin.table_io.layout import Body, Layout, find_table
-from nearkin.table_io.names import find_column, match_column
 from nearkin.table_io.options import ReadOptions, gap_values
 from nearkin.table_io.records import is_json, is_parquet, read_json, read_parquet
 from nearkin.table_io.sources import Source, opened, peek

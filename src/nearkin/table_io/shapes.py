@@ -9,9 +9,9 @@ from collections.abc import Collection, Sequence
 from functools import cache
 from itertools import pairwise
 
-from nearkin.table_io.labels import NUMBER_GAPS
-from nearkin.table_io.names import name_key
-from nearkin.table_io.numbers import KNOWN_UNITS
+from nearkin.schema.names import name_key
+from nearkin.schema.parsing.labels import NUMBER_GAPS
+from nearkin.schema.parsing.numbers import KNOWN_UNITS
 
 Row = Sequence[str | None]
 

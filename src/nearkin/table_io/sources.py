@@ -10,8 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
+from nearkin.messages import suggestion
 from nearkin.table_io.limits import check_expansion
-from nearkin.table_io.messages import suggestion
 
 Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 

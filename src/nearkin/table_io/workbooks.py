@@ -14,10 +14,10 @@ from python_calamine import (
     load_workbook,
 )
 
+from nearkin.messages import listing, option, remark
+from nearkin.schema.names import match_column
 from nearkin.table_io.grid import grid_of
 from nearkin.table_io.limits import check_expansion
-from nearkin.table_io.messages import listing, option, remark
-from nearkin.table_io.names import match_column
 
 _ZIP_START = b"PK\x03\x04"
 WORKBOOK_STARTS = (_ZIP_START, b"\xd0\xcf\x11\xe0")

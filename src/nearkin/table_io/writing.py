@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import polars as pl
 
-from nearkin.table_io.labels import FORMULA_START
+from nearkin.schema.parsing.labels import FORMULA_START
 
 Batches = Iterable[pl.DataFrame]
 

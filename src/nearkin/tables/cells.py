@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from nearkin.table_io.messages import option
+from nearkin.messages import option
 from nearkin.tables.frames import select_by_name
 from nearkin.tables.roles import Roles
 from nearkin.tables.spelled import spelled_dates, spelled_values, without_blanks

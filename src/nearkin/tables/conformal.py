@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from nearkin.estimators.weights import weighted_means
-from nearkin.table_io.messages import OptionError, counted, option, remark
+from nearkin.messages import OptionError, counted, option, remark
+from nearkin.voting.weights import weighted_means
 
 # A few neighbours can agree by luck, so every width includes this much of the usual disagreement.
 _COMMON_SHARE = 0.3

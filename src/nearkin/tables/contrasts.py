@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.table_io.messages import cell_text
+from nearkin.messages import cell_text
 from nearkin.tables.space import TableSpace
 
 _NAMED = 3  # columns

@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from nearkin.messages import listing, option
 from nearkin.search import Index
-from nearkin.table_io.messages import listing, option
 from nearkin.tables.cells import CellReader, binary_unit
 from nearkin.tables.roles import Roles
 

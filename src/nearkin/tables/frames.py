@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearkin.messages import listing, suggestion
+from nearkin.schema.names import match_column
 from nearkin.table_io.limits import check_columns
-from nearkin.table_io.messages import listing, suggestion
-from nearkin.table_io.names import match_column
 
 _PANDAS_RANGES = ("Interval", "Period")
 

@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, 
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin.table_io.messages import check_choice, check_seed, listing, quietly, remark
-from nearkin.table_io.names import find_column
+from nearkin.messages import check_choice, check_seed, listing, quietly, remark
+from nearkin.schema.names import find_column
 from nearkin.tables.cells import CellReader, binary_unit
 from nearkin.tables.filling import with_gaps_filled
 from nearkin.tables.frames import as_frame, select_by_name

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from nearkin.table_io.messages import listing, option, suggestion
-from nearkin.table_io.names import label_keys
+from nearkin.messages import listing, option, suggestion
+from nearkin.schema.names import label_keys
 
 
 def name_columns(table: pl.DataFrame, identifiers: list[str]) -> list[str]:

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from nearkin.table_io.columns import Table
-from nearkin.table_io.messages import OptionError, listing, option, remark
-from nearkin.table_io.names import append_column
+from nearkin.messages import OptionError, listing, option, remark
+from nearkin.schema.names import append_column
+from nearkin.schema.parsing.columns import Table
 from nearkin.table_io.options import ReadOptions
 from nearkin.table_io.reading import type_values
 from nearkin.tables.contrasts import Contrasts

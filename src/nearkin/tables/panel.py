@@ -10,13 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from nearkin.estimators.weights import class_shares, neighbour_weights, winning_classes
 from nearkin.search import Index
 from nearkin.tables.conformal import Calibration, disagreement
 from nearkin.tables.encoding import TextbookEncoder
 from nearkin.tables.learned.encoder import LearnedEncoder
 from nearkin.tables.learned.kernel import Kernel, trend_shifts
-from nearkin.tables.ties import PAIRS_AT_ONCE, Neighbourhoods, distinct_rows, neighbourhoods
+from nearkin.voting.ties import PAIRS_AT_ONCE, Neighbourhoods, distinct_rows, neighbourhoods
+from nearkin.voting.weights import class_shares, neighbour_weights, winning_classes
 
 # Shares of a tied place are fractions, so equal votes can differ in the last digits.
 _VOTE_TOLERANCE = 1e-9

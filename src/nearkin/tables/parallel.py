@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nearkin.search.threads import run_tasks, usable_threads
+from nearkin.search import run_tasks, usable_threads
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

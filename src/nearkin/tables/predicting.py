@@ -14,9 +14,8 @@ import numpy as np
 import polars as pl
 
 from nearkin.archive.container import FilePath, damaged
-from nearkin.estimators.weights import WEIGHT_NAMES, Weights
-from nearkin.table_io.messages import check_choice, check_seed
-from nearkin.table_io.names import free_name
+from nearkin.messages import check_choice, check_seed
+from nearkin.schema.names import free_name
 from nearkin.tables.cells import CellReader, binary_unit
 from nearkin.tables.conformal import vote_strangeness
 from nearkin.tables.frames import as_frame, as_masses, as_target
@@ -29,6 +28,7 @@ from nearkin.tables.saving import restore_model, save_model
 from nearkin.tables.seating import STAGES, Recipe, seat_panel
 from nearkin.tables.space import eligible_rows
 from nearkin.tables.targets import check_classes, check_finite, labelled_rows
+from nearkin.voting.weights import WEIGHT_NAMES, Weights
 
 _LIGHTEST = 1e-30  # A smaller share of the largest sample weight counts as 0.
 

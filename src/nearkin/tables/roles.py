@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from nearkin.table_io.messages import listing, option, remark
-from nearkin.table_io.names import find_column
+from nearkin.messages import listing, option, remark
+from nearkin.schema.names import find_column
 from nearkin.tables.spelled import spelled_values
 
 ColumnNames = str | Sequence[str] | None

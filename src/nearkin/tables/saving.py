@@ -13,8 +13,8 @@ import polars as pl
 from scipy import sparse
 
 from nearkin.archive.container import FilePath, damaged, write_archive
+from nearkin.messages import option
 from nearkin.search import Index
-from nearkin.table_io.messages import option
 from nearkin.tables.model import Model
 
 _SERIES_TYPES = {

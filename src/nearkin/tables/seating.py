@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from nearkin.estimators.weights import Weights
+from nearkin.messages import option, remark
 from nearkin.search import Index
-from nearkin.table_io.messages import option, remark
 from nearkin.tables.cells import CellReader
 from nearkin.tables.learned import fitting
 from nearkin.tables.learned.lesson import Lesson
 from nearkin.tables.panel import Adjuster, Panel
 from nearkin.tables.space import check_k, textbook_index
+from nearkin.voting.weights import Weights
 
 STAGES = fitting.STAGES + 1  # The last is indexing.
 _MOST_PROBES, _FEWEST_PROBES, _PROBE_CELLS = 3000, 500, 200_000

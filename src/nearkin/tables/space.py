@@ -5,8 +5,8 @@ from numbers import Integral
 import numpy as np
 import polars as pl
 
+from nearkin.messages import OptionError, check_choice, counted, option, remark
 from nearkin.search import Index
-from nearkin.table_io.messages import OptionError, check_choice, counted, option, remark
 from nearkin.tables.cells import CellReader
 from nearkin.tables.encoding import TextbookEncoder
 from nearkin.tables.roles import Roles

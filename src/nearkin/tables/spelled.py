@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 import polars as pl
 
-from nearkin.table_io.dates import parse_dates
+from nearkin.schema.parsing.dates import parse_dates
 
 _YEAR_FIRST = r"^[0-9]{4}(?:[-/][0-9]{1,2}[-/][0-9]|[0-9]{4}T[0-9])"
 _DECIMAL = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?$"

@@ -4,8 +4,8 @@ from typing import Any
 
 import polars as pl
 
-from nearkin.table_io.messages import check_choice, counted, option, remark
-from nearkin.table_io.names import find_column
+from nearkin.messages import check_choice, counted, option, remark
+from nearkin.schema.names import find_column
 from nearkin.tables.roles import named_columns
 
 _MOST_NUMBERED_CLASSES = 10

@@ -7,7 +7,7 @@ import numpy as np
 from nearkin.search import Index
 from nearkin.tables.learned.kernel import trend_shifts
 from nearkin.tables.learned.lesson import Lesson
-from nearkin.tables.ties import nearest_others
+from nearkin.voting.ties import nearest_others
 
 
 @dataclass

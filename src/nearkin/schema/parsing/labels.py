@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from nearkin.table_io.names import label_keys
+from nearkin.schema.names import label_keys
 
 _SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
 # Among words the letter case counts: "Na" is sodium, "Nan" a name and "None" a category.

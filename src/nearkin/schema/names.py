@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 
 import polars as pl
 
-from nearkin.table_io.messages import listing, option, remark, suggestion
+from nearkin.messages import listing, option, remark, suggestion
 
 
 def label_keys(labels: pl.Series) -> pl.Series:

@@ -7,15 +7,15 @@ Where they show none, the user is asked.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import polars as pl
 
-from nearkin.table_io import labels, numbers
-from nearkin.table_io.dates import parse_dates
-from nearkin.table_io.labels import NUMBER_GAPS, TEXT_GAPS, blanked
-from nearkin.table_io.layout import Body
-from nearkin.table_io.messages import listing, option, remark
-from nearkin.table_io.options import ReadOptions
+from nearkin.messages import listing, option, remark
+from nearkin.schema.parsing import labels, numbers
+from nearkin.schema.parsing.body import Body
+from nearkin.schema.parsing.dates import parse_dates
+from nearkin.schema.parsing.labels import NUMBER_GAPS, TEXT_GAPS, blanked
 
 
 @dataclass
@@ -54,9 +54,7 @@ def _kind_of(dtype: pl.DataType) -> str:
 class ColumnReader:
     """Types the columns of one body."""
 
-    def __init__(
-        self, body: Body, options: ReadOptions, separator: str | None, like: Table | None
-    ) -> None:
+    def __init__(self, body: Body, options: Any, separator: str | None, like: Table | None) -> None:
         self.body, self.options, self.separator = body, options, separator
         self.like, self.are_new_rows = like or Table(pl.DataFrame()), like is not None
         self.plain = numbers.plain_columns(body.cells.select(pl.col(pl.String)))

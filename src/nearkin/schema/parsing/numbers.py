@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from nearkin.table_io.labels import NUMBER_GAPS
+from nearkin.schema.parsing.labels import NUMBER_GAPS
 
 _GLIMPSE = 100  # rows, which are enough to rule most things out
 _GROUPED_OR_GAP = r"^(?:[-+]?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})|(?i:#div/0!)|[^0-9]*)$"

@@ -1,0 +1,29 @@
+"""Errors, remarks, and the wording of options, text and numbers. This layer imports no other."""
+
+from nearkin.messages.numbers import cell_text
+from nearkin.messages.options import (
+    OptionError,
+    check_choice,
+    check_device,
+    check_seed,
+    option,
+    shell_spelling,
+)
+from nearkin.messages.remarks import log, quietly, remark
+from nearkin.messages.text import counted, listing, suggestion
+
+__all__ = [
+    "OptionError",
+    "cell_text",
+    "check_choice",
+    "check_device",
+    "check_seed",
+    "counted",
+    "listing",
+    "log",
+    "option",
+    "quietly",
+    "remark",
+    "shell_spelling",
+    "suggestion",
+]

@@ -1,0 +1,1 @@
+"""Read cells of text as numbers, dates, true and false, or labels."""
