@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from nearkin.search.kernels.byte_math import INSTRUCTION_SET
-from nearkin.search.threads import usable_threads
+from nearkin.search.kernels.simd.byte_math import INSTRUCTION_SET
+from nearkin.search.runtime.threads import usable_threads
 
 Timings = dict[str, dict[str, float]]  # Workload, then contender, then seconds.
 

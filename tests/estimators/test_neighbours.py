@@ -16,7 +16,7 @@ from nearkin import (
     kneighbors_graph,
     radius_neighbors_graph,
 )
-from nearkin.search import precomputed
+from nearkin.search.engines import precomputed
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.EfficiencyWarning")
 quick = settings(max_examples=10, deadline=None, derandomize=True, database=None)

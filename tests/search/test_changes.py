@@ -19,7 +19,7 @@ from scipy import sparse
 
 import nearkin
 from nearkin import Index
-from nearkin.search import snapshot
+from nearkin.search.segments import snapshot
 
 SEEDS = st.integers(0, 2**32)
 
@@ -210,10 +210,10 @@ def test_a_mask_that_is_changed_in_place_is_read_again():
 
 
 def test_a_change_builds_little(monkeypatch):
-    built, build = [], snapshot.Recipe.build
+    built, build = [], snapshot.IndexSpec.build
     index = Index(np.random.default_rng(2).random((50_000, 3)))
     monkeypatch.setattr(
-        snapshot.Recipe, "build", lambda *given: built.append(len(given[1])) or build(*given)
+        snapshot.IndexSpec, "build", lambda *given: built.append(len(given[1])) or build(*given)
     )
     for row in range(256):
         index.add([row, 0, 0])

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearkin import Index, distances
-from nearkin.search.cpu import CpuSearch
+from nearkin.search.engines.cpu import CpuEngine
 
 FILTERED = ["euclidean", "manhattan", "chebyshev", "dot", "hamming", "nan_euclidean"]
 
@@ -88,7 +88,7 @@ def test_hamming_on_rows_that_seem_to_be_bits(width):
 def test_a_guessed_bound_that_falls_short_loses_nothing(monkeypatch):
     rows = shapes.normal(np.random.default_rng(5), 3000, 6)
     for guess in (0.0, 1.7, np.nan):
-        monkeypatch.setattr(CpuSearch, "_guess", lambda *_, guess=guess: np.full(50, guess))
+        monkeypatch.setattr(CpuEngine, "_guess", lambda *_, guess=guess: np.full(50, guess))
         assert_like_full_matrix(rows[50:], rows[:50], 200)
 
 

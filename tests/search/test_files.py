@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 import nearkin
 from nearkin import Index
 from nearkin.archive.container import read_archive, write_archive
-from nearkin.search import snapshot, storage
+from nearkin.search.segments import snapshot
+from nearkin.search.storage import file as storage
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 
@@ -27,7 +28,7 @@ def path(tmp_path):
 
 
 def forbid_building(monkeypatch):
-    monkeypatch.setattr("nearkin.search.cpu.pack", None)
+    monkeypatch.setattr("nearkin.search.engines.cpu.pack", None)
 
 
 @pytest.mark.parametrize("mmap", [False, True])

@@ -34,8 +34,8 @@ def torch():
 @pytest.fixture
 def gpu_only(torch, monkeypatch):
     """Send even small and narrow searches to the GPU."""
-    monkeypatch.setattr("nearkin.search.devices._GPU_LATENCY", 0)
-    monkeypatch.setattr("nearkin.search.devices._TREE_COLUMNS", 0)
+    monkeypatch.setattr("nearkin.search.engines.cuda._GPU_LATENCY", 0)
+    monkeypatch.setattr("nearkin.search.engines.cuda._TREE_COLUMNS", 0)
 
 
 def engine_of(index):
@@ -84,8 +84,8 @@ def test_each_row_against_the_others(gpu_only, shape, k):
 
 
 def test_queries_whose_notes_overflow_go_again(gpu_only, monkeypatch):
-    monkeypatch.setattr("nearkin.search.gpu.shard._PROGRAMS", 1)
-    monkeypatch.setattr("nearkin.search.gpu.shard._PAIRS_AT_ONCE", 2**20)
+    monkeypatch.setattr("nearkin.search.engines.gpu.shard._PROGRAMS", 1)
+    monkeypatch.setattr("nearkin.search.engines.gpu.shard._PAIRS_AT_ONCE", 2**20)
     rng = np.random.default_rng(2)
     rows = rng.normal(size=(400_200, 3)) * 1e-3 + rng.integers(0, 2, (400_200, 1))
     assert_like_cpu(rows[:400_000], rows[400_000:], 2)
@@ -101,7 +101,7 @@ def test_any_stored_type(gpu_only, dtype):
 
 @pytest.mark.parametrize("metric", METRICS)
 def test_rows_that_do_not_fit_stream_through(gpu_only, monkeypatch, metric):
-    monkeypatch.setattr("nearkin.search.gpu.engine._free_bytes", lambda device: 2**24)
+    monkeypatch.setattr("nearkin.search.engines.gpu.engine._free_bytes", lambda device: 2**24)
     points = shapes.whole_numbers(np.random.default_rng(4), 9000, 128)
     assert engine_of(Index(points, metric, device="cuda"))._gpu._resident is None
     assert_like_cpu(points, points[:300], 1024, metric)

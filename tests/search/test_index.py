@@ -53,7 +53,7 @@ def test_one_query_and_none():
 
 
 def test_queries_that_are_converted_in_parts(monkeypatch):
-    monkeypatch.setattr("nearkin.search.cpu._CONVERTED_VALUES", 500)
+    monkeypatch.setattr("nearkin.search.engines.cpu._CONVERTED_VALUES", 500)
     index = Index(POINTS)
     assert_same(index.search(POINTS, 3), index.search(POINTS * 1.0, 3))
     parts, whole = index.within(POINTS, 70), index.within(POINTS * 1.0, 70)
@@ -64,7 +64,7 @@ def test_queries_that_are_converted_in_parts(monkeypatch):
 
 def test_a_large_graph_is_gathered_in_parts(monkeypatch):
     points = POINTS.repeat(2, 0)
-    monkeypatch.setattr("nearkin.search.radius._PAIRS_AT_ONCE", 9000)
+    monkeypatch.setattr("nearkin.search.engines.radius._PAIRS_AT_ONCE", 9000)
     expected = naive.within(naive.distances(points, points), 95, skip_own=True)
     assert sum(map(len, expected)) > 5 * 9000
     assert pairs_of(Index(points).within(radius=95)) == expected

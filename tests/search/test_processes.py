@@ -9,7 +9,7 @@ import pytest
 from processes import TESTS, finish, run, start
 
 import nearkin
-from nearkin.search.kernels.byte_math import INSTRUCTION_SET
+from nearkin.search.kernels.simd.byte_math import INSTRUCTION_SET
 
 NARROWER = {
     "avx512-vnni": ["avx2", "portable"],
@@ -35,7 +35,7 @@ def test_each_narrower_instruction_set_is_exact_and_gives_the_same_bits(path):
     run(
         f"""
         import sys, pytest
-        from nearkin.search.kernels.byte_math import INSTRUCTION_SET
+        from nearkin.search.kernels.simd.byte_math import INSTRUCTION_SET
         assert INSTRUCTION_SET == {path!r}
         tests = {str(TESTS / "search/test_exactness.py")!r}
         sys.exit(pytest.main(["-qx", "-p", "no:cacheprovider", tests]))
@@ -94,12 +94,14 @@ def test_the_cache_is_used_goes_stale_with_any_kernel_and_is_optional(tmp_path):
         """
     place = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     assert [run(code, **place) for _ in range(2)] == ["5.0 0\n", "5.0 1\n"]
-    with (tmp_path / "nearkin/search/kernels/lanes.py").open("a") as callee:
+    # The kernel's own file, rows.py, is unchanged. What it calls is in a subfolder.
+    kernels = tmp_path / "nearkin/search/kernels"
+    with (kernels / "simd/lanes.py").open("a") as callee:
         callee.write("\n")
     assert run(code, **place) == "5.0 0\n"
 
     # A file where each cache folder would go blocks even the superuser.
-    blocked = tmp_path / "nearkin/search/kernels/__pycache__"
+    blocked = kernels / "__pycache__"
     shutil.rmtree(blocked, ignore_errors=True)
     blocked.touch()
     place |= dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(blocked))
@@ -134,7 +136,7 @@ def test_a_spawned_process_takes_an_index_that_has_been_searched():
 def test_bounds_checking_catches_a_kernel_that_overruns_an_array():
     code = """
         import numpy, resource
-        from nearkin.search.kernels.soundness import is_permutation
+        from nearkin.search.kernels.tree.validation import is_permutation
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         is_permutation(numpy.arange(9, dtype="i4")[:8], 9, numpy.zeros(1, "i8"))
         """

@@ -11,9 +11,9 @@ from dask.distributed import Client, get_client
 
 from nearkin.distributed import partitions
 from nearkin.search import inputs
-from nearkin.search.memory import refuse_oversize
 from nearkin.search.metrics import find_metric
-from nearkin.search.threads import stretches
+from nearkin.search.runtime.memory import refuse_oversize
+from nearkin.search.runtime.threads import split_range
 
 _MERGED_AT_ONCE = 8
 _SENT_BYTES = 2**23  # Queries travel in the task graph, which Dask wants under 10 MB.
@@ -113,7 +113,7 @@ class DaskIndex:
         # Unlike scattered data, data in a task comes back when its worker is lost.
         answers = [
             self.client.compute(self._answer(dask.delayed(queries[first:last]), first, k, homes))
-            for first, last in stretches(count, parts + 1)
+            for first, last in split_range(count, parts + 1)
         ]
         distances, rows = map(np.concatenate, zip(*self.client.gather(answers), strict=True))
         return distances, rows

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from nearkin.search import Index, inputs
-from nearkin.search.kernels.selection import NO_ROW
-from nearkin.search.merging import Found, merge_nearest, without_own
+from nearkin.search.kernels.select.selection import NO_ROW
+from nearkin.search.segments.merging import Neighbours, merge_nearest, without_own
 
 
 def build(block: Any, number: int, metric: str, options: dict[str, Any]) -> Index | None:
@@ -26,7 +26,7 @@ def points_of(index: Index) -> Any:
     return index.points
 
 
-def search(index: Index, first_row: int, queries: Any, first_query: int, k: int) -> Found:
+def search(index: Index, first_row: int, queries: Any, first_query: int, k: int) -> Neighbours:
     """The partition's k nearest rows by their overall numbers, filled up with NO_ROW."""
     queries = inputs.as_matrix(queries, "queries")
     try:
@@ -42,7 +42,7 @@ def search(index: Index, first_row: int, queries: Any, first_query: int, k: int)
     )
 
 
-def merge(*answers: Found) -> Found:
+def merge(*answers: Neighbours) -> Neighbours:
     # Dask may hand the same answer out again, and what came over the wire is read-only.
     best = answers[0][0].copy(), answers[0][1].copy()
     for distances, rows in answers[1:]:
@@ -50,5 +50,5 @@ def merge(*answers: Found) -> Found:
     return best
 
 
-def leave_own_out(found: Found, first_row: int) -> Found:
+def leave_own_out(found: Neighbours, first_row: int) -> Neighbours:
     return without_own(found, first_row + np.arange(len(found[1])))

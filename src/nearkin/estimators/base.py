@@ -22,7 +22,7 @@ from nearkin.estimators.metrics import (
     tree_metric,
 )
 from nearkin.estimators.parameters import COUNT, check_parameter, check_parameters
-from nearkin.search.radius import Pairs
+from nearkin.search.engines.radius import RadiusGraph
 from nearkin.voting.weights import split_by_query
 
 Metric = str | Callable[..., float]
@@ -236,7 +236,7 @@ class RadiusNeighborsMixin(NeighborsBase):
         found = self._within(queries, radius, sort_results)
         return self._graph(found.data, found.indices, found.indptr, mode)
 
-    def _within(self, queries: Any, radius: Any, nearest_first: bool) -> Pairs:
+    def _within(self, queries: Any, radius: Any, nearest_first: bool) -> RadiusGraph:
         radius = self.radius if radius is None else radius
         if radius is None:
             raise ValueError("radius is None. Give a distance, to the estimator or to this call.")

@@ -14,7 +14,7 @@ from sklearn.exceptions import DataConversionWarning, EfficiencyWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, validate_data
 
-from nearkin.search.precomputed import is_nearest_first
+from nearkin.search.engines.precomputed import is_nearest_first
 
 # Larger frames gain nothing from the shortcut, and may be costly to convert only to be looked at.
 _SMALL_FRAME_CELLS = 200_000

@@ -9,7 +9,7 @@ import numpy as np
 
 from nearkin.estimators.parameters import POWER, ParameterError, check_parameter, thread_count
 from nearkin.search import Index
-from nearkin.search.precomputed import CallableIndex, PrecomputedIndex
+from nearkin.search.engines.precomputed import CallableIndex, PrecomputedIndex
 
 AnyIndex = Index | CallableIndex | PrecomputedIndex
 

@@ -7,18 +7,19 @@ from typing import Any, Literal
 import numpy as np
 
 from nearkin.archive.container import FilePath
-from nearkin.search import inputs, storage
-from nearkin.search.filters import as_row_numbers
-from nearkin.search.jobs import DAMAGED
-from nearkin.search.kernels.selection import NO_ROW
-from nearkin.search.memory import refuse_oversize
+from nearkin.search import inputs
+from nearkin.search.engines.radius import RadiusGraph
+from nearkin.search.kernels.select.selection import NO_ROW
 from nearkin.search.metrics import find_metric
-from nearkin.search.pacing import Progress, paced
-from nearkin.search.radius import Pairs
-from nearkin.search.requests import Request
-from nearkin.search.segments import compact_numbers
-from nearkin.search.snapshot import Recipe, Snapshot
-from nearkin.search.threads import Threads
+from nearkin.search.runtime.context import Progress, run_context
+from nearkin.search.runtime.jobs import DAMAGED
+from nearkin.search.runtime.memory import refuse_oversize
+from nearkin.search.runtime.threads import Threads
+from nearkin.search.segments.filters import as_row_numbers
+from nearkin.search.segments.request import Request
+from nearkin.search.segments.segment import compact_numbers
+from nearkin.search.segments.snapshot import IndexSpec, Snapshot
+from nearkin.search.storage import file as storage
 
 
 class Index:
@@ -50,13 +51,13 @@ class Index:
     ) -> None:
         matrix = inputs.as_points(points, in_memory=path is None)
         n_rows, width = matrix.shape
-        recipe = self._set_up(metric, options, threads, device, width, inputs.is_sparse(matrix))
+        spec = self._set_up(metric, options, threads, device, width, inputs.is_sparse(matrix))
         if path is None:
-            segment = recipe.build(matrix, range(n_rows), self._threads)
-            self._snapshot = Snapshot(recipe, (segment,), n_rows)
+            segment = spec.build(matrix, range(n_rows), self._threads)
+            self._snapshot = Snapshot(spec, (segment,), n_rows)
         else:
             self._snapshot = storage.build_in_file(
-                path, matrix, recipe, self._settings(), self._threads
+                path, matrix, spec, self._settings(), self._threads
             )
 
     def _set_up(
@@ -67,11 +68,11 @@ class Index:
         device: str,
         width: int,
         sparse: bool,
-    ) -> Recipe:
+    ) -> IndexSpec:
         self.metric, self.threads, self.device = metric, threads, device
         self.options = copy.deepcopy(options) if options else options
         self._changing = threading.Lock()
-        return Recipe(find_metric(metric, width, options, sparse=sparse), width, sparse, device)
+        return IndexSpec(find_metric(metric, width, options, sparse=sparse), width, sparse, device)
 
     def _settings(self) -> dict[str, Any]:
         return {"metric": self.metric, "options": self.options}
@@ -99,7 +100,7 @@ class Index:
         return self._snapshot.size
 
     def __repr__(self) -> str:
-        width = self._snapshot.recipe.width
+        width = self._snapshot.spec.width
         return f"<Index of {len(self):,} rows and {width:,} columns, metric={self.metric!r}>"
 
     def search(
@@ -143,13 +144,13 @@ class Index:
             lambda: f"k={k:,} neighbours for each of {count:,} queries",
             "Use a smaller k, or fewer queries at a time.",
         )
-        pace, only = paced(self._threads, progress, count), snapshot.plain_segment()
+        context, only = run_context(self._threads, progress, count), snapshot.plain_segment()
         if only and allowed is None and groups is None and query_groups is None:
-            distances, places = only.engine.search(queries, count, k, pace)
+            distances, places = only.engine.search(queries, count, k, context)
             if only.cached and places[:, -1].max(initial=0) >= NO_ROW:
                 raise ValueError(DAMAGED)
             return distances, only.renumbered(places)
-        return Request(snapshot, queries, count, allowed, groups, query_groups).nearest(k, pace)
+        return Request(snapshot, queries, count, allowed, groups, query_groups).nearest(k, context)
 
     def within(
         self,
@@ -182,17 +183,17 @@ class Index:
         order: str,
         filters: tuple[Any, Any, Any] = (None, None, None),
         progress: Progress | None = None,
-    ) -> Pairs:
+    ) -> RadiusGraph:
         """The arrays that `within` makes its graph of, for the layers above."""
         if order not in ("distance", "row"):
             raise ValueError(f"There is no order {order!r}. Use 'distance' or 'row'.")
         snapshot, by_row = self._snapshot, order == "row"
         queries, count = _checked(queries, snapshot)
-        radii = inputs.as_radii(radius, count, snapshot.recipe.metric.signed)
-        pace, only = paced(self._threads, progress, count), snapshot.plain_segment()
+        radii = inputs.as_radii(radius, count, snapshot.spec.metric.signed)
+        context, only = run_context(self._threads, progress, count), snapshot.plain_segment()
         if only and only.size == snapshot.issued and filters[0] is filters[1] is filters[2] is None:
-            return only.engine.within(queries, radii, by_row, pace)
-        return Request(snapshot, queries, count, *filters).within(radii, by_row, pace)
+            return only.engine.within(queries, radii, by_row, context)
+        return Request(snapshot, queries, count, *filters).within(radii, by_row, context)
 
     def add(self, points: Any) -> np.ndarray:
         """Add rows, and return the numbers that they get. No number is ever used twice.
@@ -202,7 +203,7 @@ class Index:
         >>> index.add([[6, 8]]), index.rows
         (array([2]), array([1, 2]))
         """
-        matrix = inputs.as_queries(points, self._snapshot.recipe.width, "points")
+        matrix = inputs.as_queries(points, self._snapshot.spec.width, "points")
         with self._changing:
             first = self._snapshot.issued
             if matrix.shape[0]:
@@ -233,24 +234,24 @@ class Index:
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         (metric, options, threads, device), points, rows, issued = state
         sparse = inputs.is_sparse(points)
-        recipe = self._set_up(metric, options, threads, device, points.shape[1], sparse)
-        segments = (recipe.build(points, rows, threads),) if len(rows) else ()
-        self._snapshot = Snapshot(recipe, segments, issued)
+        spec = self._set_up(metric, options, threads, device, points.shape[1], sparse)
+        segments = (spec.build(points, rows, threads),) if len(rows) else ()
+        self._snapshot = Snapshot(spec, segments, issued)
 
 
 def restore_index(path: FilePath, document: Any, device: str, mapped: bool) -> Index:
     """The index that an archive's document describes. One that is not sound is refused."""
     index = Index.__new__(Index)
-    with storage.blaming(path):
+    with storage.reporting_damage(path):
         settings, width, sparse = document["settings"], document["width"], document["sparse"]
         width = storage.checked_width(width, sparse)
-        recipe = index._set_up(settings["metric"], settings["options"], None, device, width, sparse)
-    index._snapshot = storage.restore(path, document, recipe, mapped)
+        spec = index._set_up(settings["metric"], settings["options"], None, device, width, sparse)
+    index._snapshot = storage.restore(path, document, spec, mapped)
     return index
 
 
 def _checked(queries: Any, snapshot: Snapshot) -> tuple[Any, int]:
     if queries is None:
         return None, snapshot.size
-    queries = inputs.as_queries(queries, snapshot.recipe.width)
+    queries = inputs.as_queries(queries, snapshot.spec.width)
     return queries, queries.shape[0]

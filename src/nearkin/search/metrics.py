@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from nearkin.search import inputs
-from nearkin.search.kernels import (
+from nearkin.search.kernels import formulas, inverted
+from nearkin.search.kernels.bounds import (
     coordinate_filter,
-    formulas,
     grid_filter,
-    inverted,
     mismatch_filter,
     product_filter,
 )
+from nearkin.search.kernels.bounds.protocol import BoundFilter
 from nearkin.search.kernels.jit import callback
-from nearkin.search.kernels.rows import Space
+from nearkin.search.kernels.rows import MetricSpace
 
 Formula = Callable[..., float]
 
@@ -40,7 +40,7 @@ class Metric:
     """See kernels/formulas.py for what the functions must do."""
 
     distance: Formula
-    filter: Any
+    filter: BoundFilter
     prepare: Formula | None = None
     embed: Formula | None = None
     reach: Formula | None = None
@@ -66,13 +66,13 @@ class Metric:
             self.check(rows, name)
         return rows
 
-    def space(self, width: int, unit: float = 1.0) -> Space:
+    def space(self, width: int, unit: float = 1.0) -> MetricSpace:
         """The metric as the kernels take it, for filter coordinates that are scaled by `unit`."""
         if self.filter.DEGREE == 2:  # Its square has to be a normal number too.
             unit = min(max(unit, 2.0**-200), 2.0**200)
         filter_width = self.filter_width or width
         stride, reach_unit = padded(max(width, filter_width)), unit**self.filter.DEGREE
-        return Space(self.settings, *self._addresses, filter_width, stride, unit, reach_unit)
+        return MetricSpace(self.settings, *self._addresses, filter_width, stride, unit, reach_unit)
 
     @cached_property
     def _addresses(self) -> tuple[int, int, int, int]:
@@ -86,14 +86,14 @@ class Metric:
             address(self.reach, formulas.ON_DISTANCE),
         )
 
-    def possible_filters(self, width: int) -> tuple[Any, ...]:
+    def possible_filters(self, width: int) -> tuple[BoundFilter, ...]:
         """The filters with the metric's bound that are used for rows of this width."""
         few = (self.filter_width or width) <= coordinate_filter.MOST_COLUMNS
         if self.filter is _EUCLIDEAN and few:
             return (_COORDINATES,)
         return (_HASHES, _BITS) if self.filter is _HASHES else (self.filter,)
 
-    def filter_for(self, points: np.ndarray) -> Any:
+    def filter_for(self, points: np.ndarray) -> BoundFilter:
         """The one of those that suits these rows best."""
         if self.filter is _HASHES and len(np.union1d(points[:: len(points) // 16 + 1], 0)) <= 2:
             return _BITS
@@ -141,14 +141,15 @@ def _minkowski(width: int, p: float = 2, w: Any = None) -> Metric:
     if p == np.inf:
         return Metric(formulas.chebyshev, _CHEBYSHEV, dropping, settings=_settings(weights))
     # Hölder's inequality bounds the filter's norm by this one. Scales of at most 1 cannot overflow.
-    kit, norm = (_MANHATTAN, 1) if p < 2 else (_EUCLIDEAN, 2)
+    norm = 1 if p < 2 else 2
+    bound_filter = _MANHATTAN if norm == 1 else _EUCLIDEAN
     with np.errstate(over="ignore", divide="ignore"):
         stretch = width ** max(1 / norm - 1 / p, 0) / weights.max() ** (1 / p)
     scales = (weights / weights.max()) ** (1 / p)
     settings = _settings(weights, scales, power=p, stretch=stretch or np.inf, drift=4 * _EPSILON)
     embed = None if w is None else formulas.scale_columns
     return Metric(
-        formulas.minkowski, kit, dropping, embed, formulas.linear_reach, settings=settings
+        formulas.minkowski, bound_filter, dropping, embed, formulas.linear_reach, settings=settings
     )
 
 

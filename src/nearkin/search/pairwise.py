@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from nearkin.search import inputs
+from nearkin.search.engines.radius import RadiusGraph
 from nearkin.search.kernels import inverted, rows
-from nearkin.search.memory import refuse_oversize
 from nearkin.search.metrics import Metric, find_metric
-from nearkin.search.radius import Pairs
-from nearkin.search.threads import run_over
+from nearkin.search.runtime.memory import refuse_oversize
+from nearkin.search.runtime.threads import run_over
 
 
 def distances(
@@ -45,7 +45,7 @@ def distances(
 
 def few_pairs_within(
     queries: np.ndarray, points: np.ndarray, metric: Metric, radii: np.ndarray, by_row: bool
-) -> Pairs:
+) -> RadiusGraph:
     """A radius search that measures every pair of checked rows."""
     matrix = np.empty((len(queries), len(points)))
     _fill_dense(queries, points, metric, matrix, 1)
@@ -55,7 +55,9 @@ def few_pairs_within(
     if not by_row:
         order = np.lexsort((found, owners))
         places, found = places[order], found[order]
-    return Pairs(found, (places - owners * len(points)).astype(np.int32), starts, matrix.shape)
+    return RadiusGraph(
+        found, (places - owners * len(points)).astype(np.int32), starts, matrix.shape
+    )
 
 
 def _fill_dense(a: Any, b: Any, metric: Metric, out: np.ndarray, threads: int | None) -> None:
@@ -71,7 +73,7 @@ def _fill_dense(a: Any, b: Any, metric: Metric, out: np.ndarray, threads: int | 
 
 
 def _fill_sparse(a: Any, b: Any, metric: Metric, out: np.ndarray, threads: int | None) -> None:
-    from nearkin.search.sparse import canonical, longest_pair, sparse_source
+    from nearkin.search.engines.sparse import canonical, longest_pair, sparse_source
 
     space, queries, points = metric.space(a.shape[1]), canonical(a, "a"), canonical(b, "b")
     longest = longest_pair(queries, points)

@@ -20,7 +20,7 @@ import numpy as np
 from numba import types
 
 from nearkin.search.kernels.jit import inline
-from nearkin.search.kernels.lanes import (
+from nearkin.search.kernels.simd.lanes import (
     bits,
     full,
     greatest,
@@ -34,7 +34,7 @@ from nearkin.search.kernels.lanes import (
     total,
     where,
 )
-from nearkin.search.kernels.spans import Span, SpanType
+from nearkin.search.kernels.simd.spans import Span, SpanType
 
 _ROW = SpanType(types.float64)
 ON_ROWS = types.float64(_ROW, _ROW, _ROW, types.intp)

@@ -4,12 +4,21 @@ A pair is measured by the dense formula, on just the columns that either row has
 keeps its lane and its order, and zeros add nothing, so the bits are those of the dense rows.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.search.kernels.jit import Kit, inline, inner, kernel
-from nearkin.search.kernels.lanes import (
+from nearkin.search.kernels.jit import Strategy, inline, inner, kernel
+from nearkin.search.kernels.rows import MetricSpace, prepare_row, reach_in
+from nearkin.search.kernels.select.selection import (
+    Answers,
+    CandidatePool,
+    deliver,
+    offer,
+    settle,
+    start,
+)
+from nearkin.search.kernels.simd.lanes import (
     Lanes,
     bits,
     convert,
@@ -24,9 +33,7 @@ from nearkin.search.kernels.lanes import (
     view,
     where,
 )
-from nearkin.search.kernels.rows import Space, prepare_row, reach_in
-from nearkin.search.kernels.selection import Answers, Pool, deliver, offer, settle, start
-from nearkin.search.kernels.spans import Span, call, spans
+from nearkin.search.kernels.simd.spans import Span, call, spans
 
 # What a column that two rows share says about their distance.
 SQUARES, ANGLES, PRODUCTS, ABSOLUTES = range(4)
@@ -41,7 +48,7 @@ class Csr(NamedTuple):
 
 class SparseSource(NamedTuple):
     points: Csr
-    space: Space
+    space: MetricSpace
     queries: Csr
     current: Span  # The one query in play, then a count for each lane.
     buffers: Span
@@ -86,7 +93,7 @@ def _measure_pair(source: SparseSource, row: int, out: Span) -> None:
     call(space.distance, space.settings, first, second, 1, width, out)
 
 
-class Sparse(Kit):
+class Sparse(Strategy):
     """Measures sparse rows for the selection."""
 
     @staticmethod
@@ -130,12 +137,12 @@ def _lows(postings: Postings, shared: Lanes, sizes: Lanes, query_size: float) ->
 
 @kernel
 def search(
-    kit: Any,
+    measurer: Sparse,
     source: SparseSource,
     postings: Postings,
     order: Span,
     sums: Span,
-    pool: Pool,
+    pool: CandidatePool,
     answers: Answers,
 ) -> int:
     """Answer these queries. `sums` comes as -0.0, padded. Return the number of rows written."""
@@ -145,10 +152,10 @@ def search(
         if out.stop[0]:
             break
         query = rows.current[0] = spans(order)[i]
-        start(kit, rows, best, 0, out, query)
+        start(measurer, rows, best, 0, out, query)
         _accumulate(index, query, shared)
         # Rows that share no column tie in these two forms, so only the first k of them matter.
-        tie = (index.form == ANGLES or index.form == PRODUCTS) and not best.sieve.kinds
+        tie = (index.form == ANGLES or index.form == PRODUCTS) and not best.row_filter.kinds
         strangers = best.k if tie else index.n_rows + 8
         for row in range(0, index.n_rows, 8):
             found, positions = load(shared + row, 8), lane_numbers(np.int32, 8) + row
@@ -163,8 +170,8 @@ def search(
             if bits(lows <= state.reach):
                 offer(best, 0, where(positions < index.n_rows, lows, np.inf), positions)
                 if state.waiting > best.crowded:
-                    settle(kit, rows, best, 0, best.patience)
-        settle(kit, rows, best, 0, 0)
+                    settle(measurer, rows, best, 0, best.patience)
+        settle(measurer, rows, best, 0, 0)
         written += deliver(best, 0, out, query, written)
     return written
 

@@ -40,7 +40,7 @@ _PASSES = (
 
 @cache
 def _sources_digest() -> bytes:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
 
 
@@ -111,7 +111,7 @@ class _Compiler(compiler.CompilerBase):
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile, on first use, a function that Python calls.
 
-    Its arguments must have the same types in every call, except that a leading Kit may vary.
+    Its arguments must have the same types in every call, except that a leading Strategy may vary.
     They are not looked at again, which would take ten times as long as a short search.
     """
     options = {"nogil": True, "no_cfunc_wrapper": True, "pipeline_class": _Compiler}
@@ -120,13 +120,17 @@ def kernel(function: Callable[..., Any]) -> Any:
 
     @wraps(function)
     def run(*arguments: Any) -> Any:
-        kit = type(arguments[0]) if isinstance(arguments[0], Kit) else None
-        if kit not in entry_points:
+        strategy = type(arguments[0]) if isinstance(arguments[0], Strategy) else None
+        if strategy not in entry_points:
             with global_compiler_lock:  # Threads arrive together, and only the first compiles.
-                if kit not in dispatchers:
-                    dispatchers[kit] = _cached(njit(**options, **_OPTIONS)(function), function, kit)
-                entry_points[kit] = dispatchers[kit].compile(tuple(_writable(typeof(arguments))))
-        return entry_points[kit](*arguments)
+                if strategy not in dispatchers:
+                    dispatchers[strategy] = _cached(
+                        njit(**options, **_OPTIONS)(function), function, strategy
+                    )
+                entry_points[strategy] = dispatchers[strategy].compile(
+                    tuple(_writable(typeof(arguments)))
+                )
+        return entry_points[strategy](*arguments)
 
     return run
 
@@ -206,36 +210,36 @@ def primitive(typer: Callable[..., Any], key: Any = None, *patterns: tuple[Any, 
     return register
 
 
-class Kit:
+class Strategy:
     """A set of compiled functions and constants that a kernel takes as one argument.
 
     The kernel is compiled once per subclass, and calls its functions directly.
     """
 
     def __init__(self) -> None:
-        self._numba_type_ = _KitType(type(self))
+        self._numba_type_ = _StrategyType(type(self))
 
 
-class _KitType(types.Dummy):
-    def __init__(self, kit: type[Kit]) -> None:
-        self.kit = kit
-        super().__init__(f"nearkin.{kit.__name__}")
+class _StrategyType(types.Dummy):
+    def __init__(self, strategy: type[Strategy]) -> None:
+        self.strategy = strategy
+        super().__init__(f"nearkin.{strategy.__name__}")
 
 
-register_model(_KitType)(models.OpaqueModel)
+register_model(_StrategyType)(models.OpaqueModel)
 
 
-@unbox(_KitType)
-def _unbox_kit(kind: Any, value: Any, unboxer: Any) -> NativeValue:
+@unbox(_StrategyType)
+def _unbox_strategy(kind: Any, value: Any, unboxer: Any) -> NativeValue:
     return NativeValue(unboxer.context.get_dummy_value())
 
 
 @infer_getattr
-class _KitMembers(AttributeTemplate):
-    key = _KitType
+class _StrategyMembers(AttributeTemplate):
+    key = _StrategyType
 
-    def generic_resolve(self, kind: _KitType, name: str) -> Any:
-        member = getattr(kind.kit, name)
+    def generic_resolve(self, kind: _StrategyType, name: str) -> Any:
+        member = getattr(kind.strategy, name)
         return (
             types.literal(member)
             if isinstance(member, int)
@@ -243,9 +247,9 @@ class _KitMembers(AttributeTemplate):
         )
 
 
-@lower_getattr_generic(_KitType)
-def _kit_member(context: Any, builder: Any, kind: _KitType, value: Any, name: str) -> Any:
-    member = getattr(kind.kit, name)
+@lower_getattr_generic(_StrategyType)
+def _strategy_member(context: Any, builder: Any, kind: _StrategyType, value: Any, name: str) -> Any:
+    member = getattr(kind.strategy, name)
     if isinstance(member, int):
         return context.get_constant(types.intp, member)
     return context.get_dummy_value()

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.search.kernels.jit import Kit, inline, inner, kernel
-from nearkin.search.kernels.lanes import (
+from nearkin.search.kernels.jit import Strategy, inline, inner, kernel
+from nearkin.search.kernels.simd.lanes import (
     Lanes,
     convert,
     full,
@@ -17,7 +17,7 @@ from nearkin.search.kernels.lanes import (
     view,
     where,
 )
-from nearkin.search.kernels.spans import Span, call, cast, prefetch, spans
+from nearkin.search.kernels.simd.spans import Span, call, cast, prefetch, spans
 
 STORED_TYPES = tuple(map(np.dtype, (np.float64, np.float32, np.float16, np.uint8, np.int8)))
 # Filter coordinates are clamped to this, so their squares fit a float32. Clamping only ever
@@ -34,7 +34,7 @@ class Rows(NamedTuple):
     row_bytes: int
 
 
-class Space(NamedTuple):
+class MetricSpace(NamedTuple):
     """A metric. Its functions are addresses, or 0 where there is nothing to do."""
 
     settings: Span
@@ -104,7 +104,7 @@ def prefetch_row(rows: Rows, number: int) -> None:
 
 
 @inline
-def prepare_row(space: Space, row: Span, width: int) -> None:
+def prepare_row(space: MetricSpace, row: Span, width: int) -> None:
     if space.prepare:
         call(space.prepare, space.settings, row, row, width)
 
@@ -115,7 +115,7 @@ def clamped(values: Lanes, limit: float) -> Lanes:
 
 
 @inline
-def embed_row(space: Space, row: Span, width: int, out: Span, limit: float) -> None:
+def embed_row(space: MetricSpace, row: Span, width: int, out: Span, limit: float) -> None:
     """Prepare `row` in place, and write its filter coordinates to `out`."""
     prepare_row(space, row, width)
     if space.embed:
@@ -134,7 +134,7 @@ def with_margin(reach: float, reach_unit: float) -> float:
 
 
 @inline
-def reach_in(space: Space, query: Span, width: int, distance: float) -> float:
+def reach_in(space: MetricSpace, query: Span, width: int, distance: float) -> float:
     """How far the filter must look for rows at this distance from a prepared query."""
     if space.reach:
         distance = call(space.reach, space.settings, query, distance, width)
@@ -167,12 +167,12 @@ def group_size(stride: int) -> int:
 
 class DenseSource(NamedTuple):
     points: Rows
-    space: Space
+    space: MetricSpace
     queries: Span  # Prepared, one per stride.
     buffer: Span
 
 
-class Dense(Kit):
+class Dense(Strategy):
     """Measures dense rows for the selection."""
 
     @staticmethod
@@ -210,7 +210,7 @@ class Dense(Kit):
 
 
 @inner
-def _read_prepared(rows: Rows, space: Space, first: int, count: int, out: Span) -> None:
+def _read_prepared(rows: Rows, space: MetricSpace, first: int, count: int, out: Span) -> None:
     stride = (rows.width + 7) & -8
     for i in range(count):
         read_row(rows, first + i, out + i * stride)
@@ -219,7 +219,7 @@ def _read_prepared(rows: Rows, space: Space, first: int, count: int, out: Span) 
 
 @kernel
 def measure_all(
-    a: Rows, b: Rows, space: Space, first: int, last: int, work: Span, out: Span
+    a: Rows, b: Rows, space: MetricSpace, first: int, last: int, work: Span, out: Span
 ) -> None:
     """Fill out[first:last] with those rows' distances to every row of `b`."""
     rows, others, metric, result = spans(a), spans(b), spans(space), spans(out)

@@ -1,0 +1,1 @@
+"""What answers a search over one fixed set of rows: dense, sparse, GPU or precomputed."""

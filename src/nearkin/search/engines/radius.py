@@ -1,0 +1,135 @@
+"""Radius search: a search for k rows that starts with the radius as its bound.
+
+Queries that turn out to have k rows or more are asked again with a larger k.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.search.kernels.select.selection import Answers, unpack
+from nearkin.search.runtime.context import RunContext
+from nearkin.search.runtime.jobs import DAMAGED, WORKING_BYTES, Job, batch_size, run_job
+from nearkin.search.runtime.memory import refuse_oversize
+from nearkin.search.runtime.threads import split_range
+
+_FIRST_K = 256
+_PAIRS_AT_ONCE = 2**23  # Pairs are held twice while they are put in the queries' order.
+_PILOT_STEP = 64  # At most one query in so many is asked ahead, to tell how many pairs to expect.
+
+
+class RadiusGraph(NamedTuple):
+    """The arrays of a CSR graph. SciPy's own class takes longer to make than a small search."""
+
+    data: np.ndarray
+    indices: np.ndarray
+    indptr: np.ndarray
+    shape: tuple[int, int]
+
+    @staticmethod
+    def empty(shape: tuple[int, int]) -> "RadiusGraph":
+        return RadiusGraph(
+            np.empty(0), np.empty(0, np.int32), np.zeros(shape[0] + 1, np.int64), shape
+        )
+
+    def as_csr(self) -> Any:
+        from scipy.sparse import csr_array  # SciPy takes a while to import.
+
+        width = np.int32 if max(len(self.data), *self.shape) < 2**31 else np.int64
+        indices = self.indices.astype(width, copy=False)
+        return csr_array((self.data, indices, self.indptr.astype(width)), shape=self.shape)
+
+
+def refuse_pairs(pairs: int, share: float = 1) -> None:
+    """Raise unless there is memory for this share of the pairs."""
+    refuse_oversize(
+        int(12 * share * pairs),
+        lambda: f"The {pairs:,} or so pairs within the radius",
+        "Use a smaller radius, or fewer queries at a time.",
+    )
+
+
+class _Round:
+    """Answers some of a job's queries, in the engine's order."""
+
+    def __init__(self, job: Job, radii: np.ndarray, n_rows: int, by_row: bool) -> None:
+        self._job, self._radii, self._by_row, self._n_rows = job, radii, by_row, n_rows
+        self._usual_k, self._stop = min(_FIRST_K, n_rows + 1), job.new_stop()
+        self.counts = np.zeros(len(radii), np.int32)
+
+    def run(self, handles: np.ndarray, context: RunContext) -> list[Any]:
+        """Return pieces of (query numbers, their counts, their packed distances and rows)."""
+        pieces: list[Any] = []
+        self._held = 0
+
+        def work(some: np.ndarray, threads: int) -> None:
+            self._ask(some, self._usual_k, threads, pieces)
+
+        run_job(self._job._replace(order=handles), 32, context, self._stop, work)
+        return pieces
+
+    def _ask(self, handles: np.ndarray, k: int, threads: int, pieces: list[Any]) -> None:
+        job, step = self._job, WORKING_BYTES // 4 // threads // (16 * k) + 1
+        for first in range(0, len(handles), step):
+            some = handles[first : first + step]
+            refuse_pairs(self._held + len(some) * k)
+            distances, rows = np.empty((len(some), k)), np.empty((len(some), k), np.int64)
+            flags = 1, 1, 1, int(job.own_rows), int(self._by_row)
+            answers = Answers(distances, rows, self._radii, self.counts, *flags, self._stop)
+            size = job.answer(some, k, batch_size(job, len(some), k, threads), answers)
+            if self._stop[0]:
+                return
+            self._held += size
+            numbers = job.numbers(some)
+            found = distances.ravel()[:size].copy(), rows.ravel()[:size].astype(np.int32)
+            pieces.append((numbers, counts := self.counts[numbers], found))
+            if len(again := some[counts < 0]):
+                if k > self._n_rows:
+                    raise ValueError(DAMAGED)
+                larger = min(16 * k, self._n_rows + 1)
+                if 4 * len(again) > len(some):
+                    self._usual_k = larger
+                self._ask(again, larger, threads, pieces)
+
+
+class GraphBuilder:
+    """A CSR array that grows by the results of one job after another."""
+
+    def __init__(self, n_queries: int, n_rows: int, by_row: bool) -> None:
+        self._shape, self._by_row = (n_queries, n_rows), by_row
+        self._starts = np.zeros(n_queries + 1, np.int64)
+        self._distances, self._rows = np.empty(0), np.empty(0, np.int32)
+
+    def add(self, job: Job, first_query: int, radii: np.ndarray, context: RunContext) -> None:
+        count, parts = len(radii), 1
+        asking = _Round(job, radii, self._shape[1], self._by_row)
+        if count > _PILOT_STEP and count * self._shape[1] > _PAIRS_AT_ONCE:
+            pilot = job.order[:: max(_PILOT_STEP, count // 64)].copy()
+            asking.run(pilot, context._replace(advance=None))
+            expected = int(asking.counts[job.numbers(pilot)].mean() * count)
+            refuse_pairs(expected, 0.5)  # It is only an estimate.
+            parts = expected // _PAIRS_AT_ONCE + 1
+        starts = self._starts[first_query:]
+        for low, high in split_range(count, parts):
+            handles = job.order
+            if parts > 1:
+                numbers = job.numbers(handles)
+                handles = handles[(low <= numbers) & (numbers < high)]
+            pieces = asking.run(handles, context)
+            starts[low + 1 : high + 1] = starts[low] + asking.counts[low:high].cumsum(
+                dtype=np.int64
+            )
+            self._make_room(starts[high])
+            while pieces:
+                unpack(*pieces.pop(), (self._distances, self._rows, starts))
+
+    def _make_room(self, size: int) -> None:
+        refuse_pairs(size, 1 - len(self._rows) / max(size, 1))
+        if len(self._rows):  # Large arrays grow in place.
+            self._distances.resize(size, refcheck=False)
+            self._rows.resize(size, refcheck=False)
+        else:
+            self._distances, self._rows = np.empty(size), np.empty(size, np.int32)
+
+    def finish(self) -> RadiusGraph:
+        return RadiusGraph(self._distances, self._rows, self._starts, self._shape)

@@ -1,0 +1,1 @@
+"""Filters: cheap lower bounds on distances, which rule rows out unmeasured."""

@@ -1,0 +1,1 @@
+"""Selection: keep the k nearest of the rows that an engine proposes."""

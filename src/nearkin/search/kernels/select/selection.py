@@ -1,0 +1,387 @@
+"""Keep the k nearest rows of each query in a batch, whatever proposes them.
+
+A filter offers rows with a lower bound on their distance. They wait until `settle` measures the
+most promising ones, which tightens the query's reach and rules out most of the others unmeasured.
+
+Invariant: a row is dropped only when its lower bound exceeds `reach`, or its exact distance
+exceeds `bound`, which k rows have already met. Kept rows are sorted by (distance, row number),
+so the order of the offers cannot change the answer.
+"""
+
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from nearkin.search.kernels.jit import inline, inner, kernel
+from nearkin.search.kernels.select.row_filter import (
+    BUDGET,
+    GROUPS,
+    NO_ROW_FILTER,
+    STOP,
+    RowFilter,
+    is_eligible,
+    next_copy,
+    row_at,
+)
+from nearkin.search.kernels.select.sorting import (
+    LAST_KEY,
+    RUN,
+    SPARE,
+    merge,
+    sort,
+    to_distance,
+    to_key,
+)
+from nearkin.search.kernels.simd.lanes import (
+    Lanes,
+    bits,
+    convert,
+    full,
+    greatest,
+    least,
+    load,
+    maximum,
+    minimum,
+    popcount,
+    store,
+    store_chosen,
+    total,
+)
+from nearkin.search.kernels.simd.spans import Span, aligned, cast, copy, prefetch, spans
+
+UNBOUNDED = 2.0**126  # The reach of a query that has no bound yet. Padding lies beyond it.
+MOST_OFFERS = 384  # Between two looks at `crowded`.
+NO_ROW = 2**62  # From here on, row numbers fill the places of an answer that is short of rows.
+_COPIED, _POSITION = 2**31, 2**31 - 1  # The low half of a tag.
+
+STATE = np.dtype(
+    [("reach", "f8"), *((name, "i8") for name in ("bound", "waiting", "kept", "collects", "group"))]
+)
+
+
+Source = TypeVar("Source", contravariant=True)
+
+
+class Measurer(Protocol[Source]):
+    """A `Strategy` that gives exact distances to the rows, dense or sparse, of its source."""
+
+    def measure(self, source: Source, query: int, positions: Span, count: int, out: Span) -> None:
+        """Write the query's distances to the rows at `count` positions."""
+
+    def reach(self, source: Source, query: int, distance: float) -> float:
+        """The largest lower bound that a row at this distance can have."""
+
+
+class CandidatePool(NamedTuple):
+    """Working memory for one batch of queries."""
+
+    states: Span
+    lows: Span  # Per query, `capacity` lower bounds of waiting rows,
+    positions: Span  # and where those rows are stored.
+    best: Span  # Per query, k + 1 keys, then k + 1 tags: row number, copied bit, position.
+    stage: Span  # Keys, tags and room to sort them, in spans of `capacity` + k.
+    rows: Span  # The row number at each position; inverted (~) for a copy of the row before.
+    has_copies: int
+    k: int
+    wanted: int  # How many distinct rows usually make k.
+    crowded: int  # With more rows waiting, a query has to settle.
+    patience: int  # With no more than this waiting, they may wait on.
+    capacity: int
+    row_filter: RowFilter
+
+
+class Answers(NamedTuple):
+    """Where results go. A radius search is a search for k rows that starts with a bound."""
+
+    distances: Span
+    rows: Span
+    radii: Span  # If `bounded`, the bound that each query starts with.
+    counts: Span  # If `retries`, set to -1 for a query that must be asked again.
+    bounded: int
+    retries: int  # The bound is a radius or a close guess, and more or fewer than k rows is a miss.
+    packed: int  # Radius search: results follow each other, and `counts` gets their number.
+    skip_own: int  # Queries are stored rows, and leave themselves out.
+    by_row: int
+    stop: Span  # Set by another thread to end the search early.
+
+
+def make_pool(batch: int, k: int, patience: int, rows: np.ndarray, copies: float) -> CandidatePool:
+    """`copies` is the mean number of times that a row is stored."""
+    crowded = 2 * k + 128 + 2 * patience
+    # An odd number of cache lines keeps the queries' lists out of each other's cache sets.
+    capacity = (crowded + MOST_OFFERS + 4 * RUN) // 32 * 32 + 16
+    return CandidatePool(
+        np.empty(batch, STATE),
+        aligned((batch + 1) * capacity, np.float32),
+        aligned((batch + 1) * capacity, np.int32),
+        np.empty(batch * 2 * (k + 1), np.int64),
+        np.empty((2 + SPARE) * (capacity + k), np.int64),
+        rows,
+        copies > 1,
+        k,
+        int((k - 1) / copies) + 1,
+        crowded,
+        patience,
+        capacity,
+        NO_ROW_FILTER,
+    )
+
+
+@inline
+def _waiting_at(pool: CandidatePool, query: int) -> int:
+    return (query + 1) * pool.capacity  # The first list holds the rows picked for measuring.
+
+
+@inner
+def _set_bound(
+    measurer: Measurer[Source], source: Source, pool: CandidatePool, query: int, bound: int
+) -> None:
+    state = pool.states[query]
+    reach = measurer.reach(source, query, to_distance(bound))
+    state.bound, state.reach = bound, maximum(minimum(reach, UNBOUNDED), -UNBOUNDED / 4)
+
+
+@inline
+def start(
+    measurer: Measurer[Source],
+    source: Source,
+    pool: CandidatePool,
+    query: int,
+    answers: Answers,
+    number: int,
+) -> None:
+    state = pool.states[query]
+    state.bound, state.reach, state.waiting, state.kept = LAST_KEY, UNBOUNDED, 0, 0
+    state.collects = answers.packed
+    if pool.row_filter.kinds & GROUPS:
+        state.group = pool.row_filter.query_groups[number]
+    if answers.bounded:
+        _set_bound(measurer, source, pool, query, to_key(answers.radii[number]))
+
+
+@inline
+def offer(pool: CandidatePool, query: int, lows: Lanes, positions: Lanes) -> None:
+    state = pool.states[query]
+    chosen, at = bits(lows <= state.reach), _waiting_at(pool, query) + state.waiting
+    state.waiting += popcount(chosen)
+    store_chosen(pool.lows + at, lows, chosen)
+    store_chosen(pool.positions + at, positions, chosen)
+
+
+@inner
+def _cut_for(lows: Span, count: int, wanted: int) -> float:
+    """A value that at least `wanted` of the lows reach, and seldom many more."""
+    smallest, largest = full(np.inf, np.float32, RUN), full(-np.inf, np.float32, RUN)
+    for i in range(0, count, RUN):
+        smallest = minimum(load(lows + i, RUN), smallest)
+        largest = maximum(load(lows + i, RUN), largest)
+    low, high = np.float64(least(smallest)), np.float64(greatest(largest))
+    if wanted == 1 or low == high:
+        return low
+    for _ in range(24):
+        middle, below = 0.625 * low + 0.375 * high, full(0, np.int32, RUN)
+        for i in range(0, count, RUN):
+            below += convert(load(lows + i, RUN) <= middle, np.int32)
+        found = total(below)
+        if wanted <= found <= wanted + wanted // 4 + 4:
+            return middle
+        low, high = (middle, high) if found < wanted else (low, middle)
+    return high
+
+
+@inner
+def _move_between(
+    pool: CandidatePool, source: int, count: int, above: float, upto: float, target: int
+) -> int:
+    """Copy the waiting rows with above < low <= upto to another list, or within their own."""
+    end = target
+    for i in range(source, source + count, 8):
+        lows, positions = load(pool.lows + i, 8), load(pool.positions + i, 8)
+        chosen = bits((lows > above) & (lows <= upto))
+        store_chosen(pool.lows + end, lows, chosen)
+        store_chosen(pool.positions + end, positions, chosen)
+        end += popcount(chosen)
+    return end - target
+
+
+@inline
+def _any_copied(pool: CandidatePool, tags: Span, count: int) -> bool:
+    together = 0
+    for i in range(count if pool.has_copies else 0):
+        together |= tags[i]
+    return together & _COPIED != 0
+
+
+@inline
+def _bound_of(pool: CandidatePool, group: int, keys: Span, tags: Span, kept: int) -> int:
+    """The key of the k-th row, counting copies, or LAST_KEY if there are not that many."""
+    if not _any_copied(pool, tags, kept):
+        return keys[kept - 1] if kept == pool.k else LAST_KEY
+    short = pool.k
+    for i in range(kept):
+        position = tags[i] & _POSITION
+        while short > 0 and position >= 0:
+            short, position = short - 1, next_copy(pool.row_filter, group, pool.rows, position)
+        if short == 0:
+            return keys[i]
+    return LAST_KEY
+
+
+@inner
+def _measure_picked(
+    measurer: Measurer[Source], source: Source, pool: CandidatePool, query: int, picked: int
+) -> None:
+    state, room = pool.states[query], pool.capacity + pool.k
+    keys, tags = pool.stage, pool.stage + room
+    distances = cast(pool.stage + 2 * room, np.float64)
+    measurer.measure(source, query, pool.positions, picked, distances)
+    count, bound = 0, state.bound
+    for i in range(picked):
+        key, position = to_key(distances[i]), np.int64(pool.positions[i])
+        copied = pool.rows[position + 1] & _COPIED
+        keys[count], tags[count] = key, row_at(pool.rows, position) << 32 | copied | position
+        count += key <= bound
+    if count == 0:
+        return
+    best_keys = pool.best + query * 2 * (pool.k + 1)
+    best_tags = best_keys + (pool.k + 1)
+    if state.collects:  # All within the radius are wanted, so they are sorted once, at the end.
+        count = minimum(count, pool.k - state.kept)
+        copy(best_keys + state.kept, keys, count)
+        copy(best_tags + state.kept, tags, count)
+        state.kept += count
+        if state.kept == pool.k:  # It will be asked again, so it need look no further.
+            state.reach = minimum(state.reach, 0.0)
+        return
+    if count > 1:
+        sort(keys, tags, count, pool.stage + 2 * room)
+    merge(best_keys, best_tags, state.kept, keys, tags, minimum(count, pool.k), pool.k)
+    state.kept = minimum(state.kept + count, pool.k)
+    tighter = _bound_of(pool, state.group, best_keys, best_tags, state.kept)
+    if tighter < bound:
+        _set_bound(measurer, source, pool, query, tighter)
+
+
+@inner
+def _drop_ineligible(pool: CandidatePool, query: int) -> None:
+    state, row_filter, at = pool.states[query], pool.row_filter, _waiting_at(pool, query)
+    lows, positions, kept = pool.lows + at, pool.positions + at, 0
+    for i in range(state.waiting):
+        position = np.int64(positions[i])
+        eligible = is_eligible(row_filter, state.group, row_at(pool.rows, position))
+        if pool.has_copies and not eligible:
+            position = next_copy(row_filter, state.group, pool.rows, position)
+            eligible = position >= 0
+        lows[kept], positions[kept] = lows[i], position
+        kept += eligible
+    if kept < state.waiting:
+        row_filter.signals[BUDGET] -= state.waiting - kept
+        if row_filter.signals[BUDGET] < 0:
+            row_filter.signals[STOP] = 1
+    state.waiting = kept
+
+
+@inner
+def settle(
+    measurer: Measurer[Source], source: Source, pool: CandidatePool, query: int, patience: int
+) -> None:
+    """Measure waiting rows, the most promising first, until at most `patience` are left."""
+    state, at = pool.states[query], _waiting_at(pool, query)
+    wanted = pool.wanted
+    if pool.row_filter.kinds:
+        _drop_ineligible(pool, query)
+    while state.waiting:
+        waiting, cut = state.waiting, state.reach
+        store(pool.lows + (at + waiting), full(np.nan, np.float32, RUN))
+        if waiting > wanted + wanted // 4 + 2:
+            cut = minimum(_cut_for(pool.lows + at, waiting, wanted), cut)
+        picked = _move_between(pool, at, waiting, -np.inf, cut, 0)
+        _measure_picked(measurer, source, pool, query, picked)
+        state.waiting = 0
+        if picked < waiting and cut < state.reach:
+            state.waiting = _move_between(pool, at, waiting, cut, state.reach, at)
+        if state.waiting <= patience:
+            break
+        wanted = pool.k if state.bound == LAST_KEY and wanted < pool.k else state.waiting
+
+
+@inner
+def _spell_out(pool: CandidatePool, group: int, keys: Span, tags: Span, kept: int) -> int:
+    """Stage the first k rows, now with their copies, and return their number."""
+    room = pool.capacity + pool.k
+    out_keys, out_tags = pool.stage, pool.stage + room
+    count = tie_start = tied = 0
+    for i in range(kept):
+        position, end = tags[i] & _POSITION, count + pool.k - tie_start
+        while position >= 0 and count < end:
+            out_keys[count], out_tags[count] = keys[i], row_at(pool.rows, position) << 32
+            count, position = count + 1, next_copy(pool.row_filter, group, pool.rows, position)
+        tied += 1
+        tie_ends = i + 1 == kept or keys[i + 1] != keys[i]
+        if tied > 1 and (tie_ends or count > 2 * pool.k):
+            sort(
+                out_keys + tie_start, out_tags + tie_start, count - tie_start, pool.stage + 2 * room
+            )
+            count = minimum(count, pool.k)
+        if tie_ends:
+            tie_start, tied = count, 0
+            if count == pool.k:
+                break
+    return count
+
+
+@inline
+def prefetch_answer(pool: CandidatePool, answers: Answers, number: int) -> None:
+    size = pool.k - answers.skip_own
+    for at in (number * size, number * size + size - 1):
+        prefetch(answers.distances + at)
+        prefetch(answers.rows + at)
+
+
+@inner
+def deliver(pool: CandidatePool, query: int, answers: Answers, number: int, packed: int) -> int:
+    """Write a settled query's rows, after `packed` others if they are packed. Return how many."""
+    count, room = pool.states[query].kept, pool.capacity + pool.k
+    keys = pool.best + query * 2 * (pool.k + 1)
+    tags = keys + (pool.k + 1)
+    if _any_copied(pool, tags, count):
+        count = _spell_out(pool, pool.states[query].group, keys, tags, count)
+        keys, tags = pool.stage, pool.stage + room
+    elif answers.packed:  # Sorting needs room past the end.
+        copy(pool.stage, keys, count)
+        copy(pool.stage + room, tags, count)
+        keys, tags = pool.stage, pool.stage + room
+    if answers.retries and (count == pool.k) == answers.packed:
+        answers.counts[number] = -1
+        return 0
+    if answers.packed:
+        first, second = (tags, keys) if answers.by_row else (keys, tags)
+        sort(first, second, count, pool.stage + 2 * room)
+    own, written, most = number if answers.skip_own else -1, 0, pool.k - answers.skip_own
+    at = packed if answers.packed else number * most
+    for i in range(count):
+        if tags[i] >> 32 != own and written < most:
+            answers.distances[at + written] = to_distance(keys[i])
+            answers.rows[at + written] = tags[i] >> 32
+            written += 1
+    if answers.packed:
+        answers.counts[number] = written
+    else:
+        for i in range(at + written, at + most):
+            answers.distances[i], answers.rows[i] = np.nan, NO_ROW
+    return written
+
+
+@kernel
+def unpack(
+    numbers: Span, counts: Span, piece: tuple[Span, Span], graph: tuple[Span, Span, Span]
+) -> None:
+    """Copy the packed (distances, rows) of these queries into CSR (data, indices, indptr)."""
+    distances, rows, sizes = spans(piece[0]), spans(piece[1]), spans(counts)
+    data, indices, starts = spans(graph[0]), spans(graph[1]), spans(graph[2])
+    at = 0
+    for i in range(len(numbers)):
+        target = starts[spans(numbers)[i]]
+        for j in range(sizes[i]):
+            data[target + j], indices[target + j] = distances[at + j], rows[at + j]
+        at += maximum(sizes[i], 0)

@@ -1,0 +1,1 @@
+"""What kernels are written in: pointers, explicit vectors and byte instructions."""

@@ -1,0 +1,1 @@
+"""How a search runs: threads, jobs, progress and memory."""

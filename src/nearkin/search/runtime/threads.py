@@ -1,0 +1,104 @@
+"""Run kernels on a pool of threads that survives a fork and stops promptly on Ctrl-C."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import pairwise
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+import numpy as np
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+Threads = int | Callable[[], int | None] | None  # A function is asked only if the job is large.
+
+# Work is counted in rough nanoseconds. Below this, waking threads costs more than it saves.
+WORTH_THREADS = 500_000
+BRIEF = 5e7  # Work that Ctrl-C can wait for.
+
+
+def _new_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(1024, "nearkin")  # It starts threads only as they are needed.
+
+
+_pool: ThreadPoolExecutor
+_new_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_pool)  # The child has none of the parent's threads.
+
+
+def usable_threads(requested: Threads) -> int:
+    """Every core that the process may use, less where joblib or the user set OMP_NUM_THREADS."""
+    if callable(requested):
+        requested = requested()
+    if requested is not None:
+        return requested
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores, int(limit))) if limit.isdecimal() else cores
+
+
+def split_range(count: int, parts: int) -> list[tuple[int, int]]:
+    """Cut range(count) into at most `parts` stretches of nearly equal length."""
+    parts = max(1, min(parts, count))
+    return list(pairwise(count * i // parts for i in range(parts + 1)))
+
+
+def run_tasks(
+    work: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    threads: int,
+    stop: np.ndarray | None = None,
+    on_done: Callable[[Task], object] | None = None,
+) -> list[Result]:
+    """Return work(task) for each task, in any order.
+
+    Without `stop` the tasks must be short, and the caller takes its share. With it, the caller
+    only waits, so that it notices Ctrl-C and can set stop[0] for the kernels to see.
+    """
+    waiting, finished = iter(tasks), SimpleQueue[Any]()
+
+    def take_tasks() -> None:
+        for task in waiting:
+            try:
+                finished.put((task, work(task), None))
+            except Exception as error:
+                finished.put((task, None, error))
+                return
+
+    workers, results = [], []
+    try:
+        for _ in range(min(threads, len(tasks)) - (stop is None)):
+            workers.append(_pool.submit(take_tasks))
+        if stop is None:
+            take_tasks()
+        for _ in tasks:
+            task, result, error = finished.get()
+            if error:
+                raise error
+            results.append(result)
+            if on_done:
+                on_done(task)
+    except BaseException:
+        list(waiting)
+        if stop is not None:
+            stop[0] = 1
+        wait(workers)
+        raise
+    return results
+
+
+def run_over(
+    work: Callable[[int, int], Result], count: int, cost: float, threads: Threads
+) -> list[Result]:
+    """Call work(first, last) on stretches of range(count) that together cost `cost`."""
+    if cost < WORTH_THREADS:
+        return [work(0, count)]
+    usable = usable_threads(threads)
+    # Stretches stay short enough for Ctrl-C, and many enough to even out the threads' loads.
+    parts = usable * int(max(min(4, cost / WORTH_THREADS / usable), cost / BRIEF / usable, 1))
+    return run_tasks(lambda stretch: work(*stretch), split_range(count, parts), usable)

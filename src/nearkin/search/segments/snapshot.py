@@ -1,0 +1,243 @@
+"""The rows of an index at one moment, and when their segments are built anew.
+
+A change makes a new snapshot, so a search under way keeps the one it began with. A snapshot's
+segments are only ever replaced by others that hold the same rows.
+
+Searching many segments, or past rows that are not eligible, wastes time. Once the waste would
+have paid for a new build, the snapshot makes one. It does not wait for that where many changes can
+share the cost, and searches are much the slower for them.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from nearkin.search import inputs
+from nearkin.search.engines import dense
+from nearkin.search.engines.cpu import CpuEngine
+from nearkin.search.engines.cuda import CudaEngine
+from nearkin.search.engines.packing import packing_cost
+from nearkin.search.kernels.select.row_filter import BUDGET, make_signals
+from nearkin.search.metrics import Metric
+from nearkin.search.runtime.context import RunContext
+from nearkin.search.runtime.jobs import OverBudget
+from nearkin.search.runtime.threads import Threads
+from nearkin.search.segments.segment import Segment, compact_numbers
+
+Result = TypeVar("Result")
+Segments = tuple[Segment, ...]
+
+# Rough nanoseconds: to call an engine, to build one, to deliver a neighbour, to turn down a row.
+_CALL_COST, _BUILD_COST, _NEIGHBOUR_COST, REJECTION_COST = 6e4, 1e5, 40, 10
+_SPARSE_ROW_COST = 2000
+_MOST_REMOVED = 1 / 6  # Of a segment.
+_MANY_CHANGES, _MUCH_SLOWER = 1 / 8, 1 / 8  # Shares of the rows, and of a search's time.
+_MOST_MAPPED_VALUES = 2**24  # No more than this is ever copied from a file into memory.
+
+
+class IndexSpec(NamedTuple):
+    """What all segments of an index have in common."""
+
+    metric: Metric
+    width: int
+    sparse: bool
+    device: str
+
+    def build(self, matrix: Any, numbers: range | np.ndarray, threads: Threads) -> Segment:
+        if self.device == "cpu":
+            return Segment(CpuEngine(matrix, self.metric, threads), numbers, len(numbers))
+        return Segment(CudaEngine(matrix, self.metric, threads, self.device), numbers, len(numbers))
+
+    def rebuilt(self, segments: Sequence[Segment], threads: Threads) -> Segment:
+        """One segment of the eligible rows of several."""
+        rows = compact_numbers(np.concatenate([segment.rows() for segment in segments]))
+        return self.build(self.stacked([segment.points() for segment in segments]), rows, threads)
+
+    def stacked(self, matrices: list[Any]) -> Any:
+        if len(matrices) == 1:
+            return matrices[0]
+        if not self.sparse:
+            return np.concatenate(matrices or [np.empty((0, self.width))])
+        from scipy import sparse  # SciPy takes a while to import.
+
+        return sparse.vstack(matrices or [sparse.csr_array((0, self.width))], format="csr")
+
+    def search_cost(self, n_rows: int) -> float:
+        if not self.sparse:
+            return dense.search_cost((n_rows, self.width), self.metric)
+        from nearkin.search.engines.sparse import search_cost
+
+        return search_cost(n_rows)
+
+    def build_cost(self, n_rows: int) -> float:
+        rows = _SPARSE_ROW_COST * n_rows if self.sparse else packing_cost((n_rows, self.width))
+        return _BUILD_COST + rows
+
+
+class Snapshot:
+    def __init__(
+        self, spec: IndexSpec, segments: Segments, issued: int, waste: float = 0, changed: int = 0
+    ) -> None:
+        """`issued` row numbers have been given out, and `changed` rows have come or gone."""
+        self.spec, self.issued, self._waste, self._changed = spec, issued, waste, changed
+        self.segments = tuple(segment for segment in segments if segment.size)
+        self.size = sum(segment.size for segment in segments)
+        self._building = threading.Lock()
+        self._last_view: tuple[np.ndarray, Snapshot] | None = None
+
+    def plain_segment(self) -> Segment | None:
+        """The segment whose engine answers for the snapshot with no filter, if one does."""
+        if len(segments := self.segments) != 1 or segments[0].eligible is not None:
+            return None
+        # The GPU may answer with tensors, which cannot be renumbered.
+        return segments[0] if self.spec.device == "cpu" or self.size == self.issued else None
+
+    def rows(self) -> np.ndarray:
+        return np.concatenate([np.empty(0, np.int64), *(part.rows() for part in self.segments)])
+
+    def rows_spanned(self) -> int:
+        """One more than the highest row number in use."""
+        for last in self.segments[-1:]:
+            highest = -1 if last.eligible is None else -1 - int(last.eligible[::-1].argmax())
+            return int(last.numbers[highest]) + 1
+        return 0
+
+    def points(self) -> Any:
+        return self.spec.stacked([segment.points() for segment in self.segments])
+
+    def with_added(self, matrix: Any, threads: Threads) -> "Snapshot":
+        """Segments stay at least twice as large as the next, so each row is built log n times."""
+        spec, count = self.spec, matrix.shape[0]
+        kept, size = list(self.segments), count
+        if self.size + count > inputs.MOST_ROWS and not any(part.mapped for part in kept):
+            raise ValueError(f"An index in memory holds {inputs.MOST_ROWS:,} rows. Split the rows.")
+        issued = self.issued + count
+        rows, matrices = [np.arange(self.issued, issued)], [_checked_like(matrix, spec)]
+        while kept and kept[-1].size < 2 * size and not kept[-1].mapped:
+            last = kept.pop()
+            rows, matrices = [last.rows(), *rows], [last.points(), *matrices]
+            size += last.size
+        new = spec.build(spec.stacked(matrices), compact_numbers(np.concatenate(rows)), threads)
+        waste = self._waste if kept else 0
+        return Snapshot(spec, (*kept, new), issued, waste, self._changed + count)
+
+    def without(self, rows: np.ndarray, threads: Threads) -> "Snapshot":
+        """A segment is built anew, which frees their memory, once enough of its rows are gone."""
+        segments, unknown, waste = [], np.ones(len(rows), bool), self._waste
+        for segment in self.segments:
+            places = segment.places(rows)
+            if (own := places >= 0).any():
+                unknown &= ~own
+                keep = np.ones(len(segment.numbers), bool)
+                keep[places[own]] = False
+                segment = segment.narrowed(keep)
+                if 0 < segment.size <= (1 - _MOST_REMOVED) * len(keep) and not segment.mapped:
+                    segment, waste = self.spec.rebuilt([segment], threads), 0
+            segments.append(segment)
+        if unknown.any():
+            row = rows[unknown][0]
+            cause = "was removed already" if 0 <= row < self.issued else "was never in the index"
+            raise ValueError(f"Row {row} {cause}, so none was removed. Give numbers in index.rows.")
+        return Snapshot(self.spec, tuple(segments), self.issued, waste, self._changed + len(rows))
+
+    def allowing(self, mask: np.ndarray) -> "Snapshot":
+        """The rows that a mask allows. The last view is kept, since a mask is often used again."""
+        last = self._last_view
+        if last is None or not np.array_equal(last[0], mask):
+            segments = tuple(part.narrowed(part.own_part(mask)) for part in self.segments)
+            view = Snapshot(self.spec, segments, self.issued)
+            if view.size == self.size:
+                return self
+            last = self._last_view = mask.copy(), view
+        return last[1]
+
+    def run_search(
+        self,
+        ask: Callable[[Segments, np.ndarray, RunContext], Result],
+        count: int,
+        k: int,
+        grouped: bool,
+        context: RunContext,
+    ) -> Result:
+        """Return ask(segments, signals, context), for `count` queries that want about k rows each.
+
+        A mask can stand in the way of queries far more than its share of the rows suggests. So
+        the search is given a budget for rows that it turns down, and starts again if that runs out.
+        """
+        fragmented = self._split(self.segments)[1]
+        if not fragmented:
+            return ask(self.segments, make_signals(), context)
+        size, waste = (
+            sum(part.size for part in fragmented),
+            self._expected_waste(fragmented, count, k),
+        )
+        allowance, self._waste = self.spec.build_cost(size), self._waste + waste
+        needed = _CALL_COST + count * (self.spec.search_cost(size) + _NEIGHBOUR_COST * k)
+        overdue = self._changed > _MANY_CHANGES * size and waste > _MUCH_SLOWER * needed
+        if self._waste < allowance and not overdue and self.spec.device == "cpu":
+            # Rows of a query's own group have to be turned down, however the segments are built.
+            signals = make_signals(np.inf if grouped else allowance / REJECTION_COST)
+            budget, told = signals[BUDGET], list[float]()
+            try:
+                result = ask(self.segments, signals, _recorded(context, told))
+            except OverBudget:
+                if context.advance:
+                    context.advance(-sum(told))
+            else:
+                self._waste += 0 if grouped else float(budget - signals[BUDGET]) * REJECTION_COST
+                return result
+        self._compact(context.threads)
+        return ask(self.segments, make_signals(), context)
+
+    def _split(self, segments: Segments) -> tuple[Segments, Segments]:
+        """The segments that stay as they are, and those that one new segment would improve on."""
+        mapped = tuple(segment for segment in segments if segment.mapped)  # These come first.
+        values = sum(segment.size for segment in mapped) * (self.spec.width + 16)
+        kept = mapped if values > _MOST_MAPPED_VALUES else ()
+        rest = segments[len(kept) :]
+        return (segments, ()) if len(rest) == 1 and rest[0].eligible is None else (kept, rest)
+
+    def _expected_waste(self, segments: Segments, count: int, k: int) -> float:
+        each = -self.spec.search_cost(sum(part.size for part in segments)) - _NEIGHBOUR_COST * k
+        for segment in segments:
+            built = len(segment.numbers)
+            each += self.spec.search_cost(built) + _NEIGHBOUR_COST * k
+            if segment.eligible is not None:  # Every row that is met has to be looked up.
+                each += _NEIGHBOUR_COST * min(k / segment.size, 1) * built
+        return count * each + _CALL_COST * (len(segments) - 0.5)
+
+    def _compact(self, threads: Threads) -> None:
+        if not self._building.acquire(blocking=False):
+            return  # Another thread is at it, and the old segments give the same answers.
+        try:
+            kept, fragmented = self._split(self.segments)
+            if fragmented:
+                self.segments = (*kept, self.spec.rebuilt(fragmented, threads))
+                self._waste = self._changed = 0
+        finally:
+            self._building.release()
+
+
+def _recorded(context: RunContext, told: list[float]) -> RunContext:
+    if (advance := context.advance) is None:
+        return context
+
+    def record(more: float) -> None:
+        told.append(more)
+        advance(more)
+
+    return RunContext(context.threads, record)
+
+
+def _checked_like(matrix: Any, spec: IndexSpec) -> Any:
+    """New rows, dense or sparse as the index is. They are checked before any are stacked on top."""
+    if spec.sparse:
+        from scipy.sparse import csr_array
+
+        from nearkin.search.engines.sparse import canonical
+
+        starts, columns, values = canonical(matrix, "points")
+        return csr_array((values, columns, starts), shape=matrix.shape)
+    return spec.metric.checked(matrix, "points")

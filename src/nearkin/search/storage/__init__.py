@@ -1,0 +1,1 @@
+"""An index in a file, with the cache of its tree."""

@@ -1,0 +1,196 @@
+"""An index in a file: a part for each segment. docs/file-format.md describes it."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nearkin.archive.container import FilePath, damaged, read_archive, writing_archive
+from nearkin.search import inputs
+from nearkin.search.engines.cpu import CpuEngine
+from nearkin.search.engines.dense import in_row_order
+from nearkin.search.engines.packing import pack
+from nearkin.search.kernels.rows import STORED_TYPES
+from nearkin.search.runtime.threads import Threads, split_range
+from nearkin.search.segments.segment import Segment
+from nearkin.search.segments.snapshot import IndexSpec, Snapshot
+from nearkin.search.storage.cache import (
+    cache_tag,
+    checked_order,
+    describe_cache,
+    flat,
+    require,
+    restore_cache,
+)
+
+_PART_BYTES = 2**28  # What building one part of a file may take.
+_ARRAYS_PER_PART = 8
+
+Builders = Sequence[Callable[[], Segment]]  # Each segment is made only when its turn comes.
+
+
+def save(path: FilePath, snapshot: Snapshot, settings: Any, threads: Threads) -> None:
+    spec = snapshot.spec._replace(device="cpu")
+
+    def clean(segment: Segment) -> Segment:
+        """Removed rows must not reach the file."""
+        as_it_is = segment.eligible is None and isinstance(segment.engine, CpuEngine)
+        return segment if as_it_is else spec.rebuilt([segment], threads)
+
+    _write(
+        path,
+        [partial(clean, part) for part in snapshot.segments],
+        spec,
+        snapshot.issued,
+        settings,
+    )
+
+
+def build_in_file(
+    path: FilePath, matrix: Any, spec: IndexSpec, settings: Any, threads: Threads
+) -> Snapshot:
+    """Build from a part of the rows at a time into the file, and map it."""
+    if spec.sparse or spec.device != "cpu":
+        raise ValueError(
+            "path= is for dense rows on the CPU. Build this index in memory, and call save(path)."
+        )
+    _refuse_own_source(path, matrix)
+    n_rows, itemsize = matrix.shape[0], inputs.as_storable(matrix[:1]).itemsize
+    copies = 1 if inputs.is_storable(matrix) else 2
+    row_bytes = spec.width * (copies * itemsize + 1.5) + 48
+
+    def build(first: int, last: int) -> Segment:
+        packed = pack(matrix[first:last], spec.metric, threads, first)
+        return Segment(CpuEngine(packed, spec.metric, threads), range(first, last), last - first)
+
+    spans = split_range(n_rows, int(n_rows * row_bytes // _PART_BYTES) + 1)
+    _write(path, [partial(build, *span) for span in spans], spec, n_rows, settings)
+    return restore(path, read_archive(path, mapped=True).content, spec, mapped=True)
+
+
+def _refuse_own_source(path: FilePath, matrix: Any) -> None:
+    while matrix is not None and not isinstance(matrix, np.memmap):
+        matrix = getattr(matrix, "base", None)
+    source = getattr(matrix, "filename", None)
+    target = Path(path).expanduser()
+    if source and os.path.exists(source) and target.exists() and target.samefile(source):
+        raise ValueError(
+            f"path={os.fspath(path)!r} is the file that holds the points, which would be lost. "
+            "Give another path."
+        )
+
+
+def _write(path: FilePath, builders: Builders, spec: IndexSpec, issued: int, settings: Any) -> None:
+    options = {
+        name: value if np.ndim(value) == 0 else np.asarray(value, np.float64)
+        for name, value in settings["options"].items()
+    }
+    with writing_archive(path, _ARRAYS_PER_PART * (len(builders) + 1)) as archive:
+        content = {
+            "settings": settings | {"options": options},
+            "width": spec.width,
+            "sparse": spec.sparse,
+            "issued": issued,
+            "cache_tag": cache_tag(spec.metric),
+            "parts": [archive.store(_describe(build())) for build in builders],
+        }
+        archive.finish("Index", content)
+
+
+def _describe(segment: Segment) -> dict[str, Any]:
+    numbers, packed = segment.numbers, segment.engine.on_cpu().packed
+    part = {"numbers": numbers.start if isinstance(numbers, range) else numbers}
+    if packed is None:
+        points = segment.points()
+        return part | {"values": points.data, "columns": points.indices, "starts": points.indptr}
+    return part | {
+        "points": packed.stored,
+        "order": packed.tree.rows,
+        "cache": describe_cache(packed),
+    }
+
+
+@contextmanager
+def reporting_damage(path: FilePath) -> Iterator[None]:
+    """Report what goes wrong with a document as damage to its file."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+        raise damaged(path, str(error)) from None
+
+
+def checked_width(width: Any, sparse: Any) -> int:
+    most = 2**62 if sparse else inputs.MOST_DENSE_COLUMNS
+    require(type(sparse) is bool and type(width) is int and 0 < width <= most, "settings")
+    return width
+
+
+def restore(path: FilePath, document: Any, spec: IndexSpec, mapped: bool) -> Snapshot:
+    """The snapshot that a document describes. With `mapped`, its rows stay out of memory."""
+    if mapped and spec.device != "cpu":
+        raise ValueError("mmap=True is for the CPU. Leave it out, or use device='cpu'.")
+    on_cpu, mapped = spec._replace(device="cpu"), mapped and not spec.sparse
+    with reporting_damage(path):
+        issued, cached = document["issued"], document["cache_tag"] == cache_tag(spec.metric)
+        builders = [partial(_segment, part, on_cpu, cached, mapped) for part in document["parts"]]
+        _check_numbers(map(_numbers, document["parts"]), issued)
+        if cached or not mapped:
+            segments = tuple(build() for build in builders)
+    if mapped and not cached:
+        return _through_scratch_file(path, builders, spec, document)
+    if spec.device != "cpu" and segments:  # Only now, so that no fault of it is the file's.
+        segments = (spec.rebuilt(segments, None),)
+    return Snapshot(spec, segments, issued)
+
+
+def _through_scratch_file(
+    path: FilePath, builders: Builders, spec: IndexSpec, document: Any
+) -> Snapshot:
+    """Build a stale cache again, in a file that is gone once it is no longer mapped."""
+
+    def blamed(build: Callable[[], Segment]) -> Segment:
+        with reporting_damage(path):
+            return build()
+
+    with tempfile.TemporaryDirectory(prefix="nearkin-", ignore_cleanup_errors=True) as folder:
+        scratch, builders = Path(folder, "index"), [partial(blamed, build) for build in builders]
+        _write(scratch, builders, spec, document["issued"], document["settings"])
+        return restore(path, read_archive(scratch, mapped=True).content, spec, mapped=True)
+
+
+def _numbers(part: Any) -> range | np.ndarray:
+    count = len(part["points"]) if "points" in part else len(part["starts"]) - 1
+    require(0 < count <= inputs.MOST_ROWS, "parts")
+    saved = part["numbers"]
+    return range(saved, saved + count) if type(saved) is int else flat(saved, "i8", count)
+
+
+def _check_numbers(parts: Iterable[range | np.ndarray], issued: Any) -> None:
+    end = 0
+    for numbers in parts:
+        rising = isinstance(numbers, range) or (numbers[1:] > numbers[:-1]).all()
+        require(rising and numbers[0] >= end, "row numbers")
+        end = int(numbers[-1]) + 1
+    require(type(issued) is int and end <= issued < 2**61, "row numbers")
+
+
+def _segment(part: Any, spec: IndexSpec, cached: bool, mapped: bool) -> Segment:
+    numbers = _numbers(part)
+    if spec.sparse:
+        from scipy.sparse import csr_array  # SciPy takes a while to import.
+
+        arrays = part["values"], part["columns"], part["starts"]
+        points = csr_array(arrays, shape=(len(numbers), spec.width), copy=True)
+        points.check_format(full_check=True)
+        return spec.build(points, numbers, None)
+    stored, order = part["points"], checked_order(part["order"], len(numbers))
+    require(stored.dtype in STORED_TYPES and stored.shape[1:] == (spec.width,), "rows")
+    if not cached:
+        return spec.build(in_row_order(stored, order), numbers, None)
+    packed = restore_cache(stored, order, part["cache"], spec.metric)
+    return spec.build(packed, numbers, None)._replace(mapped=mapped, cached=True)
