@@ -5,7 +5,7 @@ import sys
 
 from typer.testing import CliRunner
 
-from nearkin.cli.commands import app
+from nearkin.cli.app import app
 
 PROGRAM = [sys.executable, "-m", "nearkin"]
 

@@ -7,8 +7,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nearkin.api.evaluating import evaluate
-    from nearkin.api.loading import load
     from nearkin.estimators.classifiers import KNeighborsClassifier, RadiusNeighborsClassifier
     from nearkin.estimators.graphs import (
         KNeighborsTransformer,
@@ -20,7 +18,9 @@ if TYPE_CHECKING:
     from nearkin.estimators.imputer import KNNImputer
     from nearkin.estimators.outliers import LocalOutlierFactor
     from nearkin.estimators.regressors import KNeighborsRegressor, RadiusNeighborsRegressor
+    from nearkin.evaluation.evaluating import evaluate
     from nearkin.evaluation.sweep import sweep_k
+    from nearkin.loading import load
     from nearkin.search import Index, distances
     from nearkin.table_io import read_table
     from nearkin.tables.imputer import TableImputer
@@ -70,9 +70,9 @@ _HOMES = {
     "TableClassifier": "tables.predictors",
     "TableRegressor": "tables.predictors",
     "TableImputer": "tables.imputer",
-    "evaluate": "api.evaluating",
+    "evaluate": "evaluation.evaluating",
     "sweep_k": "evaluation.sweep",
-    "load": "api.loading",
+    "load": "loading",
 }
 
 

@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from nearkin import read_table
-from nearkin.cli.commands import app
+from nearkin.cli.app import app
 
 RNG = np.random.default_rng(0)
 AREA = RNG.uniform(30, 120, 60).round(1)

@@ -14,7 +14,7 @@ import pytest
 import xlsxwriter
 from shell import PROGRAM, run
 
-from nearkin.cli import progress
+from nearkin.cli.output import progress
 
 resource = pytest.importorskip("resource")
 pty = pytest.importorskip("pty")

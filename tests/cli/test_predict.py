@@ -8,7 +8,7 @@ import pytest
 from shell import records, run
 
 from nearkin import TableRegressor, read_table
-from nearkin.cli import predict
+from nearkin.cli import predictions
 from nearkin.table_io import decoding
 
 
@@ -133,7 +133,7 @@ def test_streamed_rows_get_the_answers_of_whole_ones(monkeypatch, extension, ask
     words = "predict", "let.csv", "new.csv", "-k", 2, *asked, "-o"
     run(*words, f"whole.{extension}")
     monkeypatch.setattr(decoding, "BLOCK_BYTES", 6000)
-    monkeypatch.setattr(predict, "_ROWS_AT_ONCE", 100)
+    monkeypatch.setattr(predictions, "_ROWS_AT_ONCE", 100)
     run(*words, f"streamed.{extension}")
     whole = read_table(f"whole.{extension}")
     assert whole.height >= 500

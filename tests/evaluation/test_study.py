@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from nearkin import TableClassifier, TableRegressor, evaluate, read_table
-from nearkin.evaluation import study, trials
+from nearkin.evaluation import study
 from nearkin.evaluation.splits import Splitter
+from nearkin.evaluation.validation import plan
 
 
 def make_table(classify, n=90, seed=0):
@@ -216,7 +217,7 @@ def test_test_rows_change_nothing_that_is_learned_or_chosen(
     classify, options, sampled, monkeypatch
 ):
     if sampled:
-        monkeypatch.setattr(trials, "_rounded", lambda _: 50)
+        monkeypatch.setattr(plan, "_rounded", lambda _: 50)
         monkeypatch.setattr(study, "_MOST_TEST_ROWS", 10)
     table = make_table(classify).with_columns(
         flat=pl.lit(1.0), name=pl.int_range(90).cast(pl.String)
@@ -286,8 +287,8 @@ def test_examples_reproduce_their_predictions():
 
 
 def test_crowded_ties_shrink_the_study(monkeypatch):
-    monkeypatch.setattr(trials, "_ROWS_HOWEVER_SLOW", 100)
-    monkeypatch.setattr(trials, "_MOST_TIED_PAIRS", 10_000)
+    monkeypatch.setattr(plan, "_ROWS_HOWEVER_SLOW", 100)
+    monkeypatch.setattr(plan, "_MOST_TIED_PAIRS", 10_000)
     rng = np.random.default_rng(0)
     table = {"code": [f"c{n}" for n in rng.integers(0, 200, 500)], "y": rng.normal(size=500)}
     assert "sample of 100 training rows" in evaluate(table, "y", k=3, folds=2).notes[0]

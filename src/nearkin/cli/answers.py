@@ -9,8 +9,8 @@ import polars as pl
 
 from nearkin.cli.models import Trained
 from nearkin.cli.options import Certainty
-from nearkin.cli.results import Destination, in_own_words
-from nearkin.cli.terminal import labelled
+from nearkin.cli.output.destination import Destination, in_own_words
+from nearkin.cli.output.terminal import labelled
 from nearkin.messages import OptionError, counted, quietly
 from nearkin.schema.names import free_name
 from nearkin.tables.predicting import Classifier

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nearkin.cli.options import Columns, Distance, Reading, pair
-from nearkin.cli.progress import progress
+from nearkin.cli.output.progress import progress
 from nearkin.messages import OptionError
 from nearkin.schema.names import match_column, name_key
 from nearkin.schema.parsing.columns import Table

@@ -10,8 +10,8 @@ import polars as pl
 from nearkin.archive.container import damaged, read_archive, write_archive
 from nearkin.cli.inputs import load, model_settings, read_options
 from nearkin.cli.options import Columns, Distance, Reading, Vote
-from nearkin.cli.progress import progress
-from nearkin.cli.results import draft_of, output_path
+from nearkin.cli.output.destination import draft_of, output_path
+from nearkin.cli.output.progress import progress
 from nearkin.messages import counted, remark
 from nearkin.schema.parsing.columns import Table
 from nearkin.table_io.options import ReadOptions

@@ -7,9 +7,20 @@ from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import BadParameter, Option
+from typer import Argument, BadParameter, Option
 
-Device = Annotated[Literal["cpu", "cuda"], Option(help="Where to search.")]
+from nearkin.messages import check_device
+
+File = Annotated[
+    str,
+    Argument(
+        metavar="FILE", help="Delimited text, a workbook, Parquet or JSON Lines; - for stdin."
+    ),
+]
+Device = Annotated[
+    str,
+    Option(metavar="NAME", help="Where to search: cpu, cuda or cuda:1."),
+]
 Seed = Annotated[int, Option(min=0, metavar="N", help="The same seed gives the same result.")]
 
 
@@ -40,6 +51,9 @@ class Distance:
         Literal["mean", "drop"], Option(help="Put gaps at the mean, or drop rows that have them.")
     ] = "mean"
     device: Device = "cpu"
+
+    def __post_init__(self) -> None:
+        check_device(self.device)
 
 
 @dataclass
@@ -110,6 +124,16 @@ class Output:
             help="table, csv, tsv, json, jsonl, xlsx or parquet. "
             "[default: by the extension of -o, or table]",
         ),
+    ] = None
+
+
+@dataclass
+class Pictures:
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the report as one HTML page.")
+    ] = None
+    plots: Annotated[
+        Path | None, Option(metavar="DIR", help="Write each figure as a PNG file.")
     ] = None
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.evaluation.scores import figure
-from nearkin.evaluation.textbook import Table
+from nearkin.evaluation.validation.textbook import Table
 from nearkin.messages import cell_text
 from nearkin.tables.roles import Roles, can_be_measured, named_columns, varies
 from nearkin.tables.spelled import spelled_values

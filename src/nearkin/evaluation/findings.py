@@ -12,10 +12,10 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from nearkin.evaluation.comparison import Contender, rule_label, weights_name
-from nearkin.evaluation.curve import HELD_SHARE, SPLITS
 from nearkin.evaluation.scores import FoldScores, Z, standard_error
 from nearkin.evaluation.study import Study
+from nearkin.evaluation.validation.comparison import Contender, rule_label, weights_name
+from nearkin.evaluation.validation.curve import HELD_SHARE, SPLITS
 from nearkin.messages import counted, listing, option
 
 _FEW_TEST_ROWS = 30

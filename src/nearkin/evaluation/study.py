@@ -14,16 +14,16 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 
-from nearkin.evaluation import curve
 from nearkin.evaluation.columns import describe_columns, describe_target, giveaways
-from nearkin.evaluation.comparison import AUTOMATIC_FITS, Comparison, Predictor, compare
-from nearkin.evaluation.curve import LearningCurve, learning_curve
 from nearkin.evaluation.fitted import DistanceMatrix, Example, Fitted
 from nearkin.evaluation.scores import Target, all_scores
 from nearkin.evaluation.splits import Fold, Splitter, sample
 from nearkin.evaluation.sweep import DEFAULT_KS, check_ks
-from nearkin.evaluation.textbook import Rule, Space
-from nearkin.evaluation.trials import Trials, arrange_trials
+from nearkin.evaluation.validation import curve
+from nearkin.evaluation.validation.comparison import AUTOMATIC_FITS, Comparison, Predictor, compare
+from nearkin.evaluation.validation.curve import LearningCurve, learning_curve
+from nearkin.evaluation.validation.plan import Trials, arrange_trials
+from nearkin.evaluation.validation.textbook import Rule, Space
 from nearkin.messages import OptionError, counted, listing, option, quietly, remark
 from nearkin.tables.parallel import Checkpoint, side_by_side
 from nearkin.tables.predictors import TableClassifier, TableRegressor

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.evaluation.splits import sample
-from nearkin.evaluation.textbook import Bench, Rule, Space, guess_nearest
-from nearkin.evaluation.trials import Trials
+from nearkin.evaluation.validation.plan import Trials
+from nearkin.evaluation.validation.textbook import Bench, Rule, Space, guess_nearest
 
 SPLITS, SIZES = 10, 5
 HELD_SHARE = 0.2

@@ -15,7 +15,7 @@ import polars as pl
 
 from nearkin.archive.atomic import replacing
 from nearkin.cli.options import Output
-from nearkin.cli.terminal import printable, render
+from nearkin.cli.output.terminal import printable, render
 from nearkin.messages import OptionError, counted, listing, remark
 from nearkin.schema.names import free_name
 from nearkin.table_io import writing

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from nearkin.evaluation.findings import find
+from nearkin.evaluation.result import Evaluation
 from nearkin.evaluation.splits import Splitter, hold_out
 from nearkin.evaluation.study import Plan, run_study
 from nearkin.messages import OptionError, check_seed, counted, option, remark
-from nearkin.report.result import Evaluation
 from nearkin.schema.names import find_column
 from nearkin.tables.frames import as_frame
 from nearkin.tables.predictors import TableClassifier, predictor_for

@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from nearkin.evaluation.findings import Finding
+from nearkin.evaluation.report import wording
+from nearkin.evaluation.report.wording import clipped
 from nearkin.evaluation.scores import FoldScores
 from nearkin.evaluation.study import Study
 from nearkin.messages import counted
-from nearkin.report import wording
-from nearkin.report.wording import clipped
 
 
 def as_text(study: Study, findings: list[Finding], width: int) -> str:

@@ -11,10 +11,10 @@ import polars as pl
 
 from nearkin.archive.atomic import write_atomically
 from nearkin.archive.container import FilePath
-from nearkin.evaluation.comparison import TableSweep
 from nearkin.evaluation.findings import Finding
+from nearkin.evaluation.report.summary import as_document, as_text
 from nearkin.evaluation.study import Study
-from nearkin.report.summary import as_document, as_text
+from nearkin.evaluation.validation.comparison import TableSweep
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -82,7 +82,7 @@ class Evaluation(Study):
 
         `source` names the data in the page's heading.
         """
-        from nearkin.report.page import as_page  # Matplotlib is slow to import.
+        from nearkin.evaluation.report.page import as_page  # Matplotlib is slow to import.
 
         page = as_page(self, self.findings, source)
         if path is not None:
@@ -91,7 +91,7 @@ class Evaluation(Study):
 
     def save_plots(self, folder: FilePath) -> list[Path]:
         """Write each figure as a PNG file in `folder`, which is made if need be."""
-        from nearkin.report.figures import PLOTS, drawn
+        from nearkin.evaluation.report.figures import PLOTS, drawn
 
         paths = [Path(folder, f"{name}.png").expanduser() for name in PLOTS]
         paths[0].parent.mkdir(parents=True, exist_ok=True)
@@ -127,7 +127,7 @@ class Evaluation(Study):
         return self._plot("weights", ax)
 
     def _plot(self, name: str, ax: "Axes | None") -> "Axes":
-        from nearkin.report.figures import PLOTS
+        from nearkin.evaluation.report.figures import PLOTS
 
         return PLOTS[name].draw(self, ax)
 

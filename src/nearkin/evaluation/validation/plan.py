@@ -10,7 +10,7 @@ from nearkin.evaluation.fitted import Fitted
 from nearkin.evaluation.scores import FoldScores
 from nearkin.evaluation.splits import Fold, Splitter, sample
 from nearkin.evaluation.sweep import DEFAULT_KS
-from nearkin.evaluation.textbook import Bench, Sitting, Space, Table
+from nearkin.evaluation.validation.textbook import Bench, Sitting, Space, Table
 from nearkin.messages import counted, option
 from nearkin.tables.cells import CellReader
 from nearkin.voting.ties import distinct_rows

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from nearkin.cli.inputs import blaming, column_settings, read_options, unused_columns
 from nearkin.cli.options import Columns, Output, Reading
-from nearkin.cli.progress import progress
-from nearkin.cli.results import Destination, in_own_words
+from nearkin.cli.output.destination import Destination, in_own_words
+from nearkin.cli.output.progress import progress
 from nearkin.messages import counted, listing, remark
 from nearkin.table_io.patching import in_own_precision, patched_cells, with_own_labels
 from nearkin.table_io.reading import load_with_cells

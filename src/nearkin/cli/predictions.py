@@ -11,8 +11,8 @@ from nearkin.cli.answers import Answers, Batch
 from nearkin.cli.inputs import blaming, is_model, load, read_options
 from nearkin.cli.models import Trained, open_model, train
 from nearkin.cli.options import Certainty, Columns, Distance, Output, Reading, Vote
-from nearkin.cli.progress import progress
-from nearkin.cli.results import Destination, in_own_words
+from nearkin.cli.output.destination import Destination, in_own_words
+from nearkin.cli.output.progress import progress
 from nearkin.messages import OptionError, listing, option, remark
 from nearkin.schema.names import find_column, free_name, match_column
 from nearkin.schema.parsing.columns import Table

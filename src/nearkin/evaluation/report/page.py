@@ -12,9 +12,9 @@ from markupsafe import Markup
 from matplotlib import style
 
 from nearkin.evaluation.findings import Finding
+from nearkin.evaluation.report import figures, wording
+from nearkin.evaluation.report.explorer import explorer_data
 from nearkin.evaluation.study import Study
-from nearkin.report import figures, wording
-from nearkin.report.explorer import explorer_data
 
 _MOST_COLUMNS = 200
 # Text stays text, so that it can be searched and takes the page's font and colour.
@@ -23,7 +23,7 @@ _SVG_STYLE = {"svg.fonttype": "none", "font.size": 10.5}
 
 def as_page(study: Study, findings: list[Finding], source: str | None) -> str:
     environment = Environment(
-        loader=PackageLoader("nearkin.report"),
+        loader=PackageLoader("nearkin.evaluation.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

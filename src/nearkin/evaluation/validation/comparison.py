@@ -8,14 +8,14 @@ import numpy as np
 
 from nearkin.evaluation.scores import FoldScores, Target
 from nearkin.evaluation.splits import Fold, sample
-from nearkin.evaluation.textbook import (
+from nearkin.evaluation.validation.plan import Trials
+from nearkin.evaluation.validation.textbook import (
     Bench,
     Rule,
     Space,
     guess_nearest,
     guess_within,
 )
-from nearkin.evaluation.trials import Trials
 from nearkin.voting.weights import Weights
 
 # Predicts each fold's held rows from its training rows.

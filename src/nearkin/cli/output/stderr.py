@@ -11,7 +11,7 @@ import typer
 
 
 def _say(text: str) -> None:
-    from nearkin.cli.terminal import printable
+    from nearkin.cli.output.terminal import printable
 
     print(printable(text), file=sys.stderr)  # a progress bar may stand in for the stream
 

@@ -8,8 +8,8 @@ from typing import Any
 from jinja2.utils import htmlsafe_json_dumps
 
 from nearkin.evaluation.fitted import Example
+from nearkin.evaluation.report.wording import by_weight, clipped
 from nearkin.evaluation.study import Study
-from nearkin.report.wording import by_weight, clipped
 
 _MOST_BYTES = 2_000_000
 _MOST_PLACES = 8

@@ -10,9 +10,9 @@ from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
-from nearkin.evaluation.comparison import rule_label
+from nearkin.evaluation.report import wording
 from nearkin.evaluation.study import Study
-from nearkin.report import wording
+from nearkin.evaluation.validation.comparison import rule_label
 
 # The page's style sheet finds these colours by value, to change them in dark mode.
 BLUE, ORANGE, GREEN, GREY = "#2563c9", "#d9730d", "#178a6a", "#7b8494"

@@ -1,1 +1,0 @@
-"""Functions that join the layers below."""

@@ -1,0 +1,49 @@
+"""`nearkin outliers`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from nearkin.cli.options import (
+    Columns,
+    Distance,
+    File,
+    Output,
+    Reading,
+)
+from nearkin.cli.output.progress import progress
+
+
+def outliers(
+    file: File,
+    top: Annotated[int, Option("-n", "--top", min=1, metavar="N", help="Rows to show.")] = 10,
+    *,
+    distance: Distance,
+    selection: Columns,
+    reading: Reading,
+    writing: Output,
+) -> None:
+    """Show the rows least like any other, and why.
+
+    A row's distance is the mean distance to its k nearest rows.
+
+    \b
+    Examples:
+      nearkin outliers orders.csv
+      nearkin outliers orders.csv -n 100 --columns price,quantity -o odd.xlsx
+    """
+    from nearkin.cli.inputs import load
+    from nearkin.cli.neighbours import fit_neighbours, show_with_reasons
+    from nearkin.cli.output.destination import Destination, in_own_words
+
+    destination = Destination(writing, [file])
+    table = load(file, reading, selection)
+    with progress("Searching") as advance:
+        model = fit_neighbours(table, selection, distance)
+        result = model.outliers(top, distance.k, progress=advance)
+    result = in_own_words(result, table.flag_words)
+    if destination.is_for_reading:
+        rows = result.drop_in_place(result.columns[0]).to_numpy()
+        show_with_reasons(result, rows, ("unusual in",), model.roles_.used, model, destination)
+    else:
+        destination.send(result)

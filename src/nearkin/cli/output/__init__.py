@@ -1,0 +1,1 @@
+"""Where a command's results, remarks, errors and progress go."""
