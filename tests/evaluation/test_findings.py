@@ -45,7 +45,7 @@ def test_a_poor_k(k, kind):
 )
 def test_a_column_that_gives_the_target_away(classify, leak):
     result = evaluate(table(classify=classify).with_columns(leak=leak), "y", folds=2)
-    assert list(result.giveaways) == ["leak"]
+    assert list(result._study.giveaways) == ["leak"]
     assert "ignore='leak'" in result.findings[0].text
 
 
@@ -96,11 +96,11 @@ def test_the_interval_is_wilsons(wrong):
 
 
 def test_equal_models_are_seldom_told_apart():
-    rng, owners = np.random.default_rng(0), np.arange(200) % 5
+    rng, fold_ids = np.random.default_rng(0), np.arange(200) % 5
     target = Target.read(pl.Series([True, False]), True, np.arange(2))
 
     def model(error_rate):
-        return FoldScores.of(target, (rng.random(200) < error_rate) * 1.0, owners, pooled=False)
+        return FoldScores.of(target, (rng.random(200) < error_rate) * 1.0, fold_ids, pooled=False)
 
     assert sum(model(0.3).lead_over(model(0.3)) != 0 for _ in range(400)) <= 20
     assert sum(model(0.1).lead_over(model(0.35)) for _ in range(100)) >= 95
@@ -109,6 +109,8 @@ def test_equal_models_are_seldom_told_apart():
 @pytest.mark.parametrize(("factor", "lead"), [(1.002, 0), (1.02, 1)])
 def test_a_sure_but_trifling_difference_is_no_lead(factor, lead):
     target = Target.read(pl.Series([0.0, 1.0]), False, np.arange(2))
-    losses, owners = np.random.default_rng(0).random(5000), np.arange(5000) % 5
-    one, other = (FoldScores.of(target, x, owners, pooled=False) for x in (losses, losses * factor))
+    losses, fold_ids = np.random.default_rng(0).random(5000), np.arange(5000) % 5
+    one, other = (
+        FoldScores.of(target, x, fold_ids, pooled=False) for x in (losses, losses * factor)
+    )
     assert one.lead_over(other) == lead

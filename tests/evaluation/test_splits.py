@@ -28,7 +28,7 @@ def test_each_class_gives_its_share(classes, share, random):
 def test_a_group_stays_on_one_side(groups, share, random):
     assume(len(set(groups)) > 1)
     splitter, rows = Splitter.of_groups(pl.Series("g", groups)), np.arange(len(groups))
-    folds = [*splitter.folds(rows, 3, random), *splitter.one_out(rows, 99, random)]
+    folds = [*splitter.folds(rows, 3, random), *splitter.leave_one_out(rows, 99, random)]
     for train, held in [splitter.split(rows, share, random), *folds]:
         assert 0 < len(held) < len(rows) == len(train) + len(held)
         assert not set(groups[train]) & set(groups[held])

@@ -30,7 +30,7 @@ def make_table(classify, n=90, seed=0):
     ).fill_nan(None)
 
 
-def naive_guesses(
+def naive_predictions(
     train, asked, *, k=None, radius=None, weights="uniform", scale=True, drop=False, skip_self=False
 ):
     """The textbook kNN on columns a, b and c, one row at a time."""
@@ -63,7 +63,7 @@ def naive_guesses(
 
 
 def naive_score(train, asked, **how):
-    guesses, truth = naive_guesses(train, asked, **how), asked["y"].to_numpy()
+    guesses, truth = naive_predictions(train, asked, **how), asked["y"].to_numpy()
     if train["y"].dtype == pl.String:
         return np.mean(guesses == truth)
     return np.sqrt(np.mean((guesses - truth) ** 2))
@@ -71,7 +71,7 @@ def naive_score(train, asked, **how):
 
 def evaluate_with_folds(table, **options):
     """Return the evaluation, and each fold and then the test as a pair of tables."""
-    made, name = [], "one_out" if options.get("folds") == "loo" else "folds"
+    made, name = [], "leave_one_out" if options.get("folds") == "loo" else "folds"
     original = getattr(Splitter, name)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Splitter, name, lambda *given: made.extend(original(*given)) or made)
@@ -87,7 +87,7 @@ def test_every_compared_score_matches_a_naive_one(classify, seed):
     table = make_table(classify, seed=seed).drop("day")
     result, parts = evaluate_with_folds(table, ks=[7, 1, 3], folds=3, seed=seed)
     assert result.sweep.ks == [1, 3, 7]
-    for weights, scores in result.sweep.by_weights.items():
+    for weights, scores in result._study.compared.sweep.by_weights.items():
         expected = [[naive_score(*p, k=k, weights=weights) for p in parts[:-1]] for k in (1, 3, 7)]
         np.testing.assert_allclose([score.folds for score in scores], expected)
     means = result.sweep.scores.mean(axis=1).round(12)
@@ -97,7 +97,7 @@ def test_every_compared_score_matches_a_naive_one(classify, seed):
     ways = {
         "uniform": {"k": k},
         "distance": {"k": k, "weights": "distance"},
-        "radius": {"radius": result.compared.radius},
+        "radius": {"radius": result._study.compared.radius},
         "raw": {"k": k, "scale": False},
         "dropped": {"k": k, "drop": True},
         "baseline": {"radius": -1},
@@ -118,16 +118,18 @@ def test_the_automatic_model_is_fitted_inside_each_fold():
         )
         for train, asked in parts
     ]
-    automatic = result.compared.contenders["automatic"]
+    automatic = result._study.compared.candidates["automatic"]
     np.testing.assert_allclose([*automatic.validation.folds, automatic.test], expected)
 
 
 def test_leave_one_out_scales_without_the_row():
     result, parts = evaluate_with_folds(make_table(False, 30).drop("day"), folds="loo", ks=[2])
     misses = [naive_score(*part, k=2) for part in parts[:-1]]
-    assert len(misses) == len(result.train_rows) == result.n_folds
+    assert len(misses) == len(result.train_rows) == result._study.n_folds
     np.testing.assert_allclose(result.sweep.scores[0], misses)
-    assert result.sweep.best.mean == pytest.approx(np.sqrt(np.mean(np.square(misses))))
+    assert result._study.compared.sweep.best.mean == pytest.approx(
+        np.sqrt(np.mean(np.square(misses)))
+    )
 
 
 @pytest.mark.parametrize(
@@ -165,7 +167,7 @@ def test_train_scores_with_and_without_the_row_itself():
     train, test = table[result.train_rows], table[result.test_rows]
     asked = [(test, False), (train, True), (train, False)]
     for line, (rows, skip_self) in zip(result.scores.to_dicts(), asked, strict=True):
-        pair = rows["y"], naive_guesses(train, rows, k=3, skip_self=skip_self)
+        pair = rows["y"], naive_predictions(train, rows, k=3, skip_self=skip_self)
         assert line["mse"] == pytest.approx(metrics.mean_squared_error(*pair))
         assert line["rmse"] == pytest.approx(metrics.root_mean_squared_error(*pair))
         assert line["mae"] == pytest.approx(metrics.mean_absolute_error(*pair))
@@ -276,8 +278,8 @@ def test_each_column_has_its_decision():
 def test_examples_reproduce_their_predictions():
     table = make_table(False, 50).with_columns(pl.when(pl.int_range(50) > 4).then("y"))
     result = evaluate(table, "y", folds=2)
-    assert sorted(example.row for example in result.examples) == result.test_rows.tolist()
-    for example in result.examples:
+    assert sorted(example.row for example in result._study.examples) == result.test_rows.tolist()
+    for example in result._study.examples:
         why = example.neighbours
         assert why["target"].to_list() == table["y"][why["row"]].to_list()
         mean = (why["weight"] * (why["target"] + why["adjustment"])).sum()
@@ -350,5 +352,5 @@ def test_progress_rises_to_its_total():
 
 def test_points_are_given_away_in_the_nba_table(shared):
     result = evaluate(read_table(shared / "data" / "nba_2013.csv"), "pts", folds=2)
-    assert next(iter(result.giveaways)) == "fg"
+    assert next(iter(result._study.giveaways)) == "fg"
     assert {"giveaway", "formula"} <= {finding.kind for finding in result.findings}

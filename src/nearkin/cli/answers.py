@@ -11,7 +11,7 @@ from nearkin.cli.models import Trained
 from nearkin.cli.options import Certainty
 from nearkin.cli.output.destination import Destination, in_own_words
 from nearkin.cli.output.terminal import labelled
-from nearkin.messages import OptionError, counted, quietly
+from nearkin.messages import OptionError, cell_text, counted, quietly
 from nearkin.schema.names import free_name
 from nearkin.tables.predicting import Classifier
 
@@ -98,7 +98,7 @@ class Answers:
             top = all_lines.sort("weight", descending=True, maintain_order=True).drop("query")
             top, rest = top.head(_LISTED_NEIGHBOURS), top[_LISTED_NEIGHBOURS:]
             name = "".join(f", {c[query]}" for c in names if c[query] is not None)
-            said = {c.name: _briefly(c[query]) for c in answers}
+            said = {c.name: cell_text(c[query]) for c in answers}
             yield labelled(f"Row {batch.rows[query]}{name}", said, destination.width)
             yield destination.table(top, first)
             if rest.height:
@@ -127,7 +127,3 @@ class Answers:
     def _in_words(self, targets: pl.Series) -> pl.Series:
         words = self.trained.like.flag_words.get(self.trained.target or "", {})
         return in_own_words(targets.to_frame("target"), {"target": words}).to_series()
-
-
-def _briefly(value: object) -> str:
-    return f"{value:.7g}" if isinstance(value, float) else str(value)

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.evaluation.scores import figure
-from nearkin.evaluation.validation.textbook import Table
-from nearkin.messages import cell_text
+from nearkin.evaluation.validation.textbook import EncodedRows
+from nearkin.messages import cell_text, number_text
 from nearkin.tables.roles import Roles, can_be_measured, named_columns, varies
 from nearkin.tables.spelled import spelled_values
 
@@ -20,9 +19,12 @@ _SCHEMA = {
     "distinct": pl.Int64,
     "values": pl.String,
 }
-_FEWEST_ROWS, _FEWEST_CHANGES = 30, 15
+_FEWEST_ROWS = 30
+_FEWEST_CHANGES = 15
 # The share of the target's variation that one column must explain to be suspect.
-_SUSPECT_CLASS, _SUSPECT_NUMBER, _SUSPECT_ORDER = 0.95, 0.93, 0.995
+_SUSPECT_CLASS = 0.95
+_SUSPECT_NUMBER = 0.93
+_SUSPECT_ORDER = 0.995
 _MOSTLY = 0.8
 
 
@@ -43,9 +45,11 @@ def describe_columns(
         | dict.fromkeys(roles.categories, "category")
         | {name: "date" if train[name].dtype.is_temporal() else "number" for name in roles.numbers}
     )
-    used, lines = set(roles.used), []
+    used = set(roles.used)
+    lines = []
     for column in train:
-        name, measurable = column.name, can_be_measured(column)
+        name = column.name
+        measurable = can_be_measured(column)
         role = known.get(name) or _why_unused(column, chosen)
         distinct = column.drop_nulls().n_unique() if measurable else None
         weight = weights[name] if name in used else None
@@ -75,34 +79,49 @@ def _typical(column: pl.Series) -> str:
     return ", ".join(shown[:3]) + (", …" if len(shown) > 3 else "")
 
 
-def giveaways(table: Table, rows: np.ndarray, random: np.random.Generator) -> dict[str, float]:
+def giveaways(encoded: EncodedRows, rows: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
     """Return the columns that nearly settle the target alone, with the share that each explains.
 
     Sorted by such a column, each row has almost the target of the next.
     """
-    rows, target = random.permutation(rows), table.target
     if len(rows) < _FEWEST_ROWS:
         return {}
-    truth, found = target.values[rows], {}
-    doubt = 1 + 2 / np.sqrt(len(rows))  # On few rows, an honest column can look better than it is.
+    rows = rng.permutation(rows)
+    truth = encoded.target.values[rows]
     ranks = np.searchsorted(np.sort(truth), truth).astype(float)
-    for position, name in enumerate(table.reader.roles.used):
-        values = np.nan_to_num(table.cells[rows, position], nan=np.inf)
-        order = np.argsort(values, kind="stable")
-        same = values[order[1:]] == values[order[:-1]]
-        # Where most values repeat, a change of value is no evidence either way.
-        pairs = np.flatnonzero(same) if same.mean() >= _MOSTLY else np.arange(len(same))
-        before, after = order[pairs], order[pairs + 1]
-        if target.n_classes:
-            free = 0 if len(pairs) < len(same) else len(np.unique(truth)) - 1
-            share, bar = _class_share(truth[before], truth[after], free), _SUSPECT_CLASS
+    doubt = 1 + 2 / np.sqrt(len(rows))  # On few rows, an honest column can look better than it is.
+
+    def exceeds(share: float, threshold: float) -> bool:
+        return (1 - share) * doubt <= 1 - threshold
+
+    found = {}
+    for position, name in enumerate(encoded.reader.roles.used):
+        before, after = _adjacent_rows(encoded.matrix[rows, position])
+        if encoded.target.n_classes:
+            has_every_pair = len(before) == len(rows) - 1
+            free = len(np.unique(truth)) - 1 if has_every_pair else 0
+            share = _class_share(truth[before], truth[after], free)
+            threshold = _SUSPECT_CLASS
         else:
-            share, bar = _number_share(truth[before], truth[after]), _SUSPECT_NUMBER
-            if (1 - share) * doubt > 1 - bar:  # One wild target must not hide a copy.
-                share, bar = _number_share(ranks[before], ranks[after]), _SUSPECT_ORDER
-        if (1 - share) * doubt <= 1 - bar:
+            share = _number_share(truth[before], truth[after])
+            threshold = _SUSPECT_NUMBER
+            if not exceeds(share, threshold):  # One wild target must not hide a copy.
+                share = _number_share(ranks[before], ranks[after])
+                threshold = _SUSPECT_ORDER
+        if exceeds(share, threshold):
             found[name] = share
     return dict(sorted(found.items(), key=lambda item: -item[1]))
+
+
+def _adjacent_rows(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pair each row with the next, in the order of a column's values."""
+    values = np.nan_to_num(column, nan=np.inf)
+    order = np.argsort(values, kind="stable")
+    before, after = order[:-1], order[1:]
+    same = values[before] == values[after]
+    if same.mean() >= _MOSTLY:  # Where most values repeat, a change is no evidence either way.
+        return before[same], after[same]
+    return before, after
 
 
 def _class_share(before: np.ndarray, after: np.ndarray, free: int) -> float:
@@ -120,7 +139,7 @@ def _number_share(before: np.ndarray, after: np.ndarray) -> float:
 def describe_target(column: pl.Series, classify: bool) -> str:
     if not classify:
         numbers = column.cast(pl.Float64)
-        return f"{_typical(numbers)}, mean {figure(numbers.to_numpy().mean())}"
+        return f"{_typical(numbers)}, mean {number_text(numbers.to_numpy().mean())}"
     counts = column.rename("value").value_counts().sort("count", "value", descending=[True, False])
     shown = [
         f"{cell_text(label)[:60]} ({count / len(column):.0%})" for label, count in counts[:4].rows()

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.evaluation.findings import find
+from nearkin.evaluation.findings import collect_findings
 from nearkin.evaluation.result import Evaluation
 from nearkin.evaluation.splits import Splitter, hold_out
-from nearkin.evaluation.study import Plan, run_study
-from nearkin.messages import OptionError, check_seed, counted, option, remark
+from nearkin.evaluation.study import StudyLog, StudyOptions, run_study
+from nearkin.messages import OptionError, check_seed, counted, option
 from nearkin.schema.names import find_column
 from nearkin.tables.frames import as_frame
-from nearkin.tables.predictors import TableClassifier, predictor_for
+from nearkin.tables.predictors import TableClassifier, TableRegressor, predictor_for
 from nearkin.tables.roles import can_be_measured, named_columns
 from nearkin.tables.spelled import spelled_values
 from nearkin.tables.targets import labelled_rows, split_target
@@ -52,7 +52,7 @@ def evaluate(
     [('test', 2, 2), ('train_left_out', 8, 8), ('train', 8, 8)]
     """
     check_seed(seed)
-    plan = Plan(folds, ks, radius, seed)
+    options = StudyOptions(folds, ks, radius, seed)
     if group is not None and time is not None:
         raise OptionError(f"{option('group')} and {option('time')} split differently. Use one.")
     if time is not None and folds == "loo":
@@ -62,38 +62,42 @@ def evaluate(
         )
     frame = as_frame(table)
     features, values, settings = split_target(frame, target, settings)
-    usable, notes = labelled_rows(values), []
+    log = StudyLog(options, progress)
+    usable = labelled_rows(values)
     if values.has_nulls():
-        notes.append(f"Skipped {counted(values.null_count(), 'row')} without a target.")
+        log.notes.append(f"Skipped {counted(values.null_count(), 'row')} without a target.")
     model = predictor_for(values, task, seed=seed, **settings)
 
-    splitter, decided = Splitter("chance", np.zeros(frame.height, np.int8)), None
     if time is not None:
         times = spelled_values(_splitting_column(frame, time, "time", values))
         splitter = Splitter.of_times(times)
         if undated := (usable & times.is_null()).sum():
-            decided = f"Skipped {counted(int(undated), 'row')} without a time."
+            log.note(f"Skipped {counted(int(undated), 'row')} without a time.")
         usable &= times.is_not_null()
     elif group is not None:
         groups = _splitting_column(frame, group, "group", values)
         splitter = Splitter.of_groups(groups)
-        # No test row's group is seen in training, so the column could only mislead.
-        ignored = named_columns(model.ignore, features, "ignore")
-        if model.columns is None and groups.name not in ignored:
-            model.ignore = [*ignored, groups.name]
-            decided = (
-                f"Left out {groups.name!r}, which groups the rows. "
-                f"{option('columns')} chooses the columns."
-            )
+        _ignore_groups(model, features, groups.name, log)
     elif isinstance(model, TableClassifier):
         splitter = Splitter.of_classes(values)
-    if decided:
-        remark(decided)
-        notes.append(decided)
+    else:
+        splitter = Splitter("chance", np.zeros(frame.height, np.int8))
 
-    parts = hold_out(splitter, np.flatnonzero(usable.to_numpy()), test_size, seed)
-    study = run_study(frame, values, model, splitter, parts, plan, notes, progress)
-    return Evaluation(**vars(study), findings=find(study))
+    split = hold_out(splitter, np.flatnonzero(usable.to_numpy()), test_size, seed)
+    study = run_study(frame, values, model, splitter, split, options, log)
+    return Evaluation(study, collect_findings(study))
+
+
+def _ignore_groups(
+    model: TableClassifier | TableRegressor, features: pl.DataFrame, group: str, log: StudyLog
+) -> None:
+    """No test row's group is seen in training, so the column could only mislead."""
+    ignored = named_columns(model.ignore, features, "ignore")
+    if model.columns is None and group not in ignored:
+        model.ignore = [*ignored, group]
+        log.note(
+            f"Left out {group!r}, which groups the rows. {option('columns')} chooses the columns."
+        )
 
 
 def _splitting_column(

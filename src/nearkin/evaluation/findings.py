@@ -12,9 +12,9 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from nearkin.evaluation.scores import FoldScores, Z, standard_error
+from nearkin.evaluation.scores import Z_95, FoldScores, standard_error
 from nearkin.evaluation.study import Study
-from nearkin.evaluation.validation.comparison import Contender, rule_label, weights_name
+from nearkin.evaluation.validation.comparison import Candidate, params_label, weights_name
 from nearkin.evaluation.validation.curve import HELD_SHARE, SPLITS
 from nearkin.messages import counted, listing, option
 
@@ -24,8 +24,9 @@ _LONGEST_NAME = 60
 _MATERIAL = 0.1
 _WORTH_MORE_ROWS = 0.02
 _SMALL_ERROR = 0.2  # of guessing's; below this, little is left for more rows to win
-# As shares of the blind guess's loss: a gap that matters, and a loss too small to be true.
-_NOTICEABLE, _TOO_GOOD = 0.01, 1e-4
+# As shares of the baseline's loss: a gap that matters, and a loss too small to be true.
+_NOTICEABLE = 0.01
+_TOO_GOOD = 1e-4
 _MANY_REPEATS = 0.05  # of the test rows
 _UNEVEN = 0.1  # accuracy above balanced accuracy
 
@@ -38,7 +39,7 @@ class Finding:
     text: str
 
 
-def find(study: Study) -> list[Finding]:
+def collect_findings(study: Study) -> list[Finding]:
     """Return the findings, warnings first."""
     checks = (
         _giveaway,
@@ -49,7 +50,7 @@ def find(study: Study) -> list[Finding]:
         _gap_to_test,
         _poor_k,
         _uneven_classes,
-        _rival,
+        _best_other_model,
         _choice_of_k,
         _variants,
         _more_rows,
@@ -62,15 +63,16 @@ def _names(names: list[str]) -> str:
     return listing([n[:_LONGEST_NAME] + "…" * (len(n) > _LONGEST_NAME) for n in names], 3)
 
 
-def _beats_guessing(study: Study, scores: FoldScores) -> bool:
+def _beats_baseline(study: Study, scores: FoldScores) -> bool:
     """Where a model does not, its rank, its k and its curve are noise."""
-    return scores.lead_over(study.compared.contenders["baseline"].validation) > 0
+    return scores.lead_over(study.compared.candidates["baseline"].validation) > 0
 
 
 def _giveaway(study: Study) -> Iterator[Finding]:
     if not study.giveaways:
         return
-    (first, *others), share = study.giveaways, max(study.giveaways.values())
+    first, *others = study.giveaways
+    share = study.giveaways[first]
     also = f" {_names(others)} {'comes' if len(others) == 1 else 'come'} close." if others else ""
     name = first if first.isprintable() and len(first) <= _LONGEST_NAME else None
     yield Finding(
@@ -78,17 +80,18 @@ def _giveaway(study: Study) -> Iterator[Finding]:
         "warning",
         f"{_names([first])} may give the target away",
         f"Alone, it explains {math.floor(share * 100)}% of the variation in "
-        f"{_names([study.truth.name])}.{also} If it is not known when you predict, the scores are "
+        f"{_names([study.target.name])}.{also} If it is not known when you predict, the scores are "
         f"too good: leave it out with {option('ignore', name)}.",
     )
 
 
 def _formula(study: Study) -> Iterator[Finding]:
     """Catch a number that several columns give away together."""
-    loss, blind = study.losses["test"].mean(), study.losses["baseline"].mean()
-    enough = len(study.test_rows) >= _FEW_TEST_ROWS and not study.truth.n_classes
+    loss = study.losses["test"].mean()
+    baseline = study.losses["baseline"].mean()
+    enough = len(study.test_rows) >= _FEW_TEST_ROWS and not study.target.n_classes
     telling = study.columns.filter(pl.col("weight") >= _NOTICEABLE).sort("weight", descending=True)
-    if enough and loss < _TOO_GOOD * blind and telling.height > 1:
+    if enough and loss < _TOO_GOOD * baseline and telling.height > 1:
         yield Finding(
             "formula",
             "warning",
@@ -110,20 +113,23 @@ def _few_rows(study: Study) -> Iterator[Finding]:
 
 
 def _no_skill(study: Study) -> Iterator[Finding]:
-    chosen, baseline = study.compared.chosen, study.compared.contenders["baseline"]
+    chosen = study.compared.chosen
+    baseline = study.compared.candidates["baseline"]
     lead = chosen.validation.lead_over(baseline.validation)
     if lead <= 0:
         verdict = "Worse than guessing" if lead else "No clear gain over guessing"
         text = _versus(study, chosen, baseline)
         if not any(
-            _beats_guessing(study, c.validation) for c in study.compared.contenders.values()
+            _beats_baseline(study, c.validation) for c in study.compared.candidates.values()
         ):
             text += " The models underfit, the columns say little, or the rows are too few to tell."
         yield Finding("no_skill", "warning", verdict, text)
 
 
 def _repeats(study: Study) -> Iterator[Finding]:
-    repeated, losses, target = study.repeated, study.losses["test"], study.truth
+    repeated = study.repeated
+    losses = study.losses["test"]
+    target = study.target
     if not repeated.any():
         return
     text = (
@@ -148,12 +154,14 @@ def _repeats(study: Study) -> Iterator[Finding]:
 
 
 def _gap_to_test(study: Study) -> Iterator[Finding]:
-    test, train, target = study.losses["test"], study.losses["left_out"], study.truth
+    test = study.losses["test"]
+    train = study.losses["left_out"]
+    target = study.target
     error = math.hypot(standard_error(test, study.groups), standard_error(train))
     least = max(_MATERIAL * test.mean(), _NOTICEABLE * study.losses["baseline"].mean())
     # The folds must agree, or the test rows may just have been hard ones.
     in_folds = study.compared.chosen.validation.losses.mean() - train.mean()
-    if test.mean() - train.mean() <= max(Z * error, least) or in_folds <= least:
+    if test.mean() - train.mean() <= max(Z_95 * error, least) or in_folds <= least:
         return
     cause = {
         "group": f"It does better within a {_names([study.splitter.column or ''])} that it knows.",
@@ -170,25 +178,28 @@ def _gap_to_test(study: Study) -> Iterator[Finding]:
 
 
 def _poor_k(study: Study) -> Iterator[Finding]:
-    chosen, sweep, k = study.compared.chosen, study.compared.sweep, study.model.k_
-    if chosen.key == "automatic" or not _beats_guessing(study, sweep.best):
+    chosen = study.compared.chosen
+    sweep = study.compared.sweep
+    k = study.model.k_
+    if chosen.key == "automatic" or not _beats_baseline(study, sweep.best):
         return
     if sweep.best.lead_over(chosen.validation) <= 0:
         return
-    show, small = study.truth.show, k < sweep.best_k
+    show = study.target.show
+    small = k < sweep.best_k
     yield Finding(
         "overfit" if small else "underfit",
         "warning",
         f"k = {k} {'overfits' if small else 'underfits'}",
         f"It {'follows the noise' if small else 'blurs the pattern'}: "
-        f"cross-validated {study.truth.score_name} is {show(chosen.validation.mean)}, against "
+        f"cross-validated {study.target.score_name} is {show(chosen.validation.mean)}, against "
         f"{show(sweep.best.mean)} with {option('k', sweep.best_k)}.",
     )
 
 
 def _uneven_classes(study: Study) -> Iterator[Finding]:
     test = study.scores.row(0, named=True)
-    enough = study.truth.n_classes and len(study.test_rows) >= _FEW_TEST_ROWS
+    enough = study.target.n_classes and len(study.test_rows) >= _FEW_TEST_ROWS
     if enough and test["accuracy"] - test["balanced_accuracy"] > _UNEVEN:
         yield Finding(
             "uneven_classes",
@@ -199,16 +210,18 @@ def _uneven_classes(study: Study) -> Iterator[Finding]:
         )
 
 
-def _rival(study: Study) -> Iterator[Finding]:
+def _best_other_model(study: Study) -> Iterator[Finding]:
     """Set the chosen model beside the best of the others."""
-    chosen, sign = study.compared.chosen, 1 if study.truth.n_classes else -1
+    chosen = study.compared.chosen
+    sign = 1 if study.target.n_classes else -1
     others = [
-        c for c in study.compared.contenders.values() if c.key not in (chosen.key, "baseline")
+        c for c in study.compared.candidates.values() if c.key not in (chosen.key, "baseline")
     ]
-    rival = max(others, key=lambda contender: sign * contender.validation.mean)
-    if not any(_beats_guessing(study, c.validation) for c in (chosen, rival)):
+    runner_up = max(others, key=lambda candidate: sign * candidate.validation.mean)
+    if not any(_beats_baseline(study, c.validation) for c in (chosen, runner_up)):
         return
-    lead, text = chosen.validation.lead_over(rival.validation), _versus(study, chosen, rival)
+    lead = chosen.validation.lead_over(runner_up.validation)
+    text = _versus(study, chosen, runner_up)
     if lead > 0:
         yield Finding("clear_lead", "note", "This model is the best of those compared", text)
     elif lead < 0:
@@ -218,17 +231,18 @@ def _rival(study: Study) -> Iterator[Finding]:
         yield Finding("too_close", "note", title, f"{text} The difference is too small to trust.")
 
 
-def _versus(study: Study, chosen: Contender, other: Contender) -> str:
-    show = study.truth.show
+def _versus(study: Study, chosen: Candidate, other: Candidate) -> str:
+    show = study.target.show
     return (
-        f"Cross-validated {study.truth.score_name} is {show(chosen.validation.mean)}, against "
+        f"Cross-validated {study.target.score_name} is {show(chosen.validation.mean)}, against "
         f"{show(other.validation.mean)} for {other.label!r}."
     )
 
 
 def _choice_of_k(study: Study) -> Iterator[Finding]:
-    sweep, target = study.compared.sweep, study.truth
-    if len(sweep.ks) < 2 or not _beats_guessing(study, sweep.best):
+    sweep = study.compared.sweep
+    target = study.target
+    if len(sweep.ks) < 2 or not _beats_baseline(study, sweep.best):
         return
     scores = dict(zip(sweep.ks, sweep.by_weights[sweep.weights], strict=True))
     worse = [k for k, score in scores.items() if sweep.best.lead_over(score) > 0]
@@ -246,17 +260,18 @@ def _choice_of_k(study: Study) -> Iterator[Finding]:
 
 
 def _variants(study: Study) -> Iterator[Finding]:
-    compared, target = study.compared, study.truth
-    usual = compared.contenders[weights_name(compared.rule.weights)].validation
+    compared = study.compared
+    target = study.target
+    usual = compared.candidates[weights_name(compared.params.weights)].validation
     for key, kind, this, that in (
         ("raw", "scaling", "raw columns", "scaled ones"),
         ("scaled", "scaling", "scaled columns", "raw ones"),
         ("dropped", "gaps", "gaps dropped", "gaps filled"),
         ("filled", "gaps", "gaps filled", "those rows dropped"),
     ):
-        if key in compared.contenders:
-            variant = compared.contenders[key].validation
-            skilled = _beats_guessing(study, variant) or _beats_guessing(study, usual)
+        if key in compared.candidates:
+            variant = compared.candidates[key].validation
+            skilled = _beats_baseline(study, variant) or _beats_baseline(study, usual)
             if skilled and (lead := variant.lead_over(usual)):
                 yield Finding(
                     kind,
@@ -268,26 +283,27 @@ def _variants(study: Study) -> Iterator[Finding]:
 
 
 def _more_rows(study: Study) -> Iterator[Finding]:
-    if (curve := study.curve) is None or not _beats_guessing(study, study.compared.sweep.best):
+    if (curve := study.curve) is None or not _beats_baseline(study, study.compared.sweep.best):
         return
-    target, middle = study.truth, len(curve.sizes) // 2
+    target = study.target
+    middle = len(curve.sizes) // 2
     fewer, more = curve.validation[[middle, -1]]
     errors = 1 - curve.validation if target.n_classes else curve.validation / target.unit
     gains = errors[middle] - errors[-1]
-    blind = study.compared.contenders["baseline"].validation.mean
-    errors_of_guessing = 1 - blind if target.n_classes else blind / target.unit
+    baseline = study.compared.candidates["baseline"].validation.mean
+    baseline_error = 1 - baseline if target.n_classes else baseline / target.unit
     # The splits share rows, so they are not ten independent trials (Nadeau and Bengio).
     error = np.std(gains, ddof=1) * math.sqrt(1 / SPLITS + HELD_SHARE / (1 - HELD_SHARE))
     text = (
         f"From {curve.sizes[middle]:,} to {curve.sizes[-1]:,} training rows, {target.score_name} "
         f"went from {target.show(fewer.mean())} to {target.show(more.mean())} "
-        f"({rule_label(study.compared.rule)})"
+        f"({params_label(study.compared.params)})"
     )
     whom = " the textbook kNN" if study.compared.chosen.key == "automatic" else ""
-    if gains.mean() > max(Z * error, _WORTH_MORE_ROWS * errors[middle].mean()):
+    if gains.mean() > max(Z_95 * error, _WORTH_MORE_ROWS * errors[middle].mean()):
         yield Finding("more_rows", "note", f"More rows would probably help{whom}", f"{text}.")
-    elif gains.mean() + Z * error <= _MATERIAL * max(
-        errors[middle].mean(), _SMALL_ERROR * errors_of_guessing
+    elif gains.mean() + Z_95 * error <= _MATERIAL * max(
+        errors[middle].mean(), _SMALL_ERROR * baseline_error
     ):
         yield Finding("enough_rows", "note", f"More rows would not help{whom} much", f"{text}.")
     else:

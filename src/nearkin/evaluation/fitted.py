@@ -1,4 +1,4 @@
-"""Question the model that `predict` would use: its answers, its distances and its reasons."""
+"""The model that `predict` would use: its predictions, its distances and its reasons."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,7 +43,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedModel:
     """A model that was fitted on the rows `train` of `features`."""
 
     model: TableClassifier | TableRegressor
@@ -72,10 +72,10 @@ class Fitted:
             if column.dtype == pl.String
         )
 
-    def answers(
+    def predict(
         self, rows: np.ndarray, *, left_out: bool = False
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Return the guesses and each class's votes. `left_out` bars a row from its own vote."""
+        """Return encoded predictions and class shares. `left_out` bars a row from its own vote."""
         panel, cells = self.model.model_.panel, self._cells(rows)
         own = np.searchsorted(self.rows, rows) if left_out else None
         if isinstance(self.model, TableRegressor):
@@ -90,31 +90,35 @@ class Fitted:
             return np.column_stack([ballots.winners(panel.n_classes), *shares])
 
         found = panel.answer(cells, summary, 1 if wide else 1 + panel.n_classes, own=own)
-        known = self.target.as_guesses(self.model.classes_)
-        guesses = known[found[:, 0].astype(np.int64)]
+        known = self.target.encode(self.model.classes_)
+        predicted = known[found[:, 0].astype(np.int64)]
         if wide:
-            return guesses, None
+            return predicted, None
         shares = np.zeros((len(rows), self.target.n_classes))
         shares[:, known] = found[:, 1:]
-        return guesses, shares
+        return predicted, shares
 
     def distance_matrix(self, test: np.ndarray) -> DistanceMatrix:
         panel, target = self.model.model_.panel, self.target
-        parts = self._spread(test, _MATRIX_TEST_ROWS), self._spread(self.rows, _MATRIX_TRAIN_ROWS)
+        parts = (
+            self._evenly_by_target(test, _MATRIX_TEST_ROWS),
+            self._evenly_by_target(self.rows, _MATRIX_TRAIN_ROWS),
+        )
         points = (panel.encoder.place(self._cells(rows))[0] for rows in parts)
         matrix = distances(next(points), next(points), panel.index.metric, **panel.index.options)
-        return DistanceMatrix(matrix, *(target.as_values(target.values[rows]) for rows in parts))
+        return DistanceMatrix(matrix, *(target.decode(target.values[rows]) for rows in parts))
 
     def examples(
-        self, test: np.ndarray, guesses: np.ndarray, random: np.random.Generator
+        self, test: np.ndarray, predicted: np.ndarray, rng: np.random.Generator
     ) -> list[Example]:
         """Explain some test rows, drawn by chance, and the worst misses. The order is random."""
-        target, losses = self.target, self.target.losses(test, guesses)
-        shuffled = random.permutation(len(test))
+        target, losses = self.target, self.target.losses(test, predicted)
+        shuffled = rng.permutation(len(test))
         worst = shuffled[np.argsort(-losses[shuffled], kind="stable")[:_WORST_EXAMPLES]]
-        others = sample(np.setdiff1d(shuffled, worst), _EXAMPLES - _WORST_EXAMPLES, random)
-        picks = random.permutation(np.concatenate([worst, others]))
-        actual, predicted = target.as_values(target.values[test]), target.as_values(guesses)
+        others = sample(np.setdiff1d(shuffled, worst), _EXAMPLES - _WORST_EXAMPLES, rng)
+        picks = rng.permutation(np.concatenate([worst, others]))
+        actual = target.decode(target.values[test])
+        predictions = target.decode(predicted)
         features, examples = self.features[test[picks]], []
         step = max(PAIRS_AT_ONCE // len(self.train), 1)  # In a tie, every row is a neighbour.
         for start in range(0, len(picks), step):
@@ -126,9 +130,9 @@ class Fitted:
                     Example(
                         row=int(test[at]),
                         actual=actual[at],
-                        prediction=predicted[at],
+                        prediction=predictions[at],
                         loss=float(losses[at]),
-                        votes=_tally(why) if target.n_classes else [],
+                        votes=_class_votes(why) if target.n_classes else [],
                         neighbours=nearest[np.arange(min(why.height, _NEIGHBOURS_SHOWN))],
                         n_neighbours=why.height,
                     )
@@ -138,12 +142,12 @@ class Fitted:
     def _cells(self, rows: np.ndarray) -> np.ndarray:
         return self.model.model_.reader.read(self.features[rows])
 
-    def _spread(self, rows: np.ndarray, most: int) -> np.ndarray:
+    def _evenly_by_target(self, rows: np.ndarray, most: int) -> np.ndarray:
         """Take rows at even steps through the order of their targets."""
         ordered = rows[np.argsort(self.target.values[rows], kind="stable")]
         return ordered[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)]
 
 
-def _tally(why: pl.DataFrame) -> list[tuple[object, float]]:
+def _class_votes(why: pl.DataFrame) -> list[tuple[object, float]]:
     votes = why.group_by("target").agg(pl.col("weight").sum().round(9))
     return votes.sort("weight", "target", descending=[True, False]).rows()

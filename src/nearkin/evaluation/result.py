@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
 from nearkin.archive.atomic import write_atomically
@@ -14,65 +15,52 @@ from nearkin.archive.container import FilePath
 from nearkin.evaluation.findings import Finding
 from nearkin.evaluation.report.summary import as_document, as_text
 from nearkin.evaluation.study import Study
-from nearkin.evaluation.validation.comparison import TableSweep
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Evaluation(Study):
+@dataclass(frozen=True)
+class SweepScores:
+    """The textbook kNN's accuracy or RMSE at each k, of shape (len(ks), folds)."""
+
+    ks: list[int]
+    scores: np.ndarray
+
+
+class Evaluation:
     """How well a table's target can be predicted, with which k, and why.
 
     It prints as a summary and shows the report in Jupyter. docs/evaluation.md lists its parts.
     Each `plot_` method draws on `ax`, or else on a new pyplot figure, and returns the axes.
     """
 
-    findings: list[Finding]
-
-    @property
-    def target(self) -> str:
-        return self.truth.name
-
-    @property
-    def task(self) -> str:
-        return "classify" if self.truth.n_classes else "regress"
-
-    @property
-    def score(self) -> float:
-        """The accuracy or RMSE on the test rows."""
-        return float(self.scores[self.truth.score_name.lower()][0])
-
-    @property
-    def sweep(self) -> TableSweep:
-        return self.compared.sweep
-
-    @property
-    def best_k(self) -> int:
-        return self.compared.sweep.best_k
-
-    @property
-    def comparison(self) -> pl.DataFrame:
-        """A line for each model: its `mean` and `spread` over the folds, and its `test` score."""
-        return pl.DataFrame(
-            {
-                "key": contender.key,
-                "model": contender.label,
-                "used": contender is self.compared.chosen,
-                "score": self.truth.score_name.lower(),
-                "mean": contender.validation.mean,
-                "spread": contender.validation.spread,
-                "test": contender.test,
-            }
-            for contender in self.compared.contenders.values()
-        )
+    def __init__(self, study: Study, findings: list[Finding]) -> None:
+        self._study = study
+        self.target = study.target.name
+        self.task = "classify" if study.target.n_classes else "regress"
+        self.score = float(study.scores[study.target.score_name.lower()][0])
+        self.interval = study.interval
+        self.scores = study.scores
+        self.confusion = study.confusion
+        self.comparison = _comparison_frame(study)
+        self.columns = study.columns
+        self.best_k = study.compared.sweep.best_k
+        self.sweep = SweepScores(study.compared.sweep.ks, study.compared.sweep.scores)
+        self.curve = study.curve
+        self.findings = findings
+        self.notes = study.notes
+        self.model = study.model
+        self.train_rows = study.train_rows
+        self.test_rows = study.test_rows
+        self.predictions = study.predictions
 
     def summary(self, width: int = 80) -> str:
-        return as_text(self, self.findings, width)
+        return as_text(self._study, self.findings, width)
 
     def to_dict(self) -> dict[str, Any]:
         """Return everything that was measured, as plain values."""
-        return as_document(self, self.findings)
+        return as_document(self._study, self.findings)
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), allow_nan=False) + "\n"
@@ -84,7 +72,7 @@ class Evaluation(Study):
         """
         from nearkin.evaluation.report.page import as_page  # Matplotlib is slow to import.
 
-        page = as_page(self, self.findings, source)
+        page = as_page(self._study, self.findings, source)
         if path is not None:
             write_atomically(Path(path).expanduser(), page.encode())
         return page
@@ -96,7 +84,7 @@ class Evaluation(Study):
         paths = [Path(folder, f"{name}.png").expanduser() for name in PLOTS]
         paths[0].parent.mkdir(parents=True, exist_ok=True)
         for path in paths:
-            figure = drawn(self, path.stem)
+            figure = drawn(self._study, path.stem)
             figure.suptitle(PLOTS[path.stem].title, fontweight="bold")
             figure.savefig(picture := io.BytesIO(), format="png", dpi=200)
             write_atomically(path, picture.getvalue())
@@ -129,7 +117,7 @@ class Evaluation(Study):
     def _plot(self, name: str, ax: "Axes | None") -> "Axes":
         from nearkin.evaluation.report.figures import PLOTS
 
-        return PLOTS[name].draw(self, ax)
+        return PLOTS[name].draw(self._study, ax)
 
     def __repr__(self) -> str:
         return self.summary().rstrip()
@@ -140,3 +128,19 @@ class Evaluation(Study):
             f'<iframe title="nearkin report" sandbox="allow-scripts" srcdoc="'
             f'{html.escape(self.to_html())}" style="width:100%;height:48rem;border:0"></iframe>'
         )
+
+
+def _comparison_frame(study: Study) -> pl.DataFrame:
+    """A line for each model: its `mean` and `spread` over the folds, and its `test` score."""
+    return pl.DataFrame(
+        {
+            "key": candidate.key,
+            "model": candidate.label,
+            "used": candidate is study.compared.chosen,
+            "score": study.target.score_name.lower(),
+            "mean": candidate.validation.mean,
+            "spread": candidate.validation.spread,
+            "test": candidate.test,
+        }
+        for candidate in study.compared.candidates.values()
+    )

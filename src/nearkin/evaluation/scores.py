@@ -1,7 +1,7 @@
 """Turn predictions into scores, and say how far a score can be trusted.
 
-A guess is a class number, or a value in the target's `unit`. Its loss is 0 or 1 for a class and
-the squared error for a number, so that one piece of statistics serves both.
+Predictions are encoded: a class number, or a value in the target's `unit`. The loss is 0 or 1 for
+a class and the squared error for a number, so that the same statistics serve both.
 """
 
 import math
@@ -13,23 +13,13 @@ import polars as pl
 from sklearn.metrics import roc_auc_score
 
 from nearkin.evaluation.splits import ranks
+from nearkin.messages import number_text
 from nearkin.tables.cells import binary_unit
 from nearkin.tables.targets import check_finite
 
-Z = 1.96  # standard errors to either side hold 95%
+Z_95 = 1.96  # standard errors to either side hold 95%
 _ROUNDING = 1e-28  # A squared error this small, in the target's unit, is no error.
 _SLIGHT = 0.005  # of the loss. On many rows, less can be sure and still not matter.
-
-
-def figure(value: float) -> str:
-    """Write a number to about four digits, with no exponent at everyday sizes.
-
-    >>> figure(25391.4), figure(2.38791), figure(0.5), figure(3e-9)
-    ('25,391', '2.388', '0.5000', '3e-09')
-    """
-    if value == 0 or not 1e-4 <= abs(value) < 1e13:
-        return f"{value:.4g}"
-    return f"{value:,.{max(0, 3 - math.floor(math.log10(abs(value))))}f}"
 
 
 @dataclass(frozen=True)
@@ -62,49 +52,55 @@ class Target:
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, values=self.values[rows])
 
-    def as_guesses(self, predictions: np.ndarray) -> np.ndarray:
+    def encode(self, predictions: np.ndarray) -> np.ndarray:
         """Translate a table model's predictions."""
         if self.classes is None:
             return predictions / self.unit
         places = {label: place for place, label in enumerate(np.array(self.classes).tolist())}
         return np.array([places[label] for label in predictions.tolist()], np.int64)
 
-    def as_values(self, guesses: np.ndarray) -> pl.Series:
+    def decode(self, predicted: np.ndarray) -> pl.Series:
         if self.classes is None:
-            return pl.Series(self.name, guesses * self.unit)
-        return self.classes.gather(guesses.astype(np.int64))
+            return pl.Series(self.name, predicted * self.unit)
+        return self.classes.gather(predicted.astype(np.int64))
 
-    def blind_guess(self, train: np.ndarray) -> float:
+    def baseline(self, train: np.ndarray) -> float:
         """The commonest class or the mean."""
         known = self.values[train]
         return float(np.bincount(known).argmax() if self.n_classes else known.mean())
 
-    def losses(self, rows: np.ndarray, guesses: np.ndarray | float) -> np.ndarray:
+    def losses(self, rows: np.ndarray, predicted: np.ndarray | float) -> np.ndarray:
         truth = self.values[rows]
-        return (truth != guesses).astype(float) if self.n_classes else (truth - guesses) ** 2
+        return (truth != predicted).astype(float) if self.n_classes else (truth - predicted) ** 2
 
     def score(self, mean_loss: Any) -> Any:
         return 1 - mean_loss if self.n_classes else np.sqrt(mean_loss) * self.unit
 
     def interval(self, losses: np.ndarray, groups: np.ndarray | None) -> tuple[float, float]:
         """Where the score on many more such rows would lie, with 95% confidence."""
-        mean, error = losses.mean(), standard_error(losses, groups)
-        if self.n_classes:  # Wilson's interval, which holds near 0 and 1 too
-            n = (
-                min(len(losses), mean * (1 - mean) / error**2)
-                if 0 < error < np.inf
-                else len(losses)
-            )
-            reach = Z * math.sqrt(mean * (1 - mean) / n + (Z / (2 * n)) ** 2)
-            ends = (mean + Z * Z / (2 * n) + np.array([reach, -reach])) / (1 + Z * Z / n)
-            low, high = self.score(ends).clip(0, 1)
+        mean = losses.mean()
+        error = standard_error(losses, groups)
+        if self.n_classes:
+            least, most = _wilson_interval(mean, error, len(losses))
+            low, high = self.score(np.array([most, least])).clip(0, 1)
         else:  # Squared errors are skewed, and nearer to normal on a log scale.
-            stretch = np.exp(Z * error / mean) if mean else 1.0
+            stretch = np.exp(Z_95 * error / mean) if mean else 1.0
             low, high = self.score(np.array([mean / stretch, mean * stretch]))
         return float(low), float(high)
 
     def show(self, score: float) -> str:
-        return f"{score:.1%}" if self.n_classes else figure(score)
+        return f"{score:.1%}" if self.n_classes else number_text(score)
+
+
+def _wilson_interval(rate: float, error: float, n_rows: int) -> tuple[float, float]:
+    """Return the 95% interval of a rate, which holds near 0 and 1 too."""
+    variance = rate * (1 - rate)
+    # Rows that go wrong together count as fewer: this is the effective sample size.
+    n = min(n_rows, variance / error**2) if 0 < error < np.inf else n_rows
+    centre = rate + Z_95 * Z_95 / (2 * n)
+    half_width = Z_95 * math.sqrt(variance / n + (Z_95 / (2 * n)) ** 2)
+    shrinkage = 1 + Z_95 * Z_95 / n
+    return (centre - half_width) / shrinkage, (centre + half_width) / shrinkage
 
 
 def standard_error(values: np.ndarray, groups: np.ndarray | None = None) -> float:
@@ -129,50 +125,52 @@ class FoldScores:
     mean: float
     spread: float
     losses: np.ndarray  # of each held-out row
-    owners: np.ndarray  # and its fold
+    fold_ids: np.ndarray  # and its fold
 
     @classmethod
-    def of(cls, target: Target, losses: np.ndarray, owners: np.ndarray, *, pooled: bool) -> Self:
-        scores = target.score(np.bincount(owners, losses) / np.bincount(owners))
+    def of(cls, target: Target, losses: np.ndarray, fold_ids: np.ndarray, *, pooled: bool) -> Self:
+        scores = target.score(np.bincount(fold_ids, losses) / np.bincount(fold_ids))
         if pooled:
             mean = target.score(losses.mean())
-            spread = abs(target.score(losses.mean() + standard_error(losses, owners)) - mean)
+            spread = abs(target.score(losses.mean() + standard_error(losses, fold_ids)) - mean)
         else:
             mean = scores.mean()
             spread = (scores / target.unit).std(ddof=min(1, len(scores) - 1)) * target.unit
-        return cls(scores, float(mean), float(spread), losses, owners)
+        return cls(scores, float(mean), float(spread), losses, fold_ids)
 
     def lead_over(self, other: Self) -> int:
         """Return 1 or -1 where one has less loss by more than chance or a trifle, and else 0."""
         gains = other.losses - self.losses
         # Folds catch what rows share, and rows steady the estimate from a few folds.
-        by_folds = standard_error(gains, self.owners) if len(self.folds) > 2 else 0
+        by_folds = standard_error(gains, self.fold_ids) if len(self.folds) > 2 else 0
         # Hits come in whole rows, so McNemar's correction applies: four of four is no proof.
         step = 1 / len(gains) if np.isin(gains, (-1, 0, 1)).all() else 0
         slight = max(_SLIGHT * self.losses.mean(), _SLIGHT * other.losses.mean(), _ROUNDING)
-        least = max(Z * standard_error(gains) + step, Z * by_folds, slight)
+        least = max(Z_95 * standard_error(gains) + step, Z_95 * by_folds, slight)
         return int(np.sign(gains.mean())) if abs(gains.mean()) > least else 0
 
 
 def all_scores(
-    target: Target, rows: np.ndarray, guesses: np.ndarray, shares: np.ndarray | None
+    target: Target, rows: np.ndarray, predicted: np.ndarray, shares: np.ndarray | None
 ) -> dict[str, Any]:
     """Return every score of one part. `shares` has each row's votes for each class."""
-    truth, losses = target.values[rows], target.losses(rows, guesses)
+    truth = target.values[rows]
+    losses = target.losses(rows, predicted)
     if not target.n_classes:
-        rmse, variance = float(target.score(losses.mean())), truth.var()
+        rmse = float(target.score(losses.mean()))
+        variance = truth.var()
         return {
             "rows": len(rows),
             "mse": rmse * rmse,
             "rmse": rmse,
-            "mae": float(np.abs(truth - guesses).mean() * target.unit),
+            "mae": float(np.abs(truth - predicted).mean() * target.unit),
             "r2": float(1 - losses.mean() / variance) if np.ptp(truth) else None,
         }
     present, places = np.unique(truth, return_inverse=True)
     auc = None
     if shares is not None and len(present) > 1:
-        judged = present[-1:] if target.n_classes == 2 else present
-        auc = float(np.mean([roc_auc_score(truth == c, shares[:, c]) for c in judged]))
+        positives = present[-1:] if target.n_classes == 2 else present
+        auc = float(np.mean([roc_auc_score(truth == c, shares[:, c]) for c in positives]))
     return {
         "rows": len(rows),
         "correct": int(len(rows) - losses.sum()),

@@ -15,7 +15,7 @@ from sklearn.model_selection import GroupKFold
 from nearkin.messages import OptionError, counted, option
 
 # Shuffling would let the future train, so repeated splits by time move their cut instead.
-_CUT_PLAY = 0.25
+_CUT_JITTER = 0.25
 
 
 class Fold(NamedTuple):
@@ -55,43 +55,44 @@ class Splitter:
         """Count the pieces that the rows can be divided into."""
         return len(np.unique(self.keys[rows])) if self.column else len(rows)
 
-    def split(self, rows: np.ndarray, share: float, random: np.random.Generator) -> Fold:
+    def split(self, rows: np.ndarray, share: float, rng: np.random.Generator) -> Fold:
         """Hold out about `share` of the rows, leaving neither part empty."""
         wanted = min(held_count(len(rows), share), len(rows) - 1)
         keys = self.keys[rows]
         if self.by == "time":
-            held = keys >= _moments(keys, [len(rows) - wanted])[0]
+            held = keys >= _cut_times(keys, [len(rows) - wanted])[0]
         elif self.by == "group":
-            held = _whole_groups(keys, wanted, random)
+            held = _whole_groups(keys, wanted, rng)
         else:
             # Even steps through rows grouped by class take from each class in proportion.
-            picks = (np.arange(wanted) * len(rows) + random.integers(len(rows))) // wanted
+            picks = (np.arange(wanted) * len(rows) + rng.integers(len(rows))) // wanted
             held = np.zeros(len(rows), bool)
-            held[_shuffled_by_key(keys, random)[picks]] = True
+            held[_shuffled_by_key(keys, rng)[picks]] = True
         return Fold(rows[~held], rows[held])
 
-    def reshuffled(self, rows: np.ndarray, share: float, random: np.random.Generator) -> Fold:
+    def reshuffled(self, rows: np.ndarray, share: float, rng: np.random.Generator) -> Fold:
         """Like `split`, but another one on each call even where time decides."""
-        play = random.uniform(-_CUT_PLAY, _CUT_PLAY) if self.by == "time" else 0
-        return self.split(rows, share * (1 + play), random)
+        jitter = rng.uniform(-_CUT_JITTER, _CUT_JITTER) if self.by == "time" else 0
+        return self.split(rows, share * (1 + jitter), rng)
 
-    def folds(self, rows: np.ndarray, count: int, random: np.random.Generator) -> list[Fold]:
+    def folds(self, rows: np.ndarray, count: int, rng: np.random.Generator) -> list[Fold]:
         """Return at most `count` folds. By time, they tile the later half and train on the past."""
-        keys, count = self.keys[rows], min(count, self.units(rows))
+        keys = self.keys[rows]
+        count = min(count, self.units(rows))
         if self.by == "time":
-            starts = np.unique(_moments(keys, len(rows) * (1 + np.arange(count) / count) / 2))
+            starts = np.unique(_cut_times(keys, len(rows) * (1 + np.arange(count) / count) / 2))
             places = np.searchsorted(starts, keys, side="right") - 1
             return [Fold(rows[places < at], rows[places == at]) for at in range(len(starts))]
         if self.by == "group":
             parts = GroupKFold(count).split(rows, groups=keys)
             return [Fold(rows[train], rows[held]) for train, held in parts]
-        places = np.argsort(_shuffled_by_key(keys, random)) % count
+        places = np.argsort(_shuffled_by_key(keys, rng)) % count
         return [Fold(rows[places != at], rows[places == at]) for at in range(count)]
 
-    def one_out(self, rows: np.ndarray, most: int, random: np.random.Generator) -> list[Fold]:
+    def leave_one_out(self, rows: np.ndarray, most: int, rng: np.random.Generator) -> list[Fold]:
         """Leave out each row, or each group, in random order; only the first `most` of them."""
         keys = self.keys[rows] if self.by == "group" else rows
-        chosen = random.permutation(np.unique(keys))[:most]
+        chosen = rng.permutation(np.unique(keys))[:most]
         return [Fold(rows[keys != key], rows[keys == key]) for key in chosen]
 
 
@@ -105,9 +106,9 @@ def held_count(n_rows: int, share: float) -> int:
     return max(1, math.ceil(round(n_rows * share, 9)))  # 0.07 * 100 is just above 7
 
 
-def sample(rows: np.ndarray, most: int, random: np.random.Generator) -> np.ndarray:
+def sample(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     """Return all the rows, or `most` of them if they are more."""
-    return rows if len(rows) <= most else np.sort(random.choice(rows, most, replace=False))
+    return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
 
 
 def hold_out(splitter: Splitter, rows: np.ndarray, test_size: float, seed: int) -> Fold:
@@ -137,25 +138,27 @@ def hold_out(splitter: Splitter, rows: np.ndarray, test_size: float, seed: int) 
     return parts
 
 
-def _shuffled_by_key(keys: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    order = random.permutation(len(keys))
+def _shuffled_by_key(keys: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    order = rng.permutation(len(keys))
     return order[np.argsort(keys[order], kind="stable")]
 
 
-def _moments(keys: np.ndarray, counts: list[int] | np.ndarray) -> np.ndarray:
+def _cut_times(keys: np.ndarray, counts: list[int] | np.ndarray) -> np.ndarray:
     """For each count, the moment with most nearly that many rows, and some, before it."""
     moments, sizes = np.unique(keys, return_counts=True)
     before = sizes.cumsum()[:-1]
     return moments[1:][np.searchsorted((before[1:] + before[:-1]) / 2, counts)]
 
 
-def _whole_groups(keys: np.ndarray, wanted: int, random: np.random.Generator) -> np.ndarray:
+def _whole_groups(keys: np.ndarray, wanted: int, rng: np.random.Generator) -> np.ndarray:
     """Take groups in random order, each if it brings the count nearer to `wanted`."""
     _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-    order, taken = random.permutation(len(sizes)), np.zeros(len(sizes), bool)
+    order = rng.permutation(len(sizes))
+    taken = np.zeros(len(sizes), bool)
     for group in order[: len(order) - 1 if wanted > len(keys) / 2 else None]:
         if sizes[group] < 2 * wanted:
-            taken[group], wanted = True, wanted - sizes[group]
+            taken[group] = True
+            wanted = wanted - sizes[group]
         if wanted <= 0:
             break
     taken[order[sizes[order].argmin()]] |= not taken.any()

@@ -7,7 +7,7 @@ and each part of the work has its own random numbers, so that their count cannot
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import count
+from enum import IntEnum
 from numbers import Integral, Real
 
 import numpy as np
@@ -15,28 +15,48 @@ import polars as pl
 from sklearn.base import clone
 
 from nearkin.evaluation.columns import describe_columns, describe_target, giveaways
-from nearkin.evaluation.fitted import DistanceMatrix, Example, Fitted
+from nearkin.evaluation.fitted import DistanceMatrix, Example, FittedModel
 from nearkin.evaluation.scores import Target, all_scores
 from nearkin.evaluation.splits import Fold, Splitter, sample
 from nearkin.evaluation.sweep import DEFAULT_KS, check_ks
 from nearkin.evaluation.validation import curve
-from nearkin.evaluation.validation.comparison import AUTOMATIC_FITS, Comparison, Predictor, compare
+from nearkin.evaluation.validation.comparison import (
+    AUTOMATIC_FITS,
+    Comparison,
+    FoldPredictor,
+    compare,
+)
 from nearkin.evaluation.validation.curve import LearningCurve, learning_curve
-from nearkin.evaluation.validation.plan import Trials, arrange_trials
-from nearkin.evaluation.validation.textbook import Rule, Space
+from nearkin.evaluation.validation.plan import ValidationPlan, plan_validation
+from nearkin.evaluation.validation.textbook import DistanceSettings, KnnParams
 from nearkin.messages import OptionError, counted, listing, option, quietly, remark
 from nearkin.tables.parallel import Checkpoint, side_by_side
 from nearkin.tables.predictors import TableClassifier, TableRegressor
 
 MOST_FOLDS = 100
 # Beyond these, the model itself is scored on a sample.
-_MOST_TEST_ROWS, _MOST_TRAIN_ROWS = 50_000, 10_000
-_MOST_TIED_PAIRS, _ROWS_HOWEVER_TIED = 20_000_000, 200
+_MOST_TEST_ROWS = 50_000
+_MOST_TRAIN_ROWS = 10_000
+_MOST_TIED_PAIRS = 20_000_000
+_ROWS_HOWEVER_TIED = 200
+_OTHER_STEPS = 9  # of progress, beside the automatic model's folds and the learning curve's splits
 _TEXTBOOK_SETTINGS = ("k", "metric", "weights", "scale")
 
 
+class _Stream(IntEnum):
+    """Each step draws from its own random numbers. Changing a value changes seeded results."""
+
+    TEST_SAMPLE = 1
+    FOLDS = 2
+    TRAIN_SAMPLE = 3
+    RADIUS = 4
+    CURVE = 5
+    GIVEAWAYS = 6
+    EXAMPLES = 7
+
+
 @dataclass(frozen=True)
-class Plan:
+class StudyOptions:
     """The options of the study itself, checked before any work is done."""
 
     folds: int | str
@@ -45,7 +65,8 @@ class Plan:
     seed: int
 
     def __post_init__(self) -> None:
-        folds, radius = self.folds, self.radius
+        folds = self.folds
+        radius = self.radius
         if folds != "loo" and not (isinstance(folds, Integral) and 2 <= int(folds) <= MOST_FOLDS):
             raise OptionError(
                 f"{option('folds', folds)} is not possible. Use 2 to {MOST_FOLDS} folds, or "
@@ -56,13 +77,43 @@ class Plan:
         if self.ks is not None:
             object.__setattr__(self, "ks", sorted(set(check_ks(self.ks))))
 
+    def rng(self, stream: _Stream) -> np.random.Generator:
+        return np.random.default_rng([self.seed, stream.value])
+
+
+class StudyLog:
+    """Collects a study's notes, and reports its progress."""
+
+    def __init__(
+        self, options: StudyOptions, progress: Callable[[int, int], object] | None
+    ) -> None:
+        self.notes: list[str] = []
+        self._progress = progress
+        fits = AUTOMATIC_FITS if options.folds == "loo" else int(options.folds)
+        self._steps = fits + curve.SPLITS + _OTHER_STEPS
+        self._done = 0
+
+    def note(self, text: str) -> None:
+        """Say it now, and keep it for the report."""
+        remark(text)
+        self.notes.append(text)
+
+    def advance(self) -> None:
+        self._done = min(self._done + 1, self._steps - 1)
+        if self._progress:
+            self._progress(self._done, self._steps)
+
+    def finish(self) -> None:
+        if self._progress:
+            self._progress(self._steps, self._steps)
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Study:
     """What an evaluation measured. Row numbers count from 0 in the table."""
 
     table: pl.DataFrame
-    truth: Target
+    target: Target
     splitter: Splitter
     seed: int
     train_rows: np.ndarray
@@ -74,14 +125,14 @@ class Study:
     losses: dict[str, np.ndarray]  # for "test", "left_out" and "baseline" (on the test rows)
     confusion: pl.DataFrame | None
     n_folds: int
-    one_out: bool
+    leave_one_out: bool
     compared: Comparison
     curve: LearningCurve | None
     columns: pl.DataFrame
     target_values: str
     giveaways: dict[str, float]
     repeated: np.ndarray  # marks the test rows that copy a training row
-    matrix: DistanceMatrix
+    distance_matrix: DistanceMatrix
     examples: list[Example]
     notes: list[str]
 
@@ -91,171 +142,216 @@ class Study:
         return self.splitter.keys[self.test_rows] if self.splitter.by == "group" else None
 
 
+@dataclass(frozen=True)
+class _ModelScores:
+    """How the model itself does."""
+
+    predicted: np.ndarray  # for the test rows, encoded
+    frame: pl.DataFrame
+    losses: dict[str, np.ndarray]
+
+
 def run_study(
     table: pl.DataFrame,
     values: pl.Series,
     model: TableClassifier | TableRegressor,
     splitter: Splitter,
-    parts: Fold,
-    plan: Plan,
-    notes: list[str],
-    progress: Callable[[int, int], object] | None,
+    split: Fold,
+    options: StudyOptions,
+    log: StudyLog,
 ) -> Study:
     """Fit `model` to predict `values` on the training part, and measure all the rest."""
-    train, features, done = parts.train, table.drop(values.name), count(1)
-    steps = curve.SPLITS + 9 + (AUTOMATIC_FITS if plan.folds == "loo" else int(plan.folds))
-
-    def advance() -> None:
-        if progress:
-            progress(min(next(done), steps - 1), steps)
-
-    def note(text: str) -> None:
-        remark(text)
-        notes.append(text)
-
-    def random(purpose: int) -> np.random.Generator:
-        return np.random.default_rng([plan.seed, purpose])
-
-    classify, trained_on = isinstance(model, TableClassifier), features[train]
-    model.fit(trained_on, values.gather(train))
+    train = split.train
+    classify = isinstance(model, TableClassifier)
+    features = table.drop(values.name)
+    train_features = features[train]
+    model.fit(train_features, values.gather(train))
     target = Target.read(values, classify, train)
-    fitted = Fitted(model, features, target, train)
-    advance()
+    fitted = FittedModel(model, features, target, train)
+    log.advance()
 
-    test = sample(parts.held, _MOST_TEST_ROWS, random(1))
-    if len(test) < len(parts.held):
-        note(f"Tested on a sample of {len(test):,} of the {len(parts.held):,} held-out rows.")
-    space = Space(model.metric, model.scale, model.missing, model.device)
-    trials = arrange_trials(fitted, test, splitter, space, plan.folds, random(2), note)
-    if trials.one_out and len(trials.folds) > AUTOMATIC_FITS:
-        note("The automatic model left out a tenth at a time, since it is slower to fit.")
-    ks = _allowed_ks(plan.ks, trials, space, note)
+    test = _test_sample(split.held, options, log)
+    distance = DistanceSettings(model.metric, model.scale, model.missing, model.device)
+    rng = options.rng(_Stream.FOLDS)
+    plan = plan_validation(fitted, test, splitter, distance, options.folds, rng, log.note)
+    if plan.leave_one_out and len(plan.folds) > AUTOMATIC_FITS:
+        log.note("The automatic model left out a tenth at a time, since it is slower to fit.")
+    ks = _allowed_ks(options.ks, plan, distance, log)
 
-    affordable = round(_MOST_TIED_PAIRS / (trials.crowding * len(train) + 1), -2)
-    own = sample(
-        fitted.rows, int(np.clip(affordable, _ROWS_HOWEVER_TIED, _MOST_TRAIN_ROWS)), random(3)
-    )
-    if len(own) < len(fitted.rows):
-        notes.append(f"The train scores are for a sample of {len(own):,} training rows.")
-    guesses, shares = fitted.answers(test)
-    left_out = fitted.answers(own, left_out=True)
-    scores = [
-        {"part": "test", **all_scores(target, test, guesses, shares)},
-        {"part": "train_left_out", **all_scores(target, own, *left_out)},
-        {"part": "train", **all_scores(target, own, *fitted.answers(own))},
-    ]
-    losses = {
-        "test": target.losses(test, guesses),
-        "left_out": target.losses(own, left_out[0]),
-        "baseline": target.losses(test, target.blind_guess(train)),
-    }
-    advance()
-
-    settings = model.get_params()
-    textbook = any(settings[name] is not None for name in _TEXTBOOK_SETTINGS)
-    known = None if textbook or len(trials.test.train) < len(train) else guesses
-    compared = compare(
-        trials,
-        space,
-        ks=ks,
-        k=model.k,
-        weights=model.weights,
-        textbook=Rule(model.k_, model.weights or "uniform") if textbook else None,
-        radius=plan.radius,
-        automatic=_automatic(fitted, trials, known, advance),
-        random=random(4),
-        advance=advance,
-    )
-    learning = learning_curve(trials, space, compared.rule, random(5), advance)
-    if learning and learning.sizes[-1] > curve.MOST_TRAIN:
-        notes.append(
-            f"Each point of the learning curve scores up to {curve.MOST_TRAIN:,} training rows and "
-            f"{curve.MOST_HELD:,} validation rows."
-        )
+    scores = _score_model(fitted, test, _train_sample(fitted, plan.tie_share, options, log))
+    log.advance()
+    compared = _compare_models(fitted, plan, distance, ks, scores.predicted, options, log)
+    learning = _learning_curve(plan, distance, compared.params, options, log)
 
     weights = dict(zip(model.feature_names_in_, model.feature_importances_, strict=True))
     group = splitter.column if splitter.by == "group" else None
-    marks = pl.DataFrame([values, *(table[name] for name in model.roles_.used)]).hash_rows()
-    predictions = target.as_values(guesses)
+    predictions = target.decode(scores.predicted)
     study = Study(
         table=table,
-        truth=target,
+        target=target,
         splitter=splitter,
-        seed=plan.seed,
+        seed=options.seed,
         train_rows=train,
         test_rows=test,
         model=model,
         predictions=np.array(predictions),
-        scores=pl.DataFrame(scores).cast({pl.Null: pl.Float64}),
-        interval=target.interval(losses["test"], splitter.keys[test] if group else None),
-        losses=losses,
+        scores=scores.frame,
+        interval=target.interval(scores.losses["test"], splitter.keys[test] if group else None),
+        losses=scores.losses,
         confusion=_confusion(target, test, predictions) if classify else None,
-        n_folds=len(trials.folds),
-        one_out=trials.one_out,
+        n_folds=len(plan.folds),
+        leave_one_out=plan.leave_one_out,
         compared=compared,
         curve=learning,
-        columns=describe_columns(trained_on, model.roles_, weights, settings, group),
+        columns=describe_columns(train_features, model.roles_, weights, model.get_params(), group),
         target_values=describe_target(values.gather(train), classify),
-        giveaways=giveaways(trials.table, trials.test.train, random(6)),
-        repeated=np.isin(marks.to_numpy()[test], marks.to_numpy()[train]),
-        matrix=fitted.distance_matrix(test),
-        examples=fitted.examples(test, guesses, random(7)),
-        notes=notes,
+        giveaways=giveaways(plan.encoded, plan.test.train, options.rng(_Stream.GIVEAWAYS)),
+        repeated=_repeated(fitted, values, test),
+        distance_matrix=fitted.distance_matrix(test),
+        examples=fitted.examples(test, scores.predicted, options.rng(_Stream.EXAMPLES)),
+        notes=log.notes,
     )
-    if progress:
-        progress(steps, steps)
+    log.finish()
     return study
 
 
+def _test_sample(held: np.ndarray, options: StudyOptions, log: StudyLog) -> np.ndarray:
+    test = sample(held, _MOST_TEST_ROWS, options.rng(_Stream.TEST_SAMPLE))
+    if len(test) < len(held):
+        log.note(f"Tested on a sample of {len(test):,} of the {len(held):,} held-out rows.")
+    return test
+
+
+def _train_sample(
+    fitted: FittedModel, tie_share: float, options: StudyOptions, log: StudyLog
+) -> np.ndarray:
+    """Choose the rows for the train scores: fewer, where each ties with many others."""
+    pairs_a_row = tie_share * len(fitted.train) + 1
+    affordable = round(_MOST_TIED_PAIRS / pairs_a_row, -2)
+    most = int(np.clip(affordable, _ROWS_HOWEVER_TIED, _MOST_TRAIN_ROWS))
+    rows = sample(fitted.rows, most, options.rng(_Stream.TRAIN_SAMPLE))
+    if len(rows) < len(fitted.rows):
+        log.notes.append(f"The train scores are for a sample of {len(rows):,} training rows.")
+    return rows
+
+
+def _score_model(fitted: FittedModel, test: np.ndarray, train: np.ndarray) -> _ModelScores:
+    target = fitted.target
+    predicted, shares = fitted.predict(test)
+    left_out, left_out_shares = fitted.predict(train, left_out=True)
+    lines = [
+        {"part": "test", **all_scores(target, test, predicted, shares)},
+        {"part": "train_left_out", **all_scores(target, train, left_out, left_out_shares)},
+        {"part": "train", **all_scores(target, train, *fitted.predict(train))},
+    ]
+    losses = {
+        "test": target.losses(test, predicted),
+        "left_out": target.losses(train, left_out),
+        "baseline": target.losses(test, target.baseline(fitted.train)),
+    }
+    return _ModelScores(predicted, pl.DataFrame(lines).cast({pl.Null: pl.Float64}), losses)
+
+
 def _allowed_ks(
-    ks: Iterable[int] | None, trials: Trials, space: Space, note: Callable[[str], None]
+    ks: Iterable[int] | None, plan: ValidationPlan, distance: DistanceSettings, log: StudyLog
 ) -> list[int]:
-    rows = max(
-        1, min(len(trials.table.eligible(train, space.missing)) for train, _ in trials.folds)
-    )
-    allowed = [k for k in ks or DEFAULT_KS if k <= rows]
+    """Keep the k that the smallest fold has rows for."""
+    sizes = [len(plan.encoded.eligible(fold.train, distance.missing)) for fold in plan.folds]
+    fewest = max(1, min(sizes))
+    shortage = f"fold has only {counted(fewest, 'row')} to learn from"
+    allowed = [k for k in ks or DEFAULT_KS if k <= fewest]
     if not allowed:
         raise ValueError(
-            f"A fold has only {counted(rows, 'row')} to learn from, which is too few for any of "
-            f"{option('ks')}. Use values up to {rows}."
+            f"A {shortage}, which is too few for any of {option('ks')}. Use values up to {fewest}."
         )
-    if beyond := [k for k in ks or () if k > rows]:
-        note(
-            f"Skipped k = {listing(beyond)}: a fold has only {counted(rows, 'row')} to learn from."
-        )
+    if beyond := [k for k in ks or () if k > fewest]:
+        log.note(f"Skipped k = {listing(beyond)}: a {shortage}.")
     return allowed
 
 
-def _automatic(
-    fitted: Fitted,
-    trials: Trials,
-    test_guesses: np.ndarray | None,
+def _compare_models(
+    fitted: FittedModel,
+    plan: ValidationPlan,
+    distance: DistanceSettings,
+    ks: list[int],
+    test_predicted: np.ndarray,
+    options: StudyOptions,
+    log: StudyLog,
+) -> Comparison:
+    model = fitted.model
+    is_textbook = any(getattr(model, name) is not None for name in _TEXTBOOK_SETTINGS)
+    is_sampled = len(plan.test.train) < len(fitted.train)
+    # An automatic model of these same rows has predicted the test already.
+    known = None if is_textbook or is_sampled else test_predicted
+    return compare(
+        plan,
+        distance,
+        ks=ks,
+        k=model.k,
+        weights=model.weights,
+        textbook=KnnParams(model.k_, model.weights or "uniform") if is_textbook else None,
+        radius=options.radius,
+        automatic=_automatic_predictor(fitted, plan, known, log.advance),
+        rng=options.rng(_Stream.RADIUS),
+        advance=log.advance,
+    )
+
+
+def _automatic_predictor(
+    fitted: FittedModel,
+    plan: ValidationPlan,
+    test_predicted: np.ndarray | None,
     advance: Callable[[], object],
-) -> Predictor:
+) -> FoldPredictor:
     """Return a function that fits the automatic model on folds. The test may be known already."""
-    table, rows, features = trials.table, trials.rows, fitted.typed_features
+    encoded = plan.encoded
+    target = encoded.target
+    features = fitted.typed_features
     model = clone(fitted.model).set_params(
         **dict.fromkeys(_TEXTBOOK_SETTINGS), columns=features.columns, ignore=None, id=None
     )
 
-    def predict(fold: Fold, check: Checkpoint) -> np.ndarray:
-        if fold is trials.test and test_guesses is not None:
-            return test_guesses
-        train = table.eligible(fold.train, model.missing)
-        if not table.varying(train).any():
-            return np.full(len(fold.held), table.target.blind_guess(fold.train))
-        values = table.target.as_values(table.target.values[train])
+    def predict_fold(fold: Fold, check: Checkpoint) -> np.ndarray:
+        if fold is plan.test and test_predicted is not None:
+            return test_predicted
+        train = encoded.eligible(fold.train, model.missing)
+        if not encoded.varying(train).any():
+            return np.full(len(fold.held), target.baseline(fold.train))
+        values = target.decode(target.values[train])
         with quietly():
-            own = clone(model).fit(features[rows[train]], values, progress=check)
-        return table.target.as_guesses(own.predict(features[rows[fold.held]]))
+            fold_model = clone(model).fit(features[plan.rows[train]], values, progress=check)
+        return target.encode(fold_model.predict(features[plan.rows[fold.held]]))
 
-    return lambda folds: np.concatenate(
-        side_by_side(predict, folds, table.cells.size, model.device, advance)
-    )
+    def predict_folds(folds: list[Fold]) -> np.ndarray:
+        parts = side_by_side(predict_fold, folds, encoded.matrix.size, model.device, advance)
+        return np.concatenate(parts)
+
+    return predict_folds
+
+
+def _learning_curve(
+    plan: ValidationPlan,
+    distance: DistanceSettings,
+    params: KnnParams,
+    options: StudyOptions,
+    log: StudyLog,
+) -> LearningCurve | None:
+    learning = learning_curve(plan, distance, params, options.rng(_Stream.CURVE), log.advance)
+    if learning and learning.sizes[-1] > curve.MOST_TRAIN:
+        log.notes.append(
+            f"Each point of the learning curve scores up to {curve.MOST_TRAIN:,} training rows and "
+            f"{curve.MOST_HELD:,} validation rows."
+        )
+    return learning
+
+
+def _repeated(fitted: FittedModel, values: pl.Series, test: np.ndarray) -> np.ndarray:
+    """Mark the test rows that equal a training row in the target and every column used."""
+    used = [fitted.features[name] for name in fitted.model.roles_.used]
+    hashes = pl.DataFrame([values, *used]).hash_rows().to_numpy()
+    return np.isin(hashes[test], hashes[fitted.train])
 
 
 def _confusion(target: Target, test: np.ndarray, predictions: pl.Series) -> pl.DataFrame:
-    pairs = pl.DataFrame(
-        {"actual": target.as_values(target.values[test]), "predicted": predictions}
-    )
+    pairs = pl.DataFrame({"actual": target.decode(target.values[test]), "predicted": predictions})
     return pairs.group_by("actual", "predicted").len("rows").sort("actual", "predicted")

@@ -28,7 +28,7 @@ from nearkin.messages import OptionError, listing, option
 from nearkin.voting.weights import Weights
 
 DEFAULT_KS = (1, 3, 5, 8, 10, 12, 15, 20, 50, 100)
-_TWINS = {
+_REPLACEMENTS = {
     neighbors.KNeighborsClassifier: KNeighborsClassifier,
     neighbors.KNeighborsRegressor: KNeighborsRegressor,
 }
@@ -108,30 +108,32 @@ def sweep_k(
     for weighting in weightings or [weightings]:
         check_parameter("weights", weighting)
     X, y, groups, sample_weight = indexable(X, y, groups, sample_weight)
-    judge = _Judge(estimator, scoring, asked, weightings)
+    fold_scorer = _FoldScorer(estimator, scoring, asked, weightings)
     if sample_weight is not None:
         fit_params[f"{prefix}sample_weight"] = sample_weight
-        if not judge.takes_weights:
+        if not fold_scorer.takes_weights:
             warnings.warn("The scorer takes no sample_weight, so only votes use it.", stacklevel=2)
             sample_weight = None
 
     splitter = check_cv(cv, y, classifier=is_classifier(estimator))
     folds = []
     for train, test in splitter.split(X, y, groups):
-        X_train, X_test = take(X, train), take(X, test)
+        X_train = take(X, train)
+        X_test = take(X, test)
         if get_tags(estimator).input_tags.pairwise:
-            X_train, X_test = take(X_train, train, axis=1), take(X_test, train, axis=1)
+            X_train = take(X_train, train, axis=1)
+            X_test = take(X_test, train, axis=1)
         params = {name: _per_row(value, train, y) for name, value in fit_params.items()}
         fitted = clone(estimator).fit(X_train, take(y, train), **params)
         extra = {} if sample_weight is None else {"sample_weight": take(sample_weight, test)}
-        folds.append(judge.fold(fitted, X_test, take(y, test), extra))
+        folds.append(fold_scorer.fold(fitted, X_test, take(y, test), extra))
     if not folds:
         raise ValueError("cv gave no folds. Pass a number, a splitter or a fresh list of splits.")
 
-    kept = [ks is not None or k <= judge.fewest_rows for k in asked]
+    kept = [ks is not None or k <= fold_scorer.fewest_rows for k in asked]
     scores = np.stack(folds, axis=-1)[:, kept]
     asked = [k for k, keep in zip(asked, kept, strict=True) if keep]
-    judge.report(asked, scores)
+    fold_scorer.report(asked, scores)
     return Sweep(asked, weightings, scores if several else scores[0])
 
 
@@ -148,13 +150,15 @@ def check_ks(ks: Iterable[int]) -> list[int]:
     return [int(k) for k in values]
 
 
-class _Judge:
+class _FoldScorer:
     """Scores each fold's fitted estimator at every k and weighting."""
 
     def __init__(self, estimator: Any, scoring: Any, ks: list[int], weights: list[Weights]) -> None:
         if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
             raise ValueError(f"scoring={scoring!r} is not one scorer. Sweep once for each.")
-        self.scorer, self.ks, self.weights = check_scoring(estimator, scoring), ks, weights
+        self.scorer = check_scoring(estimator, scoring)
+        self.ks = ks
+        self.weights = weights
         stock = isinstance(self.scorer, type(get_scorer("accuracy")))
         # These only ask for predictions, so the earlier steps of a pipeline need not run again.
         self.last_step_suffices = scoring is None or stock
@@ -175,9 +179,11 @@ class _Judge:
         model._shortlists = []
         for at, k in sorted(possible, key=lambda pair: -pair[1]):
             for row, weighting in enumerate(self.weights):
-                model.n_neighbors, model.weights = k, weighting
+                model.n_neighbors = k
+                model.weights = weighting
                 if model._shortlists and self.last_step_suffices:
-                    fitted, X = model, model._shortlists[0].X
+                    fitted = model
+                    X = model._shortlists[0].X
                 try:
                     scores[row, at] = self._score(fitted, X, y, extra)
                 except ValueError as error:
@@ -187,8 +193,10 @@ class _Judge:
     def _score(self, fitted: Any, X: Any, y: Any, extra: dict[str, Any]) -> float:
         # scikit-learn's accuracy takes longer to check the labels than the search takes.
         if self.counts_hits and type(_last(fitted)) is KNeighborsClassifier:
-            guesses = fitted.predict(X)
-            hits = (guesses == np.reshape(np.asarray(y), guesses.shape)).reshape(len(guesses), -1)
+            predicted = fitted.predict(X)
+            hits = (predicted == np.reshape(np.asarray(y), predicted.shape)).reshape(
+                len(predicted), -1
+            )
             return np.average(hits.all(axis=1), weights=extra.get("sample_weight"))
         return self.scorer(fitted, X, y, **extra)
 
@@ -219,8 +227,8 @@ def _with_our_search(estimator: Any) -> tuple[Any, str]:
         step, prefix = _with_our_search(step)
         estimator.steps = [*estimator.steps[:-1], (name, step)]
         return estimator, f"{name}__{prefix}"
-    if type(estimator) in _TWINS:
-        return _TWINS[type(estimator)](**estimator.get_params()), ""
+    if type(estimator) in _REPLACEMENTS:
+        return _REPLACEMENTS[type(estimator)](**estimator.get_params()), ""
     if not isinstance(estimator, KNeighborsClassifier | KNeighborsRegressor):
         raise TypeError(
             f"sweep_k cannot sweep a {type(estimator).__name__}. Give a KNeighborsClassifier, a "

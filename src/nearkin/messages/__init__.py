@@ -1,6 +1,6 @@
 """Errors, remarks, and the wording of options, text and numbers. This layer imports no other."""
 
-from nearkin.messages.numbers import cell_text
+from nearkin.messages.numbers import cell_text, column_format, common_format, number_text
 from nearkin.messages.options import (
     OptionError,
     check_choice,
@@ -10,7 +10,7 @@ from nearkin.messages.options import (
     shell_spelling,
 )
 from nearkin.messages.remarks import log, quietly, remark
-from nearkin.messages.text import counted, listing, suggestion
+from nearkin.messages.text import clipped, counted, listing, printable, suggestion
 
 __all__ = [
     "OptionError",
@@ -18,10 +18,15 @@ __all__ = [
     "check_choice",
     "check_device",
     "check_seed",
+    "clipped",
+    "column_format",
+    "common_format",
     "counted",
     "listing",
     "log",
+    "number_text",
     "option",
+    "printable",
     "quietly",
     "remark",
     "shell_spelling",

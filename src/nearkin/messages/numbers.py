@@ -1,8 +1,62 @@
 """Write numbers for reading."""
 
+import math
+from collections.abc import Callable, Collection
+
+NumberFormat = Callable[[float], str]
+
+_MOST_PLACES = 8
+
 
 def cell_text(value: object) -> str:
     """Write a cell for reading. A gap is empty, and a float keeps about six digits."""
     if isinstance(value, float):
         return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
     return "" if value is None else str(value)
+
+
+def number_text(value: float, *, short: bool = False) -> str:
+    """Write a result to about four digits. `short` suits the ticks of an axis.
+
+    >>> number_text(25391.4), number_text(2.38791), number_text(0.5), number_text(3e-9)
+    ('25,391', '2.388', '0.5000', '3e-09')
+    >>> number_text(0.5, short=True), number_text(2_500_000, short=True)
+    ('0.5', '2.5M')
+    """
+    if short and 1e6 <= abs(value) < 1e9:
+        return f"{value / 1e6:.4g}M"
+    if short and not 1e3 <= abs(value) < 1e6:
+        return f"{value:.4g}"
+    return common_format([value])(value)
+
+
+def common_format(values: Collection[float]) -> NumberFormat:
+    """Return one format for results, which shows the largest to four digits, their range to three.
+
+    There is no exponent at everyday sizes.
+    """
+    largest = max(map(abs, values))
+    if not 1e-4 <= largest < 1e13:
+        return "{:.4g}".format
+    span = max(values) - min(values)
+    places = max(_places(largest, digits=4), _places(span, digits=3))
+    return f"{{:z,.{min(places, _MOST_PLACES)}f}}".format
+
+
+def column_format(values: Collection[float]) -> NumberFormat:
+    """Return one format for a column of data: four to seven digits, and no needless zeros."""
+    finite = [value for value in values if math.isfinite(value)]
+    largest = max(map(abs, finite), default=0)
+    most = max(_places(largest, digits=4), min(_places(largest, digits=7), 4))
+    exact = (n for n in range(most) if all(round(value, n) == value for value in finite))
+    places = next(exact, most)
+    if places > 10 or largest >= 1e15:
+        return "{:.5g}".format
+    return f"{{:.{places}f}}".format
+
+
+def _places(size: float, digits: int) -> int:
+    """Count the decimal places that show `size` to so many significant digits."""
+    if not size:
+        return 0
+    return max(digits - 1 - math.floor(math.log10(size)), 0)

@@ -1,7 +1,29 @@
 """Put users' names and values into sentences."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+from nearkin.messages.numbers import cell_text
+
+_CONTROLS = re.compile(
+    r"[\x00-\x1f\x7f-\x9f"  # move the cursor or restyle a terminal
+    r"\u2028-\u202e\u2066-\u2069"  # break the line or turn its direction
+    r"\ud800-\udfff\ufffe\uffff]"  # are no text in UTF-8 or XML
+)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a user's text stays text in a terminal or a page."""
+    if text.isprintable():
+        return text
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def clipped(value: object, most: int = 60) -> str:
+    """Write a user's value as one printable line of at most `most` characters."""
+    text = printable(cell_text(value)[: most + 1])
+    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def listing(items: Iterable[object], limit: int = 8) -> str:

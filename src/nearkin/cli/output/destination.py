@@ -15,8 +15,8 @@ import polars as pl
 
 from nearkin.archive.atomic import replacing
 from nearkin.cli.options import Output
-from nearkin.cli.output.terminal import printable, render
-from nearkin.messages import OptionError, counted, listing, remark
+from nearkin.cli.output.terminal import render
+from nearkin.messages import OptionError, counted, listing, printable, remark
 from nearkin.schema.names import free_name
 from nearkin.table_io import writing
 
@@ -68,7 +68,8 @@ class Destination:
         """Lay out a table for `send_text`."""
         if rows is not None:
             numbers = pl.Series(free_name("row", frame.columns), rows)
-            frame, first = frame.select(numbers, pl.all()), [numbers.name, *first]
+            frame = frame.select(numbers, pl.all())
+            first = [numbers.name, *first]
         text, hidden = render(frame, self.width, first)
         self._hidden = max(self._hidden, hidden)
         return text

@@ -16,7 +16,8 @@ class _Bar(Thread):
 
     def __init__(self, label: str) -> None:
         super().__init__(daemon=True)
-        self.label, self.finished = label, Event()
+        self.label = label
+        self.finished = Event()
         self.steps: tuple[int, int | None] = 0, None
 
     def advance(self, done: int, total: int) -> None:

@@ -9,10 +9,10 @@ from typing import Any, NoReturn
 
 import typer
 
+from nearkin.messages import OptionError, log, printable, shell_spelling
+
 
 def _say(text: str) -> None:
-    from nearkin.cli.output.terminal import printable
-
     print(printable(text), file=sys.stderr)  # a progress bar may stand in for the stream
 
 
@@ -31,8 +31,6 @@ def reported(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        from nearkin.messages import OptionError, log, shell_spelling
-
         log.addHandler(remarks := _Remarks())
         try:
             with shell_spelling(), warnings.catch_warnings():

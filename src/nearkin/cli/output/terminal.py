@@ -2,50 +2,29 @@
 
 import math
 import textwrap
-import unicodedata
 from collections.abc import Collection, Mapping
 
 import polars as pl
 from rich.cells import cell_len, set_cell_size
 
+from nearkin.messages import column_format, printable
+
 _GUTTER = "  "
-_WIDEST_CELL, _NARROWEST_CUT = 28, 10
-_DIRECTION_CONTROLS = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
-
-
-def printable(text: str) -> str:
-    """Spell out the characters that would move the cursor or restyle the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(
-        ascii(c)[1:-1]
-        if unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") or c in _DIRECTION_CONTROLS
-        else c
-        for c in text
-    )
-
-
-def _decimals(values: list[float]) -> int:
-    """Return the places, the same for a whole column, that show four to seven digits."""
-    largest = max((abs(value) for value in values), default=0)
-    digits = math.floor(math.log10(largest)) + 1 if largest else 1
-    most = max(4 - digits, min(4, 7 - digits), 0)
-    return next((n for n in range(most) if all(round(v, n) == v for v in values)), most)
+_WIDEST_CELL = 28
+_NARROWEST_CUT = 10
 
 
 def _cells(column: pl.Series) -> list[str]:
-    values = column.to_list()
-    if not column.dtype.is_float():
-        return ["" if value is None else printable(str(value)) for value in values]
-    finite = [value for value in values if value is not None and math.isfinite(value)]
-    places = _decimals(finite)
-    style = ".5g" if places > 10 or any(abs(value) >= 1e15 for value in finite) else f".{places}f"
-    return ["" if value is None else format(value, style) for value in values]
+    if column.dtype.is_float():
+        write = column_format(column.drop_nulls().to_list())
+        return ["" if value is None else write(value) for value in column.to_list()]
+    return ["" if value is None else printable(str(value)) for value in column.to_list()]
 
 
 class _Column:
     def __init__(self, column: pl.Series, widest: float) -> None:
-        self.title, self.cells = printable(column.name), _cells(column)
+        self.title = printable(column.name)
+        self.cells = _cells(column)
         self.is_number = column.dtype.is_numeric()
         longest = max(map(cell_len, self.cells), default=0)
         self.least = longest if self.is_number else 0  # A number is never cut.

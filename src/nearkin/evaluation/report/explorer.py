@@ -1,19 +1,19 @@
 """Pack test rows and their neighbours for the page's explorer, within a fixed number of bytes."""
 
-import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from jinja2.utils import htmlsafe_json_dumps
 
 from nearkin.evaluation.fitted import Example
-from nearkin.evaluation.report.wording import by_weight, clipped
+from nearkin.evaluation.report.wording import by_weight
 from nearkin.evaluation.study import Study
+from nearkin.messages import clipped, common_format
 
 _MOST_BYTES = 2_000_000
-_MOST_PLACES = 8
-_MOST_COLUMNS, _MOST_CLASSES, _LONGEST_CELL = 12, 6, 40
+_MOST_COLUMNS = 12
+_MOST_CLASSES = 6
+_LONGEST_CELL = 40
 
 
 def explorer_data(study: Study) -> dict[str, Any]:
@@ -26,8 +26,8 @@ def explorer_data(study: Study) -> dict[str, Any]:
         rows = sorted({row for e in examples for row in [e.row, *e.neighbours["row"]]})
         cells = zip(*(study.table[name].gather(rows) for name in names), strict=True)
         document = {
-            "target": clipped(study.truth.name, _LONGEST_CELL),
-            "classes": bool(study.truth.n_classes),
+            "target": clipped(study.target.name, _LONGEST_CELL),
+            "classes": bool(study.target.n_classes),
             "adjusted": any(example.neighbours["adjustment"].abs().sum() for example in examples),
             "named": bool(naming),
             "columns": [clipped(name, _LONGEST_CELL) for name in names],
@@ -46,12 +46,12 @@ def explorer_data(study: Study) -> dict[str, Any]:
 
 
 def _packed(example: Example, study: Study) -> dict[str, Any]:
-    classify = study.truth.n_classes
+    classify = study.target.n_classes
     label = partial(clipped, most=_LONGEST_CELL)
     lines = example.neighbours
     # One number of places for all that is in the target's unit, and another for distances.
-    amount = label if classify else _formatter([example.actual, *lines["target"]])
-    distance = _formatter(lines["distance"].to_list())
+    amount = label if classify else common_format([example.actual, *lines["target"]])
+    distance = common_format(lines["distance"].to_list())
     neighbours = [
         [
             row,
@@ -76,13 +76,3 @@ def _packed(example: Example, study: Study) -> dict[str, Any]:
         "neighbours": neighbours,
         "count": example.n_neighbours,
     }
-
-
-def _formatter(values: list[float]) -> Callable[[float], str]:
-    """Return a format that shows the largest value to four digits, and their range to three."""
-    largest, span = max(map(abs, values)), max(values) - min(values)
-    if not 1e-4 <= largest < 1e13:
-        return "{:.4g}".format
-    digits = math.floor(math.log10(min(largest, 10 * span or largest)))
-    places = min(max(3 - digits, 0), _MOST_PLACES)
-    return f"{{:z,.{places}f}}".format

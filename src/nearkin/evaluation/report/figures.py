@@ -1,33 +1,43 @@
 """The report's figures. Each draws on `ax`, or on a new pyplot figure, and returns the axes."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
 from nearkin.evaluation.report import wording
 from nearkin.evaluation.study import Study
-from nearkin.evaluation.validation.comparison import rule_label
+from nearkin.evaluation.validation.comparison import params_label
+from nearkin.messages import clipped, number_text
 
 # The page's style sheet finds these colours by value, to change them in dark mode.
-BLUE, ORANGE, GREEN, GREY = "#2563c9", "#d9730d", "#178a6a", "#7b8494"
+BLUE = "#2563c9"
+ORANGE = "#d9730d"
+GREEN = "#178a6a"
+GREY = "#7b8494"
 _NEAR_TO_FAR = LinearSegmentedColormap.from_list(
     "near", ["#ffe9a8", "#3fa7a0", "#23408e", "#0e1533"]
 )
 WIDTH = 4.8  # inches; narrow enough to read when a phone scales it down
-MOST_CLASSES, MOST_WEIGHTS, MOST_POINTS = 30, 12, 3000
+MOST_CLASSES = 30
+MOST_WEIGHTS = 12
+MOST_POINTS = 3000
 _LONGEST_LABEL = 200
-_MOST_FOLD_POINTS, _MOST_K_TICKS, _MOST_CLASS_TICKS = 30, 12, 10
+_MOST_FOLD_POINTS = 30
+_MOST_K_TICKS = 12
+_MOST_CLASS_TICKS = 10
 
 
 def plot_k(study: Study, ax: Axes | None = None) -> Axes:
     """The cross-validated score against k: each fold, and the mean with error bars."""
-    ax, sweep = _axes(study, "k", ax), study.compared.sweep
+    ax = _axes(study, "k", ax)
+    sweep = study.compared.sweep
     ks = np.array(sweep.ks, float)
     for (name, scores), colour in zip(
         sweep.by_weights.items(), (BLUE, ORANGE, GREEN), strict=False
@@ -39,13 +49,13 @@ def plot_k(study: Study, ax: Axes | None = None) -> Axes:
         spreads = np.nan_to_num([score.spread for score in scores], posinf=0)
         ax.errorbar(ks, means, spreads, color=colour, lw=1, capsize=2.5, fmt="none")
         ax.plot(ks, means, "o-", color=colour, ms=4, lw=1.8, zorder=3, label=f"{name}, mean")
-        if not study.one_out:
+        if not study.leave_one_out:
             folds = sweep.scores[:, :_MOST_FOLD_POINTS]
             beside = np.repeat(ks * 1.045, folds.shape[1])
             ax.plot(beside, folds.ravel(), ".", color=GREY, ms=4.5, alpha=0.6, label="one fold")
     ax.plot(sweep.best_k, sweep.best.mean, "o", ms=11, mfc="none", mec=BLUE, mew=1.3)
     ax.set_xscale("log")
-    ticks = _roomy(sweep.ks, sweep.best_k)
+    ticks = _labelled_ks(sweep.ks, sweep.best_k)
     ax.set_xticks(ticks, list(map(str, ticks)))
     ax.minorticks_off()
     ax.set_xlabel(f"k, the number of neighbours (best: {sweep.best_k})")
@@ -56,19 +66,20 @@ def plot_k(study: Study, ax: Axes | None = None) -> Axes:
 
 def plot_comparison(study: Study, ax: Axes | None = None) -> Axes:
     """Each model's cross-validated score with its spread, and its test score."""
-    ax, contenders = _axes(study, "comparison", ax), list(study.compared.contenders.values())
-    places = np.arange(len(contenders))
+    ax = _axes(study, "comparison", ax)
+    candidates = list(study.compared.candidates.values())
+    places = np.arange(len(candidates))
     means, spreads, tests = np.transpose(
-        [(c.validation.mean, c.validation.spread, c.test) for c in contenders]
+        [(c.validation.mean, c.validation.spread, c.test) for c in candidates]
     )
     spreads = np.nan_to_num(spreads, posinf=0)
     ax.errorbar(means, places - 0.12, xerr=spreads, color=BLUE, lw=1.3, capsize=2.5, fmt="none")
     ax.plot(means, places - 0.12, "o", color=BLUE, ms=5, label=wording.folds_name(study))
     ax.plot(tests, places + 0.2, "D", color=ORANGE, ms=4.5, label="test rows")
-    ax.set_yticks(places, [c.label for c in contenders])
-    for label, contender in zip(ax.get_yticklabels(), contenders, strict=True):
-        label.set_fontweight("bold" if contender is study.compared.chosen else "normal")
-    ax.set_ylim(len(contenders) - 0.4, -0.6)
+    ax.set_yticks(places, [c.label for c in candidates])
+    for label, candidate in zip(ax.get_yticklabels(), candidates, strict=True):
+        label.set_fontweight("bold" if candidate is study.compared.chosen else "normal")
+    ax.set_ylim(len(candidates) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     _score_axis(study, ax, ax.xaxis, ticks=4)
     _legend(ax)
@@ -77,7 +88,8 @@ def plot_comparison(study: Study, ax: Axes | None = None) -> Axes:
 
 def plot_learning_curve(study: Study, ax: Axes | None = None) -> Axes:
     """Scores against the number of training rows, with bands of one standard deviation."""
-    ax, curve = _axes(study, "learning_curve", ax), study.curve
+    ax = _axes(study, "learning_curve", ax)
+    curve = study.curve
     if curve is None:
         return _nothing(ax, "Too few rows for a learning curve")
     for scores, colour, style, label in (
@@ -85,14 +97,15 @@ def plot_learning_curve(study: Study, ax: Axes | None = None) -> Axes:
         (curve.train_left_out, GREEN, "--", "train, left out"),
         (curve.train, ORANGE, "s-", "train"),
     ):
-        unit = study.truth.unit
-        means, spreads = scores.mean(axis=1), (scores / unit).std(axis=1, ddof=1) * unit
+        unit = study.target.unit
+        means = scores.mean(axis=1)
+        spreads = (scores / unit).std(axis=1, ddof=1) * unit
         ax.fill_between(
             curve.sizes, means - spreads, means + spreads, color=colour, alpha=0.13, lw=0
         )
         ax.plot(curve.sizes, means, style, color=colour, ms=4, lw=1.6, label=label)
     ax.set_xticks(curve.sizes, [f"{size:,}" for size in curve.sizes])
-    ax.set_xlabel(f"Training rows ({rule_label(study.compared.rule)})")
+    ax.set_xlabel(f"Training rows ({params_label(study.compared.params)})")
     _score_axis(study, ax, ax.yaxis)
     _legend(ax)
     return ax
@@ -100,10 +113,10 @@ def plot_learning_curve(study: Study, ax: Axes | None = None) -> Axes:
 
 def plot_distances(study: Study, ax: Axes | None = None) -> Axes:
     """The distances from test rows to training rows, both ordered by target."""
-    ax, matrix = _axes(study, "distances", ax), study.matrix
-    nearest, farthest = np.nanquantile(
-        matrix.distances, [0.01, 0.95]
-    )  # Outliers would wash it out.
+    ax = _axes(study, "distances", ax)
+    matrix = study.distance_matrix
+    # Outliers would wash the picture out.
+    nearest, farthest = np.nanquantile(matrix.distances, [0.01, 0.95])
     picture = ax.imshow(
         matrix.distances,
         _NEAR_TO_FAR,
@@ -113,7 +126,7 @@ def plot_distances(study: Study, ax: Axes | None = None) -> Axes:
         vmax=farthest,
     )
     for axis, targets in ((ax.xaxis, matrix.train_targets), (ax.yaxis, matrix.test_targets)):
-        if study.truth.n_classes:
+        if study.target.n_classes:
             runs = targets.rle().struct.unnest()
             sizes = runs["len"].to_numpy().astype(float)
             middles = sizes.cumsum() - sizes / 2 - 0.5
@@ -124,15 +137,15 @@ def plot_distances(study: Study, ax: Axes | None = None) -> Axes:
             axis.set_ticks(middles[shown], labels)
         else:
             shown = np.unique(np.linspace(0, len(targets) - 1, 5).round().astype(int))
-            labels = [_compact(value) for value in targets.gather(shown)]
+            labels = [number_text(value, short=True) for value in targets.gather(shown)]
             axis.set_ticks(shown, labels)
         if axis is ax.xaxis:
             _slant_if_crowded(ax, labels)
-    name = _labels([study.truth.name], 24)[0]
+    name = _labels([study.target.name], 24)[0]
     ax.set(xlabel=f"Training rows, by {name}", ylabel="Test rows")
     ax.spines[:].set_visible(False)
     bar = ax.figure.colorbar(picture, ax=ax, label="Distance", aspect=28, pad=0.03)
-    bar.ax.yaxis.set_major_formatter(FuncFormatter(_compact))
+    bar.ax.yaxis.set_major_formatter(_tick_formatter())
     bar.ax.tick_params(color=GREY, labelsize="small")
     bar.ax.spines[:].set_visible(False)
     return ax
@@ -144,13 +157,14 @@ def plot_predictions(study: Study, ax: Axes | None = None) -> Axes:
     if study.confusion is not None:
         return _confusion(study.confusion, ax)
     step = -(-len(study.test_rows) // MOST_POINTS)
-    actual = (study.truth.values[study.test_rows] * study.truth.unit)[::step]
-    predicted, many = study.predictions[::step], len(actual) > 400
+    actual = (study.target.values[study.test_rows] * study.target.unit)[::step]
+    predicted = study.predictions[::step]
+    many = len(actual) > 400
     ends = [min(actual.min(), predicted.min()), max(actual.max(), predicted.max())]
     ax.plot(ends, ends, color=GREY, lw=1, label="a perfect prediction")
     size, alpha = (3, 0.3) if many else (5, 0.6)
     ax.plot(actual, predicted, "o", color=BLUE, ms=size, alpha=alpha, mew=0, label="a test row")
-    ax.set(xlabel=f"Actual {_labels([study.truth.name], 30)[0]}", ylabel="Predicted")
+    ax.set(xlabel=f"Actual {_labels([study.target.name], 30)[0]}", ylabel="Predicted")
     for axis in (ax.xaxis, ax.yaxis):
         _number_ticks(axis, 5)
     ax.grid(color=GREY, alpha=0.2, lw=0.6)
@@ -164,9 +178,11 @@ def plot_weights(study: Study, ax: Axes | None = None) -> Axes:
     names, weights = map(list, wording.by_weight(study)["name", "weight"])
     if not (shown := _weights_shown(study)):
         return _nothing(ax, "No column changes the predictions")
-    names, colours = _labels(names[:shown], 24), [BLUE] * shown
+    names = _labels(names[:shown], 24)
+    colours = [BLUE] * shown
     if rest := weights[shown:]:
-        names, colours = [*names, f"{len(rest):,} more"], [*colours, GREY]
+        names = [*names, f"{len(rest):,} more"]
+        colours = [*colours, GREY]
         weights = [*weights[:shown], sum(rest)]
     bars = ax.barh(range(len(names)), weights, 0.68, color=colours, tick_label=names)
     ax.bar_label(bars, [f"{weight:.1%}" for weight in weights], padding=4, fontsize="small")
@@ -201,7 +217,7 @@ def drawn(study: Study, name: str) -> Figure:
 
 def size_of(study: Study, name: str) -> tuple[float, float]:
     if name == "comparison":
-        return WIDTH, 0.9 + 0.32 * len(study.compared.contenders)
+        return WIDTH, 0.9 + 0.32 * len(study.compared.candidates)
     if name == "weights":
         return WIDTH, min(1 + 0.34 * _weights_shown(study), 3.4)
     if name == "predictions" and study.confusion is not None:
@@ -261,9 +277,9 @@ def _confusion(pairs: pl.DataFrame, ax: Axes) -> Axes:
     return ax
 
 
-def _labels(values: Any, most: int) -> list[str]:
+def _labels(values: Iterable[object], most: int) -> list[str]:
     """Matplotlib would read a user's dollar signs as the marks of a formula."""
-    texts = (wording.clipped(value, _LONGEST_LABEL) for value in values)
+    texts = (clipped(value, _LONGEST_LABEL) for value in values)
     # Names that differ often differ at the end, so it is the middle that goes.
     short = (t if len(t) <= most else f"{t[: most - 7]}…{t[-6:]}" for t in texts)
     return [text.replace("$", r"\$") for text in short]
@@ -275,32 +291,30 @@ def _slant_if_crowded(ax: Axes, labels: Sequence[str]) -> None:
             label.set(rotation=40, rotation_mode="anchor", horizontalalignment="right")
 
 
-def _roomy(ks: list[int], best: int) -> list[int]:
+def _labelled_ks(ks: list[int], best: int) -> list[int]:
     """Choose the ks to label, so that labels do not run into each other."""
-    gap, kept = np.log(ks[-1] / ks[0]) / (1.7 * _MOST_K_TICKS), [best]
+    gap = np.log(ks[-1] / ks[0]) / (1.7 * _MOST_K_TICKS)
+    kept = [best]
     for k in [ks[-1], *ks]:
         if all(abs(np.log(k / other)) > gap * max(2, len(str(k))) / 2 for other in kept):
             kept.append(k)
     return sorted(kept)
 
 
-def _compact(value: float, _position: int | None = None) -> str:
-    size = abs(value)
-    if 1e6 <= size < 1e9:
-        return f"{value / 1e6:.4g}M"
-    return f"{value:,.0f}" if 1e3 <= size < 1e6 else f"{value:.4g}"
+def _tick_formatter() -> FuncFormatter:
+    return FuncFormatter(lambda value, _position: number_text(value, short=True))
 
 
-def _number_ticks(axis: Any, most: int) -> None:
+def _number_ticks(axis: Axis, most: int) -> None:
     axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
     low, high = sorted(axis.get_view_interval())
     if high - low > 0.01 * max(abs(low), abs(high)):  # or four digits would not tell ticks apart
-        axis.set_major_formatter(FuncFormatter(_compact))
+        axis.set_major_formatter(_tick_formatter())
 
 
-def _score_axis(study: Study, ax: Axes, axis: Any, ticks: int = 6) -> None:
+def _score_axis(study: Study, ax: Axes, axis: Axis, ticks: int = 6) -> None:
     low, high = axis.get_view_interval()
-    if study.truth.n_classes:
+    if study.target.n_classes:
         margin = max(0.03 * (high - low), 0.001)
         limits = max(low, -margin), min(high, 1 + margin)
         axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))

@@ -15,6 +15,7 @@ from nearkin.evaluation.findings import Finding
 from nearkin.evaluation.report import figures, wording
 from nearkin.evaluation.report.explorer import explorer_data
 from nearkin.evaluation.study import Study
+from nearkin.messages import clipped
 
 _MOST_COLUMNS = 200
 # Text stays text, so that it can be searched and takes the page's font and colour.
@@ -29,7 +30,7 @@ def as_page(study: Study, findings: list[Finding], source: str | None) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"clipped": wording.clipped, "count": "{:,}".format}
+    environment.filters |= {"clipped": clipped, "count": "{:,}".format}
     return environment.get_template("page.html").render(
         study=study,
         findings=findings,

@@ -11,23 +11,23 @@ import polars as pl
 
 from nearkin.evaluation.findings import Finding
 from nearkin.evaluation.report import wording
-from nearkin.evaluation.report.wording import clipped
 from nearkin.evaluation.scores import FoldScores
 from nearkin.evaluation.study import Study
-from nearkin.messages import counted
+from nearkin.messages import clipped, counted
 
 
 def as_text(study: Study, findings: list[Finding], width: int) -> str:
     """Lead with the test score of the model that `predict` would use."""
-    compared, show = study.compared, study.truth.show
+    compared = study.compared
+    show = study.target.show
     names, lines = wording.score_table(study)
-    contenders = [
+    candidates = [
         [
-            ("* " if contender is compared.chosen else "  ") + contender.label,
-            wording.with_spread(study, contender.validation),
-            show(contender.test),
+            ("* " if candidate is compared.chosen else "  ") + candidate.label,
+            wording.with_spread(study, candidate.validation),
+            show(candidate.test),
         ]
-        for contender in compared.contenders.values()
+        for candidate in compared.candidates.values()
     ]
     head = [f"{wording.score_title(study)} (* is this model)", wording.folds_name(study), "Test"]
     points = [
@@ -37,16 +37,18 @@ def as_text(study: Study, findings: list[Finding], width: int) -> str:
     blocks = [
         "\n".join(_wrapped(sentence, width) for sentence in _lead(study)),
         _aligned([["", *names], *lines]),
-        _aligned([head, *contenders]),
+        _aligned([head, *candidates]),
         "\n".join(points),
     ]
     return "\n\n".join(blocks) + "\n"
 
 
 def _lead(study: Study) -> list[str]:
-    test, name = study.scores.row(0, named=True), clipped(study.truth.name)
-    rows, interval = counted(test["rows"], "test row"), wording.interval_text(study)
-    if study.truth.n_classes:
+    test = study.scores.row(0, named=True)
+    name = clipped(study.target.name)
+    rows = counted(test["rows"], "test row")
+    interval = wording.interval_text(study)
+    if study.target.n_classes:
         score = (
             f"Accuracy {test['accuracy']:.1%} for '{name}': {test['correct']:,} of {rows} right."
         )
@@ -54,11 +56,11 @@ def _lead(study: Study) -> list[str]:
         rmse, r2 = (wording.score_text(test, key) for key in ("rmse", "r2"))
         score = f"RMSE {rmse} for '{name}' on {rows}, with R² {r2}."
     likely = f"The 95% interval is {interval}. " if interval else ""
-    blind = study.compared.contenders["baseline"].label.replace("Always", "Always guessing")
+    baseline = study.compared.candidates["baseline"].label.replace("Always", "Always guessing")
     return [
         score,
         f"This is {wording.model_name(study)}, trained on {len(study.train_rows):,} rows. "
-        f"{likely}{blind} gives {wording.baseline_score(study)}.",
+        f"{likely}{baseline} gives {wording.baseline_score(study)}.",
     ]
 
 
@@ -77,7 +79,9 @@ def _aligned(lines: list[list[str]]) -> str:
 
 def as_document(study: Study, findings: list[Finding]) -> dict[str, Any]:
     """Return plain dicts, lists, text and numbers. What has no value is None."""
-    compared, sweep, target = study.compared, study.compared.sweep, study.truth
+    compared = study.compared
+    sweep = study.compared.sweep
+    target = study.target
     settings = {name: v for name, v in study.model.get_params().items() if not callable(v)}
     document = {
         "nearkin": version("nearkin"),
@@ -99,7 +103,7 @@ def as_document(study: Study, findings: list[Finding]) -> dict[str, Any]:
             "train": len(study.train_rows),
             "test": len(study.test_rows),
             "folds": study.n_folds,
-            "leave_one_out": study.one_out,
+            "leave_one_out": study.leave_one_out,
         },
         "sweep": {
             "ks": sweep.ks,
@@ -108,7 +112,7 @@ def as_document(study: Study, findings: list[Finding]) -> dict[str, Any]:
         },
         "comparison": [
             {"key": c.key, "model": c.label, **_folds(c.validation), "test": c.test}
-            for c in compared.contenders.values()
+            for c in compared.candidates.values()
         ],
         "radius": {"radius": compared.radius, "without_neighbours": compared.without_neighbours},
         "learning_curve": study.curve and asdict(study.curve),
@@ -116,7 +120,7 @@ def as_document(study: Study, findings: list[Finding]) -> dict[str, Any]:
         "giveaways": study.giveaways,
         "predictions": {
             "row": study.test_rows,
-            "actual": target.as_values(target.values[study.test_rows]),
+            "actual": target.decode(target.values[study.test_rows]),
             "prediction": study.predictions,
             "repeats_a_training_row": study.repeated,
         },

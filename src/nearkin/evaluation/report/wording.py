@@ -1,13 +1,12 @@
-"""The words and number formats that the summary, the figures and the page share."""
+"""The words that the summary, the figures and the page share."""
 
 import math
-import unicodedata
 
 import polars as pl
 
-from nearkin.evaluation.scores import FoldScores, figure
+from nearkin.evaluation.scores import FoldScores
 from nearkin.evaluation.study import Study
-from nearkin.messages import cell_text, counted
+from nearkin.messages import clipped, counted, number_text
 
 PARTS = {
     "test": "Test rows",
@@ -26,19 +25,6 @@ _SCORES = {
 }
 
 
-def clipped(value: object, most: int = 60) -> str:
-    """Return a user's text on one line of bounded length, with control characters spelled out."""
-    text = cell_text(value)[: most + 1]
-    if not text.isprintable():
-        text = "".join(ascii(c)[1:-1] if _is_control(c) else c for c in text)
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
-def _is_control(character: str) -> bool:
-    steers = "\u202a" <= character <= "\u202e" or "\u2066" <= character <= "\u2069"
-    return steers or unicodedata.category(character) in ("Cc", "Cn")
-
-
 def unbroken(text: str) -> str:
     """Keep "k = 5" on one line."""
     return text.replace("k = ", "k\xa0=\xa0")
@@ -50,7 +36,7 @@ def by_weight(study: Study) -> pl.DataFrame:
 
 
 def score_title(study: Study) -> str:
-    return "Accuracy" if study.truth.n_classes else "RMSE"
+    return "Accuracy" if study.target.n_classes else "RMSE"
 
 
 def score_table(study: Study) -> tuple[list[str], list[list[str]]]:
@@ -70,13 +56,13 @@ def score_text(part: dict[str, float], name: str) -> str:
         return f"{value:,} of {part['rows']:,}"
     if name in ("roc_auc", "r2") and abs(value) < 1000:
         return f"{value:.3f}"
-    return f"{value:.1%}" if name.endswith("accuracy") else figure(value)
+    return f"{value:.1%}" if name.endswith("accuracy") else number_text(value)
 
 
 def with_spread(study: Study, scores: FoldScores) -> str:
     """Write a mean and its spread to the same number of places."""
-    mean = study.truth.show(scores.mean)
-    if study.truth.n_classes:
+    mean = study.target.show(scores.mean)
+    if study.target.n_classes:
         return f"{mean} ± {scores.spread * 100:.1f}"
     places = ".2g" if "e" in mean or not scores.mean else f",.{len(mean.partition('.')[2])}f"
     return f"{mean} ± {scores.spread:{places}}"
@@ -85,15 +71,16 @@ def with_spread(study: Study, scores: FoldScores) -> str:
 def interval_text(study: Study) -> str | None:
     if len(study.test_rows) < 2 or not all(map(math.isfinite, study.interval)):
         return None
-    return " to ".join(map(study.truth.show, study.interval))
+    return " to ".join(map(study.target.show, study.interval))
 
 
 def baseline_score(study: Study) -> str:
-    return study.truth.show(study.truth.score(study.losses["baseline"].mean()))
+    return study.target.show(study.target.score(study.losses["baseline"].mean()))
 
 
 def model_name(study: Study) -> str:
-    chosen, model = study.compared.chosen, study.model
+    chosen = study.compared.chosen
+    model = study.model
     if chosen.key == "automatic":
         return f"the automatic model (k = {model.k_})"
     extras = [model.metric, "raw columns" if model.scale == "none" else None]
@@ -111,8 +98,8 @@ def split_name(study: Study) -> str:
 
 
 def folds_name(study: Study) -> str:
-    return "leave-one-out" if study.one_out else counted(study.n_folds, "fold")
+    return "leave-one-out" if study.leave_one_out else counted(study.n_folds, "fold")
 
 
 def spread_name(study: Study) -> str:
-    return "standard error" if study.one_out else "standard deviation"
+    return "standard error" if study.leave_one_out else "standard deviation"

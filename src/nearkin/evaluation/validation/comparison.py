@@ -1,25 +1,25 @@
 """Choose k by cross-validation, then score the alternatives on the same folds and test rows."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nearkin.evaluation.scores import FoldScores, Target
 from nearkin.evaluation.splits import Fold, sample
-from nearkin.evaluation.validation.plan import Trials
+from nearkin.evaluation.validation.plan import ValidationPlan
 from nearkin.evaluation.validation.textbook import (
-    Bench,
-    Rule,
-    Space,
-    guess_nearest,
-    guess_within,
+    DistanceSettings,
+    FoldIndex,
+    KnnParams,
+    predict_nearest,
+    predict_within,
 )
 from nearkin.voting.weights import Weights
 
 # Predicts each fold's held rows from its training rows.
-Predictor = Callable[[list[Fold]], np.ndarray]
+FoldPredictor = Callable[[list[Fold]], np.ndarray]
 
 _RADIUS_PROBES = 2000
 # The automatic model is too slow to fit once for each row, so it leaves out a tenth at a time.
@@ -49,7 +49,7 @@ class TableSweep:
 
 
 @dataclass(frozen=True)
-class Contender:
+class Candidate:
     key: str
     label: str
     validation: FoldScores
@@ -59,9 +59,9 @@ class Contender:
 @dataclass(frozen=True)
 class Comparison:
     sweep: TableSweep
-    contenders: dict[str, Contender]
-    chosen: Contender  # the one that `predict` would use
-    rule: Rule  # the k and weights that the variants and the learning curve use
+    candidates: dict[str, Candidate]
+    chosen: Candidate  # the one that `predict` would use
+    params: KnnParams  # the k and weights that the variants and the learning curve use
     radius: float
     without_neighbours: float  # the share of held-out rows with no row inside the radius
 
@@ -70,104 +70,127 @@ def weights_name(weights: Weights) -> str:
     return "custom" if callable(weights) else weights or "uniform"
 
 
-def rule_label(rule: Rule) -> str:
-    name = weights_name(rule.weights)
-    return f"k = {rule.k}, {name} {'votes' if name == 'uniform' else 'weights'}"
+def params_label(params: KnnParams) -> str:
+    name = weights_name(params.weights)
+    return f"k = {params.k}, {name} {'votes' if name == 'uniform' else 'weights'}"
 
 
 def compare(
-    trials: Trials,
-    space: Space,
+    plan: ValidationPlan,
+    distance: DistanceSettings,
     *,
     ks: list[int],
     k: int | None,
     weights: Weights,
-    textbook: Rule | None,
+    textbook: KnnParams | None,
     radius: float | None,
-    automatic: Predictor,
-    random: np.random.Generator,
+    automatic: FoldPredictor,
+    rng: np.random.Generator,
     advance: Callable[[], object],
 ) -> Comparison:
     """`k` and `weights` are the user's. `textbook` is what `predict` uses, unless automatic."""
-    table, target = trials.table, trials.table.target
+    target = plan.encoded.target
     weightings = list(dict.fromkeys([weights or "uniform", "uniform", "distance"]))
-    tried = {*ks, *([textbook.k] if textbook else [])}
-    rules = [Rule(k, weighting) for k in tried for weighting in weightings]
-    guesses = dict(zip(rules, guess_nearest(target, trials.sittings(space), rules), strict=True))
-    scored = {rule: trials.scores(values) for rule, values in guesses.items()}
-    by_weights = {weights_name(w): [scored[Rule(k, w)][0] for k in ks] for w in weightings}
-    sweep = TableSweep(ks, by_weights, ks[_best(target, next(iter(by_weights.values())))])
-    rule = Rule(k or sweep.best_k, weightings[0])
+    scored = _score_grid(plan, distance, {*ks, textbook.k} if textbook else ks, weightings)
+    by_weights = {weights_name(w): [scored[KnnParams(k, w)][0] for k in ks] for w in weightings}
+    best_k = ks[_best(target, by_weights[weights_name(weightings[0])])]
+    params = KnnParams(k or best_k, weightings[0])
     advance()
 
-    contenders: dict[str, Contender] = {}
+    candidates: dict[str, Candidate] = {}
 
-    def enter(key: str, label: str, guesses: np.ndarray) -> None:
-        contenders[key] = Contender(key, label, *trials.scores(guesses))
+    def add(key: str, label: str, predicted: np.ndarray) -> None:
+        candidates[key] = Candidate(key, label, *plan.scores(predicted))
         advance()
 
-    enter("automatic", "Automatic model", _automatic_guesses(trials, automatic))
-    named = {Rule(rule.k, weighting): weights_name(weighting) for weighting in weightings}
+    add("automatic", "Automatic model", _predict_automatic(plan, automatic))
+    keys = {KnnParams(params.k, weighting): weights_name(weighting) for weighting in weightings}
     if textbook:
-        named.setdefault(textbook, "textbook")
-    for other, key in named.items():
-        contenders[key] = Contender(key, rule_label(other), *scored[other])
+        keys.setdefault(textbook, "textbook")
+    for other, key in keys.items():
+        candidates[key] = Candidate(key, params_label(other), *scored[other])
 
     if radius is None:
-        radius = _choose_radius(Bench(table, trials.test.train, space), rule.k or 1, random)
-    inside = guess_within(target, trials.sittings(space), radius)
-    enter("radius", f"Radius {radius:.6g}, uniform votes", inside.values[0])
+        all_training_rows = FoldIndex(plan.encoded, plan.test.train, distance)
+        radius = _choose_radius(all_training_rows, params.k or 1, rng)
+    inside = predict_within(target, plan.indexed_folds(distance), radius)
+    add("radius", f"Radius {radius:.6g}, uniform votes", inside.values[0])
 
-    for key, label, variant in _variants(trials, space):
-        values = guess_nearest(target, trials.sittings(variant), [rule])[0]
-        enter(key, f"k = {rule.k}, {label}", values)
+    for key, label, variant in _variants(plan, distance):
+        predicted = predict_nearest(target, plan.indexed_folds(variant), [params])[0]
+        add(key, f"k = {params.k}, {label}", predicted)
 
-    everything = [*trials.folds, trials.test]
-    blind = [np.full(len(held), target.blind_guess(train)) for train, held in everything]
     label = "Always the commonest class" if target.n_classes else "Always the mean"
-    enter("baseline", label, np.concatenate(blind))
+    add("baseline", label, _predict_baseline(plan))
 
-    chosen = contenders[named[textbook] if textbook else "automatic"]
-    lonely = float(inside.blind[: -len(trials.test.held)].mean())
-    return Comparison(sweep, contenders, chosen, rule, radius, lonely)
+    return Comparison(
+        sweep=TableSweep(ks, by_weights, best_k),
+        candidates=candidates,
+        chosen=candidates[keys[textbook] if textbook else "automatic"],
+        params=params,
+        radius=radius,
+        without_neighbours=float(inside.no_neighbours[: -len(plan.test.held)].mean()),
+    )
+
+
+def _score_grid(
+    plan: ValidationPlan,
+    distance: DistanceSettings,
+    ks: Iterable[int | None],
+    weightings: Sequence[Weights],
+) -> dict[KnnParams, tuple[FoldScores, float]]:
+    """Score the textbook kNN at each k and weighting, on the folds and on the test rows."""
+    grid = [KnnParams(k, weighting) for k in ks for weighting in weightings]
+    predicted = predict_nearest(plan.encoded.target, plan.indexed_folds(distance), grid)
+    return dict(zip(grid, map(plan.scores, predicted), strict=True))
+
+
+def _predict_baseline(plan: ValidationPlan) -> np.ndarray:
+    target = plan.encoded.target
+    parts = [np.full(len(held), target.baseline(train)) for train, held in [*plan.folds, plan.test]]
+    return np.concatenate(parts)
 
 
 def _best(target: Target, scores: list[FoldScores]) -> int:
     """The first of the best, where rounding alone does not make one better."""
-    merits = np.array([s.mean if target.n_classes else -s.mean for s in scores])
-    return int(np.isclose(merits, merits.max(), rtol=1e-12, atol=0).argmax())
+    higher_is_better = np.array([s.mean if target.n_classes else -s.mean for s in scores])
+    return int(np.isclose(higher_is_better, higher_is_better.max(), rtol=1e-12, atol=0).argmax())
 
 
-def _automatic_guesses(trials: Trials, automatic: Predictor) -> np.ndarray:
-    folds = trials.folds
-    if trials.one_out and len(folds) > AUTOMATIC_FITS:
+def _predict_automatic(plan: ValidationPlan, automatic: FoldPredictor) -> np.ndarray:
+    folds = plan.folds
+    if plan.leave_one_out and len(folds) > AUTOMATIC_FITS:
         parts = np.array_split(np.arange(len(folds)), AUTOMATIC_FITS)
         held = [np.concatenate([folds[at].held for at in part]) for part in parts]
-        folds = [Fold(np.setdiff1d(trials.test.train, rows), rows) for rows in held]
-    return automatic([*folds, trials.test])
+        folds = [Fold(np.setdiff1d(plan.test.train, rows), rows) for rows in held]
+    return automatic([*folds, plan.test])
 
 
-def _choose_radius(bench: Bench, k: int, random: np.random.Generator) -> float:
+def _choose_radius(fold_index: FoldIndex, k: int, rng: np.random.Generator) -> float:
     """Wide enough for half of the training rows to have k neighbours, and nine in ten one."""
-    if not bench.varying.any():
+    if not fold_index.varying.any():
         return 0.0
-    reaches = bench.reaches(sample(bench.rows, _RADIUS_PROBES, random), k)
-    radius = max(np.median(reaches[:, -1]), np.quantile(reaches[:, 0], 0.9))
+    probes = sample(fold_index.rows, _RADIUS_PROBES, rng)
+    distances = fold_index.neighbour_distances(probes, k)  # (probes, k)
+    radius = max(np.median(distances[:, -1]), np.quantile(distances[:, 0], 0.9))
     # Up to three digits, so that the radius as printed gives the same answers.
     step = 10.0 ** (math.floor(math.log10(radius)) - 2) if radius else 1.0
     return float(f"{math.ceil(radius / step) * step:.3g}")
 
 
-def _variants(trials: Trials, space: Space) -> Iterator[tuple[str, str, Space]]:
+def _variants(
+    plan: ValidationPlan, distance: DistanceSettings
+) -> Iterator[tuple[str, str, DistanceSettings]]:
     """Yield the other way to scale and the other way to treat gaps, where they would differ."""
-    table, train = trials.table, trials.test.train
-    if table.reader.roles.numbers:
-        if space.scale == "none":
-            yield "scaled", "scaled columns", replace(space, scale="z")
+    encoded = plan.encoded
+    train = plan.test.train
+    if encoded.reader.roles.numbers:
+        if distance.scale == "none":
+            yield "scaled", "scaled columns", replace(distance, scale="z")
         else:
-            yield "raw", "raw columns", replace(space, scale="none")
-    if 0 < table.complete[train].sum() < len(train):
-        if space.missing == "drop":
-            yield "filled", "gaps filled", replace(space, missing="mean")
+            yield "raw", "raw columns", replace(distance, scale="none")
+    if 0 < encoded.complete[train].sum() < len(train):
+        if distance.missing == "drop":
+            yield "filled", "gaps filled", replace(distance, missing="mean")
         else:
-            yield "dropped", "gaps dropped", replace(space, missing="drop")
+            yield "dropped", "gaps dropped", replace(distance, missing="drop")

@@ -6,12 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.evaluation.splits import sample
-from nearkin.evaluation.validation.plan import Trials
-from nearkin.evaluation.validation.textbook import Bench, Rule, Space, guess_nearest
+from nearkin.evaluation.validation.plan import ValidationPlan
+from nearkin.evaluation.validation.textbook import (
+    DistanceSettings,
+    FoldIndex,
+    KnnParams,
+    predict_nearest,
+)
 
-SPLITS, SIZES = 10, 5
+SPLITS = 10
+SIZES = 5
 HELD_SHARE = 0.2
-MOST_HELD, MOST_TRAIN = 2000, 1000  # rows scored at each point
+# rows scored at each point
+MOST_HELD = 2000
+MOST_TRAIN = 1000
 FEWEST_ROWS = 15
 
 
@@ -26,34 +34,36 @@ class LearningCurve:
 
 
 def learning_curve(
-    trials: Trials,
-    space: Space,
-    rule: Rule,
-    random: np.random.Generator,
+    plan: ValidationPlan,
+    distance: DistanceSettings,
+    params: KnnParams,
+    rng: np.random.Generator,
     advance: Callable[[], object],
 ) -> LearningCurve | None:
     """Return None where the rows are too few to divide."""
-    table, target = trials.table, trials.table.target
-    splits = [
-        trials.splitter.reshuffled(trials.test.train, HELD_SHARE, random) for _ in range(SPLITS)
-    ]
-    pools = [random.permutation(table.eligible(train, space.missing)) for train, _ in splits]
+    encoded = plan.encoded
+    target = plan.encoded.target
+    splits = [plan.splitter.reshuffled(plan.test.train, HELD_SHARE, rng) for _ in range(SPLITS)]
+    pools = [rng.permutation(encoded.eligible(train, distance.missing)) for train, _ in splits]
     most = min(map(len, pools))
     if most < FEWEST_ROWS:
         return None
     # With no more rows than k, every prediction would be the same.
-    fewest = max(most // 10, min(2 * (rule.k or 1), most // 2), 3)
+    fewest = max(most // 10, min(2 * (params.k or 1), most // 2), 3)
     sizes = np.linspace(fewest, most, SIZES).round().astype(int).tolist()
 
-    def score(bench: Bench, queries: np.ndarray, left_out: bool = False) -> float:
-        guesses = guess_nearest(target, [(bench, queries)], [rule], left_out=left_out)[0]
-        return target.score(target.losses(queries, guesses).mean())
+    def score(fold_index: FoldIndex, queries: np.ndarray, left_out: bool = False) -> float:
+        predicted = predict_nearest(target, [(fold_index, queries)], [params], left_out=left_out)[0]
+        return target.score(target.losses(queries, predicted).mean())
 
-    scores = np.empty((3, SIZES, SPLITS))
+    train, left_out, validation = np.empty((3, SIZES, SPLITS))
     for split, pool in enumerate(pools):
-        held = sample(splits[split].held, MOST_HELD, random)
+        held = sample(splits[split].held, MOST_HELD, rng)
         for at, size in enumerate(sizes):
-            bench, own = Bench(table, np.sort(pool[:size]), space), pool[: min(size, MOST_TRAIN)]
-            scores[:, at, split] = score(bench, own), score(bench, own, True), score(bench, held)
+            fold_index = FoldIndex(encoded, np.sort(pool[:size]), distance)
+            scored_train = pool[: min(size, MOST_TRAIN)]
+            train[at, split] = score(fold_index, scored_train)
+            left_out[at, split] = score(fold_index, scored_train, left_out=True)
+            validation[at, split] = score(fold_index, held)
         advance()
-    return LearningCurve(sizes, *scores)
+    return LearningCurve(sizes, train, left_out, validation)

@@ -29,7 +29,7 @@ _FEWEST_PAIRS = 200_000
 
 
 @dataclass(frozen=True)
-class Space:
+class DistanceSettings:
     metric: str | None
     scale: str | None
     missing: str
@@ -37,10 +37,10 @@ class Space:
 
 
 @dataclass(frozen=True)
-class Table:
+class EncodedRows:
     """The rows of a study. Subsets of them are positions in these arrays."""
 
-    cells: np.ndarray
+    matrix: np.ndarray
     complete: np.ndarray  # marks the rows with no gap
     reader: CellReader
     target: Target
@@ -50,26 +50,30 @@ class Table:
 
     def varying(self, rows: np.ndarray) -> np.ndarray:
         """Mark the columns that can tell these rows apart."""
-        cells = self.cells[rows]
-        highest = np.fmax.reduce(cells, axis=0, initial=-np.inf)
-        return highest > np.fmin.reduce(cells, axis=0, initial=np.inf)
+        matrix = self.matrix[rows]
+        highest = np.fmax.reduce(matrix, axis=0, initial=-np.inf)
+        return highest > np.fmin.reduce(matrix, axis=0, initial=np.inf)
 
 
-class Bench:
+class FoldIndex:
     """Some training rows, indexed. With no column to tell them apart, it finds no neighbours."""
 
-    def __init__(self, table: Table, train: np.ndarray, space: Space) -> None:
-        self.table, self.blind_guess = table, table.target.blind_guess(train)
-        self.rows = table.eligible(train, space.missing)
-        self.varying = table.varying(self.rows)
+    def __init__(self, encoded: EncodedRows, train: np.ndarray, distance: DistanceSettings) -> None:
+        self.encoded, self.baseline = encoded, encoded.target.baseline(train)
+        self.rows = encoded.eligible(train, distance.missing)
+        self.varying = encoded.varying(self.rows)
         if self.varying.any():
             self.encoder, self.index = textbook_index(
-                self._cells(self.rows), table.reader, space.metric, space.scale, space.device
+                self._matrix(self.rows),
+                encoded.reader,
+                distance.metric,
+                distance.scale,
+                distance.device,
             )
 
     def nearest(self, queries: np.ndarray, k: int, left_out: bool) -> Iterator[Neighbourhoods]:
         k = min(k, len(self.rows) - left_out)
-        step = max(PAIRS_AT_ONCE // max(k, self.table.cells.shape[1]), 1)
+        step = max(PAIRS_AT_ONCE // max(k, self.encoded.matrix.shape[1]), 1)
         for start in range(0, len(queries), step):
             batch = queries[start : start + step]
             own = np.searchsorted(self.rows, batch) if left_out else None
@@ -88,70 +92,82 @@ class Bench:
                 answered + start, starts, graph.indices, graph.data, np.ones(graph.nnz)
             )
 
-    def reaches(self, rows: np.ndarray, k: int) -> np.ndarray:
+    def neighbour_distances(self, rows: np.ndarray, k: int) -> np.ndarray:
         """Return the distances from some of the training rows to their k nearest others."""
         own = np.searchsorted(self.rows, rows)
         return nearest_others(self.index, self._points(rows), min(k, len(self.rows) - 1), own)[0]
 
-    def _cells(self, rows: np.ndarray) -> np.ndarray:
-        return np.where(self.varying, self.table.cells[rows], 0)
+    def _matrix(self, rows: np.ndarray) -> np.ndarray:
+        return np.where(self.varying, self.encoded.matrix[rows], 0)
 
     def _points(self, rows: np.ndarray) -> Any:
-        return self.encoder.place(self._cells(rows))[0]
+        return self.encoder.place(self._matrix(rows))[0]
 
 
-class Rule(NamedTuple):
+class KnnParams(NamedTuple):
     k: int | None  # None lets every neighbour found vote
     weights: Weights
 
 
-class Guesses(NamedTuple):
-    values: np.ndarray  # (rules, queries)
-    blind: np.ndarray  # marks the queries that had no neighbour, and got the blind guess
+class Predictions(NamedTuple):
+    values: np.ndarray  # (parameter settings, queries)
+    no_neighbours: np.ndarray  # marks the queries that got the baseline's prediction
 
 
-Sitting = tuple[Bench, np.ndarray]  # and the rows that it is asked about
-Finder = Callable[[Bench, np.ndarray], Iterator[Neighbourhoods]]
+FoldQueries = tuple[FoldIndex, np.ndarray]  # and the rows that it is asked about
+Search = Callable[[FoldIndex, np.ndarray], Iterator[Neighbourhoods]]
 
 
-def guess_nearest(
-    target: Target, sittings: Iterable[Sitting], rules: list[Rule], *, left_out: bool = False
+def predict_nearest(
+    target: Target,
+    indexed_folds: Iterable[FoldQueries],
+    grid: list[KnnParams],
+    *,
+    left_out: bool = False,
 ) -> np.ndarray:
-    """Return each rule's guess for every query. With `left_out`, queries are training rows."""
-    most = max(rule.k or 1 for rule in rules)
-    find = partial(Bench.nearest, k=most, left_out=left_out)
-    return _guess(target, sittings, find, rules, left_out).values
+    """Return a prediction for each setting and query. `left_out` queries are training rows."""
+    most = max(params.k or 1 for params in grid)
+    find = partial(FoldIndex.nearest, k=most, left_out=left_out)
+    return _predict(target, indexed_folds, find, grid, left_out).values
 
 
-def guess_within(target: Target, sittings: Iterable[Sitting], radius: float) -> Guesses:
-    find = partial(Bench.within, radius=radius)
-    return _guess(target, sittings, find, [Rule(None, "uniform")], False)
+def predict_within(
+    target: Target, indexed_folds: Iterable[FoldQueries], radius: float
+) -> Predictions:
+    find = partial(FoldIndex.within, radius=radius)
+    return _predict(target, indexed_folds, find, [KnnParams(None, "uniform")], False)
 
 
-def _guess(
-    target: Target, sittings: Iterable[Sitting], find: Finder, rules: list[Rule], left_out: bool
-) -> Guesses:
+def _predict(
+    target: Target,
+    indexed_folds: Iterable[FoldQueries],
+    find: Search,
+    grid: list[KnnParams],
+    left_out: bool,
+) -> Predictions:
     copies: list[np.ndarray] = []
-    blind_guesses: list[float] = []
+    baselines: list[float] = []
 
     def searched() -> Iterator[Neighbourhoods]:
-        for bench, queries in sittings:
+        for fold_index, queries in indexed_folds:
             # Equal rows have the largest ties, and need only one search between them.
             own_votes = target.values[queries] * left_out  # and a row left out takes its vote along
-            firsts, same = distinct_rows(np.column_stack([bench.table.cells[queries], own_votes]))
-            before = len(blind_guesses)
+            firsts, same = distinct_rows(
+                np.column_stack([fold_index.encoded.matrix[queries], own_votes])
+            )
+            before = len(baselines)
             copies.append(same + before)
-            blind_guesses.extend([bench.blind_guess] * len(firsts))
-            for found in find(bench, queries[firsts]) if bench.varying.any() else ():
-                found.queries, found.rows = found.queries + before, bench.rows[found.rows]
+            baselines.extend([fold_index.baseline] * len(firsts))
+            for found in find(fold_index, queries[firsts]) if fold_index.varying.any() else ():
+                found.queries, found.rows = found.queries + before, fold_index.rows[found.rows]
                 yield found
 
-    answers = [(found.queries, _votes(target, found, rules)) for found in _joined(searched())]
-    values, blind = np.tile(blind_guesses, (len(rules), 1)), np.ones(len(blind_guesses), bool)
+    answers = [(found.queries, _votes(target, found, grid)) for found in _joined(searched())]
+    values, no_neighbours = np.tile(baselines, (len(grid), 1)), np.ones(len(baselines), bool)
     for queries, votes in answers:
-        values[:, queries], blind[queries] = votes, False
+        values[:, queries], no_neighbours[queries] = votes, False
     order = np.concatenate(copies)
-    return Guesses(values[:, order], blind[order])
+    return Predictions(values[:, order], no_neighbours[order])
 
 
 def _joined(batches: Iterable[Neighbourhoods]) -> Iterator[Neighbourhoods]:
@@ -171,9 +187,9 @@ def _one(batches: list[Neighbourhoods]) -> Neighbourhoods:
     return Neighbourhoods(queries, np.append(0, counts.cumsum()), rows, distances, shares)
 
 
-def _votes(target: Target, found: Neighbourhoods, rules: list[Rule]) -> np.ndarray:
-    votes, narrowed_to = np.empty((len(rules), len(found.queries))), None
-    for at, (k, weighting) in sorted(enumerate(rules), key=lambda item: -(item[1].k or 0)):
+def _votes(target: Target, found: Neighbourhoods, grid: list[KnnParams]) -> np.ndarray:
+    votes, narrowed_to = np.empty((len(grid), len(found.queries))), None
+    for at, (k, weighting) in sorted(enumerate(grid), key=lambda item: -(item[1].k or 0)):
         if k is not None and k != narrowed_to:
             found, narrowed_to = found.cut(k), k
         nearness = neighbour_weights(found.distances, weighting, found.starts)
