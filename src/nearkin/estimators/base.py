@@ -23,7 +23,7 @@ from nearkin.estimators.metrics import (
 )
 from nearkin.estimators.parameters import COUNT, check_parameter, check_parameters
 from nearkin.search.engines.radius import RadiusGraph
-from nearkin.voting.weights import split_by_query
+from nearkin.voting.layout import split_by_query
 
 Metric = str | Callable[..., float]
 

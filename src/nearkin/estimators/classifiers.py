@@ -10,8 +10,9 @@ from sklearn.utils import Tags, compute_class_weight
 
 from nearkin.estimators.base import Metric, NeighborsBase
 from nearkin.estimators.inputs import Encoded, check_sample_weight, encode_outputs
-from nearkin.estimators.supervised import KVotersMixin, RadiusVotersMixin, Voters, require_votes
-from nearkin.voting.weights import Weights, class_shares, total_weights, winning_classes
+from nearkin.estimators.supervised import KVotersMixin, RadiusVotersMixin, require_votes
+from nearkin.voting.tally import WeightedNeighbours
+from nearkin.voting.weights import Weights
 
 ClassWeight = str | dict[Any, float] | list[dict[Any, float]] | None
 
@@ -68,7 +69,9 @@ class _Classifier(ClassifierMixin, NeighborsBase):
     def _classes(self) -> list[np.ndarray]:
         return self.classes_ if self.outputs_2d_ else [self.classes_]
 
-    def _ballots(self, voters: Voters) -> Iterator[tuple[np.ndarray, np.ndarray, Voters]]:
+    def _ballots(
+        self, voters: WeightedNeighbours
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, WeightedNeighbours]]:
         """Yield, for each output, its classes, each voter's class number and the voters."""
         for classes, codes, factors in zip(
             self._classes(), self._codes, self._class_weights, strict=True
@@ -120,7 +123,7 @@ class KNeighborsClassifier(_Classifier, KVotersMixin):
         labels = []
         for classes, votes, voters in self._ballots(self._voters(X)):
             require_votes(voters)
-            labels.append(classes.take(winning_classes(votes, voters.weights, len(classes))))
+            labels.append(classes.take(voters.winners(votes, len(classes))))
         return self._as_columns(labels)
 
     def predict_proba(self, X: Any) -> Any:
@@ -128,7 +131,7 @@ class KNeighborsClassifier(_Classifier, KVotersMixin):
         shares = []
         for classes, votes, voters in self._ballots(self._voters(X)):
             require_votes(voters)
-            shares.append(class_shares(votes, voters.weights, len(classes)))
+            shares.append(voters.shares(votes, len(classes)))
         return self._one_or_all(shares)
 
 
@@ -168,7 +171,7 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVotersMixin):
         """Return a label for each row; `X=None` predicts each training row from the others."""
         labels = []
         for output, (classes, votes, voters) in enumerate(self._ballots(self._voters(X))):
-            winners = winning_classes(votes, voters.weights, len(classes), voters.starts)
+            winners = voters.winners(votes, len(classes))
             outliers, place = self._outliers(voters, output)
             if place == len(classes):
                 classes = np.append(classes, self.outlier_label_[output])
@@ -180,7 +183,7 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVotersMixin):
         """Return each class's share of the vote; with several outputs, a list of such arrays."""
         shares = []
         for output, (classes, votes, voters) in enumerate(self._ballots(self._voters(X))):
-            shares.append(class_shares(votes, voters.weights, len(classes), voters.starts))
+            shares.append(voters.shares(votes, len(classes)))
             outliers, place = self._outliers(voters, output)
             if place < len(classes):
                 shares[-1][outliers, place] = 1
@@ -190,7 +193,7 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVotersMixin):
         super()._learn_labels(encoded)
         self.outlier_label_: Any = None
         if isinstance(self.outlier_label, str) and self.outlier_label == "most_frequent":
-            everyone = Voters(np.arange(len(self._codes[0])), self._sample_weight)
+            everyone = WeightedNeighbours(np.arange(len(self._codes[0])), self._sample_weight)
             self.outlier_label_ = [
                 classes[np.bincount(votes, voters.weights).argmax()]
                 for classes, votes, voters in self._ballots(everyone)
@@ -200,9 +203,9 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVotersMixin):
             for label, classes in zip(self.outlier_label_, self._classes(), strict=True):
                 _check_outlier_label(label, classes)
 
-    def _outliers(self, voters: Voters, output: int) -> tuple[np.ndarray, int]:
+    def _outliers(self, voters: WeightedNeighbours, output: int) -> tuple[np.ndarray, int]:
         """Return the queries that got no vote, and their class number: one too many if unknown."""
-        outliers = np.flatnonzero(total_weights(*voters) == 0)
+        outliers = np.flatnonzero(voters.total_weights() == 0)
         if not len(outliers):
             return outliers, 0
         if self.outlier_label_ is None:

@@ -18,7 +18,9 @@ from nearkin.estimators.base import Metric
 from nearkin.estimators.inputs import check_rows
 from nearkin.estimators.metrics import AnyIndex, build_index
 from nearkin.estimators.parameters import COUNT, check_parameter, check_parameters
-from nearkin.voting.weights import Weights, first_usable, neighbour_weights, weighted_means
+from nearkin.voting.layout import first_usable
+from nearkin.voting.tally import WeightedNeighbours
+from nearkin.voting.weights import Weights, neighbour_weights
 
 _CANDIDATES_AT_ONCE = 2**21
 
@@ -187,9 +189,9 @@ class KNNImputer(TransformerMixin, BaseEstimator):
         """Average the donors that are at a known distance, or give NaN if none is."""
         known = ~np.isnan(distances)
         weights = neighbour_weights(distances, self.weights)
-        return weighted_means(
-            np.where(known, values, 0), known.astype(np.float64) if weights is None else weights
-        )
+        places = np.broadcast_to(np.arange(values.shape[1]), values.shape)
+        donors = WeightedNeighbours(places, known * 1.0 if weights is None else weights)
+        return donors.means(np.where(known, values, 0))
 
 
 def _batches(gaps: np.ndarray, width: int) -> Iterator[np.ndarray]:

@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 from nearkin.estimators.base import Metric, NeighborsBase
 from nearkin.estimators.inputs import check_sample_weight, check_targets
 from nearkin.estimators.supervised import KVotersMixin, RadiusVotersMixin, require_votes
-from nearkin.voting.weights import Weights, weighted_means
+from nearkin.voting.weights import Weights
 
 
 class _Regressor(RegressorMixin, NeighborsBase):
@@ -64,7 +64,7 @@ class KNeighborsRegressor(_Regressor, KVotersMixin):
         """Return a target for each row; `X=None` predicts each training row from the others."""
         voters = self._voters(X)
         require_votes(voters)
-        return weighted_means(self._targets[voters.rows], voters.weights)
+        return voters.means(self._targets[voters.rows])
 
 
 class RadiusNeighborsRegressor(_Regressor, RadiusVotersMixin):
@@ -96,8 +96,8 @@ class RadiusNeighborsRegressor(_Regressor, RadiusVotersMixin):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return a target for each row; `X=None` predicts each training row from the others."""
-        rows, weights, starts = self._voters(X)
-        means = weighted_means(self._targets[rows], weights, starts)
+        voters = self._voters(X)
+        means = voters.means(self._targets[voters.rows])
         if np.isnan(means).any():
             warnings.warn(
                 f"Some queries have no neighbors within radius={self.radius}, or only ones with "

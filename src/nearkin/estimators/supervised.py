@@ -7,19 +7,9 @@ from scipy import sparse
 
 from nearkin.estimators.base import KNeighborsMixin, RadiusNeighborsMixin
 from nearkin.estimators.metrics import set_threads
-from nearkin.voting.weights import Weights, first_usable, neighbour_weights
-
-
-class Voters(NamedTuple):
-    """The neighbours of a batch of queries, in either layout of `weights.py`."""
-
-    rows: np.ndarray
-    weights: np.ndarray | None
-    starts: np.ndarray | None = None
-
-    def scaled(self, factors: np.ndarray) -> "Voters":
-        """Multiply each neighbour's weight by a factor of its own."""
-        return self._replace(weights=factors if self.weights is None else self.weights * factors)
+from nearkin.voting.layout import first_usable
+from nearkin.voting.tally import WeightedNeighbours
+from nearkin.voting.weights import Weights, neighbour_weights
 
 
 class Shortlist(NamedTuple):
@@ -65,10 +55,10 @@ class KVotersMixin(KNeighborsMixin):
             self._shortlists.append(Shortlist(X, distances, rows))
         return distances, rows
 
-    def _voters(self, X: Any) -> Voters:
+    def _voters(self, X: Any) -> WeightedNeighbours:
         distances, rows = self._candidates(X)
         if self._sample_weight is None:
-            return Voters(rows, neighbour_weights(distances, self.weights))
+            return WeightedNeighbours(rows, neighbour_weights(distances, self.weights))
         masses = self._sample_weight[rows]
         if X is None:
             masses[rows == np.arange(len(rows))[:, None]] = 0
@@ -78,7 +68,7 @@ class KVotersMixin(KNeighborsMixin):
         # Rows left without a place must not widen a kernel or count as exact matches.
         farthest = np.fmax.reduce(np.where(shares > 0, distances, 0), axis=1, keepdims=True)
         distances = np.where(shares > 0, distances, farthest)
-        return Voters(rows, neighbour_weights(distances, self.weights)).scaled(shares)
+        return WeightedNeighbours(rows, neighbour_weights(distances, self.weights)).scaled(shares)
 
     def _search_kept(self, queries: Any, k: int | None) -> tuple[np.ndarray, np.ndarray]:
         """Search the rows that have a weight. If they are too few, a row may find itself last."""
@@ -105,14 +95,14 @@ class RadiusVotersMixin(RadiusNeighborsMixin):
     weights: Weights
     _sample_weight: np.ndarray | None
 
-    def _voters(self, X: Any) -> Voters:
+    def _voters(self, X: Any) -> WeightedNeighbours:
         found = self._within(self._queries(X), None, nearest_first=self.weights == "rank")
         distances, rows, starts = found.data, found.indices, found.indptr
         if self._sample_weight is not None:
             kept = np.flatnonzero(self._sample_weight[rows])
             distances, rows, starts = distances[kept], rows[kept], np.searchsorted(kept, starts)
         weights = neighbour_weights(distances, self.weights, starts, self.radius)
-        voters = Voters(rows, weights, starts)
+        voters = WeightedNeighbours(rows, weights, starts)
         return voters if self._sample_weight is None else voters.scaled(self._sample_weight[rows])
 
 
@@ -124,7 +114,7 @@ def _same_rows(a: Any, b: Any) -> bool:
     return not (a != b).nnz if sparse.issparse(a) else np.array_equal(a, b)
 
 
-def require_votes(voters: Voters) -> None:
+def require_votes(voters: WeightedNeighbours) -> None:
     """Refuse to predict for a query whose k neighbours have no weight between them."""
     if voters.weights is None or voters.weights[:, 0].all():
         return

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from nearkin.messages import OptionError, counted, option, remark
-from nearkin.voting.weights import weighted_means
+from nearkin.voting.tally import WeightedNeighbours
 
 # A few neighbours can agree by luck, so every width includes this much of the usual disagreement.
 _COMMON_SHARE = 0.3
@@ -17,8 +17,7 @@ _VOTE_STEP = 2.0**-20
 
 def disagreement(values: np.ndarray, weights: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Return how far each query's neighbours lie from their mean, on average."""
-    means = np.repeat(weighted_means(values, weights, starts), np.diff(starts))
-    return weighted_means(np.abs(values - means), weights, starts)
+    return WeightedNeighbours(values, weights, starts).deviations(values)
 
 
 def vote_strangeness(shares: np.ndarray, reaches: np.ndarray, usual_reach: float) -> np.ndarray:

@@ -15,8 +15,9 @@ from nearkin.tables.conformal import Calibration, disagreement
 from nearkin.tables.encoding import TextbookEncoder
 from nearkin.tables.learned.encoder import LearnedEncoder
 from nearkin.tables.learned.kernel import Kernel, trend_shifts
+from nearkin.voting.tally import WeightedNeighbours
 from nearkin.voting.ties import PAIRS_AT_ONCE, Neighbourhoods, distinct_rows, neighbourhoods
-from nearkin.voting.weights import class_shares, neighbour_weights, winning_classes
+from nearkin.voting.weights import neighbour_weights
 
 # Shares of a tied place are fractions, so equal votes can differ in the last digits.
 _VOTE_TOLERANCE = 1e-9
@@ -42,7 +43,9 @@ class Ballots:
         return self.found.distances[self.found.starts[1:] - 1]
 
     def shares(self, n_classes: int) -> np.ndarray:
-        return class_shares(self.targets, self.weights, n_classes, self.found.starts)
+        return WeightedNeighbours(self.targets, self.weights, self.found.starts).shares(
+            self.targets, n_classes
+        )
 
     def winners(self, n_classes: int) -> np.ndarray:
         # A sparse tally, as a target may have thousands of classes.
@@ -51,7 +54,9 @@ class Ballots:
         votes.sum_duplicates()
         most = np.repeat(np.maximum.reduceat(votes.data, votes.indptr[:-1]), np.diff(votes.indptr))
         leads = votes.data >= most * (1 - _VOTE_TOLERANCE)
-        return winning_classes(votes.indices, leads.astype(float), n_classes, votes.indptr)
+        return WeightedNeighbours(votes.indices, leads.astype(float), votes.indptr).winners(
+            votes.indices, n_classes
+        )
 
 
 @dataclass
