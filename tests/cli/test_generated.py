@@ -39,33 +39,48 @@ def as_csv(rows, separator=","):
 
 
 @st.composite
-def untidy_files(draw):
+def untidy_files(draw, targets=KINDS, named=False, unlabelled=False):
+    """The column y is of a kind among `targets`.
+
+    If `named`, the first row is called Ada. If `unlabelled`, a last row has no y.
+    """
     height, width = draw(st.integers(1, 14)), draw(st.integers(1, 4))
     columns = [["y"]] + [[draw(st.sampled_from(NAMES))] for _ in range(width)]
     for column in columns:
-        kind = draw(st.sampled_from(KINDS))
+        kind = draw(st.sampled_from(targets if column is columns[0] else KINDS))
         cells = st.one_of(kind, kind.map(str), kind.map(str), st.sampled_from(GAPS))
         column += draw(st.lists(cells, min_size=height, max_size=height))
+    if named:
+        columns.append(["name", "Ada", *(f"Bo {i}" for i in range(1, height))])
+    if unlabelled:
+        columns = [[*column, "" if column[0] == "y" else column[1]] for column in columns]
     return as_csv(zip(*reversed(columns), strict=True), draw(st.sampled_from(",;\t")))
 
 
 COMMANDS = [
     "similar t.csv --row 0",
-    "similar t.csv red --missing drop --scale none",
-    "similar t.csv --like y=1 --metric manhattan",
+    "similar t.csv --row 0 --missing drop --scale none",
     "similar t.csv --all --explain -o out.xlsx",
     "outliers t.csv",
     "outliers t.csv -k 1 --format json",
-    "predict t.csv --target y",
     "predict t.csv t.csv --target y --explain",
     "predict t.csv t.csv --target y -k 1 --explain -o out.parquet",
-    "predict t.csv t.csv --target y --probabilities --format csv",
-    "predict t.csv t.csv --target y --interval --format csv",
     "fit t.csv --target y -o m; predict m t.csv",
     "fill t.csv -o out.csv",
     "fill t.csv",
     "evaluate t.csv --target y -k 1 --format json",
 ]
+NUMBERS = [st.floats(-100, 100).map(repr), st.sampled_from(["1.5", "$3", "-0", "2e3"])]
+WORDS = [st.sampled_from(["yes", "no", "True"]), st.sampled_from(["red", "=1+1", "a\nb"])]
+# These commands rightly refuse most files, so they get files that they can answer.
+FILES = dict.fromkeys(COMMANDS, untidy_files()) | {
+    "similar t.csv ada": untidy_files(named=True),
+    "similar t.csv --like y=1 --metric manhattan": untidy_files(NUMBERS),
+    "predict t.csv --target y": untidy_files(unlabelled=True),
+    "predict t.csv t.csv --target y --probabilities --format csv": untidy_files(WORDS),
+    "predict t.csv t.csv --target y --interval --format csv": untidy_files(NUMBERS),
+}
+LEAST_SUCCESSES = 0.25  # Many of the files have one row, or no column that varies.
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -82,6 +97,7 @@ def write(content):
 
 
 def check(command):
+    """Demand tidy output or a tidy error, and return whether the command succeeded."""
     for words in command.split("; "):
         result = invoke(*words.split())
         assert "\x1b" not in result.stderr
@@ -91,18 +107,25 @@ def check(command):
             # Ours are sentences, the cause and then the remedy; a library's are not.
             assert message.startswith("Error: ") and message[-1] in ".?", message
             assert result.stdout == ""
-            return
+            return False
         if "--format" not in words:
             assert "\x1b" not in result.stdout
             assert all(cell_len(line) <= 80 for line in result.stdout.split("\n"))
+    return True
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-@settings(max_examples=15)
-@given(content=untidy_files())
-def test_untidy_tables(command, content):
-    write(content)
-    check(command)
+@pytest.mark.parametrize("command", FILES)
+def test_untidy_tables(command):
+    succeeded = []
+
+    @settings(max_examples=25)
+    @given(FILES[command])
+    def run(content):
+        write(content)
+        succeeded.append(check(command))
+
+    run()
+    assert statistics.mean(succeeded) >= LEAST_SUCCESSES
 
 
 @settings(max_examples=150)

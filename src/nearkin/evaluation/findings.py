@@ -288,23 +288,27 @@ def _more_rows(study: Study) -> Iterator[Finding]:
     target = study.target
     middle = len(curve.sizes) // 2
     fewer, more = curve.validation[[middle, -1]]
-    errors = 1 - curve.validation if target.n_classes else curve.validation / target.unit
-    gains = errors[middle] - errors[-1]
-    baseline = study.compared.candidates["baseline"].validation.mean
-    baseline_error = 1 - baseline if target.n_classes else baseline / target.unit
+
+    def as_error(score: np.ndarray | float) -> np.ndarray:
+        return np.asarray(1 - score if target.n_classes else score / target.unit)
+
+    gains = as_error(fewer) - as_error(more)  # (splits,)
+    error_before = as_error(fewer).mean()
+    baseline_error = float(as_error(study.compared.candidates["baseline"].validation.mean))
     # The splits share rows, so they are not ten independent trials (Nadeau and Bengio).
-    error = np.std(gains, ddof=1) * math.sqrt(1 / SPLITS + HELD_SHARE / (1 - HELD_SHARE))
+    correction = math.sqrt(1 / SPLITS + HELD_SHARE / (1 - HELD_SHARE))
+    margin = Z_95 * np.std(gains, ddof=1) * correction
+    worthwhile = _WORTH_MORE_ROWS * error_before
+    negligible = _MATERIAL * max(error_before, _SMALL_ERROR * baseline_error)
     text = (
         f"From {curve.sizes[middle]:,} to {curve.sizes[-1]:,} training rows, {target.score_name} "
         f"went from {target.show(fewer.mean())} to {target.show(more.mean())} "
         f"({params_label(study.compared.params)})"
     )
     whom = " the textbook kNN" if study.compared.chosen.key == "automatic" else ""
-    if gains.mean() > max(Z_95 * error, _WORTH_MORE_ROWS * errors[middle].mean()):
+    if gains.mean() > max(margin, worthwhile):
         yield Finding("more_rows", "note", f"More rows would probably help{whom}", f"{text}.")
-    elif gains.mean() + Z_95 * error <= _MATERIAL * max(
-        errors[middle].mean(), _SMALL_ERROR * baseline_error
-    ):
+    elif gains.mean() + margin <= negligible:
         yield Finding("enough_rows", "note", f"More rows would not help{whom} much", f"{text}.")
     else:
         title = "It is unclear whether more rows would help"

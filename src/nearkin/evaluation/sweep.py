@@ -104,9 +104,7 @@ def sweep_k(
     estimator, prefix = _with_our_search(clone(estimator))
     asked = check_ks(DEFAULT_KS if ks is None else ks)
     several = np.iterable(weights) and not isinstance(weights, str)
-    weightings: list[Any] = list(weights) if several else [weights or _last(estimator).weights]  # type: ignore[arg-type]
-    for weighting in weightings or [weightings]:
-        check_parameter("weights", weighting)
+    weightings = _checked_weightings(weights if several else [weights or _last(estimator).weights])
     X, y, groups, sample_weight = indexable(X, y, groups, sample_weight)
     fold_scorer = _FoldScorer(estimator, scoring, asked, weightings)
     if sample_weight is not None:
@@ -125,8 +123,8 @@ def sweep_k(
             X_test = take(X_test, train, axis=1)
         params = {name: _per_row(value, train, y) for name, value in fit_params.items()}
         fitted = clone(estimator).fit(X_train, take(y, train), **params)
-        extra = {} if sample_weight is None else {"sample_weight": take(sample_weight, test)}
-        folds.append(fold_scorer.fold(fitted, X_test, take(y, test), extra))
+        score_params = {} if sample_weight is None else {"sample_weight": take(sample_weight, test)}
+        folds.append(fold_scorer.fold(fitted, X_test, take(y, test), score_params))
     if not folds:
         raise ValueError("cv gave no folds. Pass a number, a splitter or a fresh list of splits.")
 
@@ -135,6 +133,13 @@ def sweep_k(
     asked = [k for k, keep in zip(asked, kept, strict=True) if keep]
     fold_scorer.report(asked, scores)
     return Sweep(asked, weightings, scores if several else scores[0])
+
+
+def _checked_weightings(given: Any) -> list[Weights]:
+    weightings = list(given)
+    for weighting in weightings or [weightings]:  # An empty list is refused as a weighting.
+        check_parameter("weights", weighting)
+    return weightings
 
 
 def check_ks(ks: Iterable[int]) -> list[int]:
@@ -170,7 +175,7 @@ class _FoldScorer:
         self.fewest_rows = np.inf
         self.failure: ValueError | None = None
 
-    def fold(self, fitted: Any, X: Any, y: Any, extra: dict[str, Any]) -> np.ndarray:
+    def fold(self, fitted: Any, X: Any, y: Any, score_params: dict[str, Any]) -> np.ndarray:
         model = _last(fitted)
         self.fewest_rows = min(self.fewest_rows, model.n_samples_fit_)
         scores = np.full((len(self.weights), len(self.ks)), np.nan)
@@ -185,20 +190,20 @@ class _FoldScorer:
                     fitted = model
                     X = model._shortlists[0].X
                 try:
-                    scores[row, at] = self._score(fitted, X, y, extra)
+                    scores[row, at] = self._score(fitted, X, y, score_params)
                 except ValueError as error:
                     self.failure = error
         return scores
 
-    def _score(self, fitted: Any, X: Any, y: Any, extra: dict[str, Any]) -> float:
+    def _score(self, fitted: Any, X: Any, y: Any, score_params: dict[str, Any]) -> float:
         # scikit-learn's accuracy takes longer to check the labels than the search takes.
         if self.counts_hits and type(_last(fitted)) is KNeighborsClassifier:
             predicted = fitted.predict(X)
             hits = (predicted == np.reshape(np.asarray(y), predicted.shape)).reshape(
                 len(predicted), -1
             )
-            return np.average(hits.all(axis=1), weights=extra.get("sample_weight"))
-        return self.scorer(fitted, X, y, **extra)
+            return np.average(hits.all(axis=1), weights=score_params.get("sample_weight"))
+        return self.scorer(fitted, X, y, **score_params)
 
     def report(self, ks: list[int], scores: np.ndarray) -> None:
         """Warn of the scores that are missing, or raise if all are."""

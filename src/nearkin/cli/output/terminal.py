@@ -44,31 +44,39 @@ class _Column:
 def render(frame: pl.DataFrame, width: int | None, first: Collection[str] = ()) -> tuple[str, int]:
     """Return the text and how many columns did not fit. Those in `first` get their room first."""
     widest = max(_WIDEST_CELL, width // 3) if width else math.inf
+    limit = width or math.inf
     shown: dict[str, _Column] = {}
-
-    def room() -> float:
-        taken = (column.width + len(_GUTTER) for column in shown.values())
-        return width + len(_GUTTER) - sum(taken) if width else math.inf
-
     for name in dict.fromkeys(first):
-        shown[name], widths = _Column(frame[name], widest), [c.width for c in shown.values()]
-        while room() < 0 and (
-            roomy := [c for c in shown.values() if c.width > max(c.least, _NARROWEST_CUT)]
-        ):
-            max(roomy, key=lambda column: column.width).width -= 1
-        if room() < 0 and len(shown) > 1:
-            del shown[name]
-            for column, before in zip(shown.values(), widths, strict=True):
-                column.width = before
+        column = _Column(frame[name], widest)
+        old_widths = [other.width for other in shown.values()]
+        if not _narrow_to_fit([*shown.values(), column], limit) and shown:
+            for other, old_width in zip(shown.values(), old_widths, strict=True):
+                other.width = old_width
             break
+        shown[name] = column
     for name in frame.columns:
         if name not in shown:
-            shown[name] = _Column(frame[name], widest)
-            if room() < 0 and len(shown) > 1:
-                del shown[name]
+            column = _Column(frame[name], widest)
+            if shown and _line_width([*shown.values(), column]) > limit:
                 break
+            shown[name] = column
     rows = zip(*(shown[name].lines() for name in frame.columns if name in shown), strict=True)
-    return "".join(_GUTTER.join(row).rstrip() + "\n" for row in rows), frame.width - len(shown)
+    text = "".join(_GUTTER.join(row).rstrip() + "\n" for row in rows)
+    return text, frame.width - len(shown)
+
+
+def _line_width(columns: list[_Column]) -> int:
+    return sum(column.width for column in columns) + len(_GUTTER) * (len(columns) - 1)
+
+
+def _narrow_to_fit(columns: list[_Column], limit: float) -> bool:
+    """Cut the widest columns, as far as they allow. Return whether that was enough."""
+    while _line_width(columns) > limit:
+        cuttable = [c for c in columns if c.width > max(c.least, _NARROWEST_CUT)]
+        if not cuttable:
+            return False
+        max(cuttable, key=lambda column: column.width).width -= 1
+    return True
 
 
 def labelled(title: str, phrases: Mapping[str, str], width: int | None) -> str:

@@ -126,19 +126,8 @@ def plot_distances(study: Study, ax: Axes | None = None) -> Axes:
         vmax=farthest,
     )
     for axis, targets in ((ax.xaxis, matrix.train_targets), (ax.yaxis, matrix.test_targets)):
-        if study.target.n_classes:
-            runs = targets.rle().struct.unnest()
-            sizes = runs["len"].to_numpy().astype(float)
-            middles = sizes.cumsum() - sizes / 2 - 0.5
-            shown = np.flatnonzero(
-                np.diff(middles // (len(targets) / _MOST_CLASS_TICKS), prepend=-1)
-            )
-            labels = _labels(runs["value"].gather(shown), 14)
-            axis.set_ticks(middles[shown], labels)
-        else:
-            shown = np.unique(np.linspace(0, len(targets) - 1, 5).round().astype(int))
-            labels = [number_text(value, short=True) for value in targets.gather(shown)]
-            axis.set_ticks(shown, labels)
+        places, labels = _class_ticks(targets) if study.target.n_classes else _value_ticks(targets)
+        axis.set_ticks(places, labels)
         if axis is ax.xaxis:
             _slant_if_crowded(ax, labels)
     name = _labels([study.target.name], 24)[0]
@@ -245,7 +234,23 @@ def _axes(study: Study, name: str, ax: Axes | None) -> Axes:
     return ax
 
 
-def _confusion(pairs: pl.DataFrame, ax: Axes) -> Axes:
+def _class_ticks(targets: pl.Series) -> tuple[np.ndarray, list[str]]:
+    """Put a tick in the middle of each run of one class, but at most one in a stretch."""
+    runs = targets.rle().struct.unnest()
+    sizes = runs["len"].to_numpy().astype(float)
+    middles = sizes.cumsum() - sizes / 2 - 0.5
+    stretches = middles // (len(targets) / _MOST_CLASS_TICKS)
+    shown = np.flatnonzero(np.diff(stretches, prepend=-1))
+    return middles[shown], _labels(runs["value"].gather(shown), 14)
+
+
+def _value_ticks(targets: pl.Series) -> tuple[np.ndarray, list[str]]:
+    places = np.unique(np.linspace(0, len(targets) - 1, 5).round().astype(int))
+    return places, [number_text(value, short=True) for value in targets.gather(places)]
+
+
+def _confusion_counts(pairs: pl.DataFrame) -> tuple[np.ndarray, list[str]]:
+    """Return the matrix (actual, predicted) and its labels. Rare classes share the last line."""
     both = pl.concat(pairs.select(label=side, rows="rows") for side in ("actual", "predicted"))
     totals = both.group_by("label").sum().sort("rows", "label", descending=[True, False])
     classes = totals["label"][:MOST_CLASSES].sort().to_list()
@@ -254,9 +259,14 @@ def _confusion(pairs: pl.DataFrame, ax: Axes) -> Axes:
     counts = np.zeros((len(labels), len(labels)), int)
     for actual, predicted, rows in pairs.iter_rows():
         counts[places.get(actual, -1), places.get(predicted, -1)] += rows
+    return counts, labels
+
+
+def _confusion(pairs: pl.DataFrame, ax: Axes) -> Axes:
+    counts, labels = _confusion_counts(pairs)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     colours = np.where(np.eye(len(labels))[..., None], to_rgba(BLUE), to_rgba(ORANGE))
-    if len(labels) > len(classes):  # Among the others, right and wrong are not told apart.
+    if len(labels) > MOST_CLASSES:  # Among the others, right and wrong are not told apart.
         colours[-1, -1] = to_rgba(GREY)
     colours[..., 3] = np.where(counts, 0.1 + 0.5 * shares, 0)
     colours[counts == 0] = to_rgba(GREY, 0.06)

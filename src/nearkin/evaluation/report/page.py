@@ -48,7 +48,8 @@ def as_page(study: Study, findings: list[Finding], source: str | None) -> str:
 
 def _listed_columns(study: Study) -> list[dict[str, Any]]:
     """The weightiest first, then those left out. Both kinds are seen in a very wide table."""
-    used, unused = wording.by_weight(study), study.columns.filter(~pl.col("used"))
+    used = wording.by_weight(study)
+    unused = study.columns.filter(~pl.col("used"))
     unused = unused.head(max(_MOST_COLUMNS - used.height, _MOST_COLUMNS // 4))
     return [*used.head(_MOST_COLUMNS - unused.height).to_dicts(), *unused.to_dicts()]
 
