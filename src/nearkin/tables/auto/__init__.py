@@ -1,0 +1,38 @@
+"""The automatic model: learn from the training rows what "near" should mean.
+
+Start at `fitting.py`, which runs the stages. docs/automatic-model.md describes them.
+
+The input matrix and the points have shape (rows, columns). In between, features are handled one at
+a time, so they are held as (features, rows).
+"""
+
+from nearkin.tables.auto.encoder import LearnedEncoder
+from nearkin.tables.auto.fitting import (
+    FEWEST_ROWS,
+    STAGES,
+    AutoFit,
+    NothingToLearnError,
+    OnlyNoiseError,
+    OutOfFold,
+    fit_auto,
+)
+from nearkin.tables.auto.neighbours.adjustment import LARGEST_LOG_GAP, adjustments
+from nearkin.tables.auto.neighbours.kernel import DistanceKernel
+from nearkin.tables.auto.neighbours.search import METRIC
+from nearkin.tables.auto.preprocessing.features import ColumnLayout
+
+__all__ = [
+    "FEWEST_ROWS",
+    "LARGEST_LOG_GAP",
+    "METRIC",
+    "STAGES",
+    "AutoFit",
+    "ColumnLayout",
+    "DistanceKernel",
+    "LearnedEncoder",
+    "NothingToLearnError",
+    "OnlyNoiseError",
+    "OutOfFold",
+    "adjustments",
+    "fit_auto",
+]

@@ -1,0 +1,192 @@
+"""Fit the automatic model, stage by stage."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin.tables.auto.base_model.blend import fit_base_model
+from nearkin.tables.auto.base_model.splines import fit_splines
+from nearkin.tables.auto.encoder import LearnedEncoder
+from nearkin.tables.auto.folds import FULL_FIT, N_FITS, PerFit
+from nearkin.tables.auto.neighbours.column_weights import N_ROUNDS, fit_column_weights
+from nearkin.tables.auto.neighbours.kernel import DistanceKernel
+from nearkin.tables.auto.neighbours.search import Neighbours, OutOfFoldSearch
+from nearkin.tables.auto.neighbours.tuning import Setting, best_setting, validation_neighbours
+from nearkin.tables.auto.preprocessing.differences import Differences
+from nearkin.tables.auto.preprocessing.features import ColumnLayout, FeatureExtractor
+from nearkin.tables.auto.preprocessing.scaling import Scaler, stack_features
+from nearkin.tables.auto.preprocessing.target_encoding import TargetEncoder, fit_target_encoders
+from nearkin.tables.auto.sample import MOST_OUTPUTS, Sample, shuffled_rows
+from nearkin.tables.auto.screening import informative_gaps, prior_weights
+from nearkin.tables.parallel import one_blas_thread
+
+STAGES = 3 + N_ROUNDS + 1  # the base model's parts, the column weights' rounds, and the tuning
+FEWEST_ROWS = 10
+
+# Limits on the sample that is learned from. All rows can still be neighbours.
+_MOST_ROWS = 100_000
+_MOST_VALUES = 10_000_000  # rows times columns
+_ROWS_HOWEVER_WIDE = 5000
+_MOST_PREDICTIONS = 1_000_000  # rows times outputs
+
+
+class NothingToLearnError(Exception):
+    """The rows are too few or too alike."""
+
+
+class OnlyNoiseError(NothingToLearnError):
+    """What was learned predicts no better than the overall mean."""
+
+
+@dataclass
+class OutOfFold:
+    """The neighbours of some training rows, each found by the fit that held the row out.
+
+    Row numbers are positions in the input matrix.
+    """
+
+    queries: np.ndarray  # (n,)
+    sample_weight: np.ndarray  # (n,), the queries' own
+    rows: np.ndarray  # (n, k), nearest first
+    distances: np.ndarray  # (n, k)
+    weights: np.ndarray  # (n, k), adding up to 1 for each query
+    adjustments: np.ndarray  # (n, k), with the shrinkage applied; zeros for classes
+
+
+@dataclass
+class AutoFit:
+    encoder: LearnedEncoder
+    k: int
+    kernel: DistanceKernel
+    shrinkage: float  # multiplies the adjustments; from 0 to 1, and 0 for classes
+    log_target: bool  # whether the base model predicts the target's logarithm
+    unused_rows: np.ndarray  # those that learning never saw, in random order
+    out_of_fold: OutOfFold
+
+
+@dataclass
+class _ScaledFeatures:
+    """The transformers of the full fit, and each fit's (features, rows)."""
+
+    number_scaler: Scaler
+    target_encoder: TargetEncoder
+    encoding_scaler: Scaler
+    differences: Differences
+    per_fit: PerFit
+
+
+@one_blas_thread()
+def fit_auto(
+    matrix: np.ndarray,
+    layout: ColumnLayout,
+    targets: np.ndarray,
+    n_classes: int,
+    sample_weight: np.ndarray,
+    *,
+    random: np.random.Generator,
+    device: str,
+    advance: Callable[[], object],
+) -> AutoFit:
+    """Learn an encoder, and how to weigh the neighbours that its points have under `METRIC`.
+
+    `targets` are class numbers or, if `n_classes` is 0, values of about unit size. `sample_weight`
+    is positive. `advance` is called after each of the `STAGES`.
+    """
+    sample_weight = sample_weight / sample_weight.max()
+    order = shuffled_rows([*matrix.T, targets, sample_weight], random)
+    used_rows, unused_rows = np.split(order, [_sample_size(matrix.shape[1], n_classes)])
+    sample = Sample.of(targets[used_rows], n_classes, sample_weight[used_rows])
+    matrix = matrix[used_rows]
+
+    gap_columns = informative_gaps(matrix[:, : layout.n_numbers], sample)
+    extractor = FeatureExtractor.fit(matrix, layout, gap_columns)
+    numbers = extractor.numbers(matrix)
+    codes = extractor.codes(matrix)
+    if len(sample) < FEWEST_ROWS or not np.ptp(sample.targets) or not (len(numbers) or codes):
+        raise NothingToLearnError
+    scaled = _scale_features(numbers, codes, extractor.n_codes, sample)
+    priors = prior_weights(scaled.per_fit[FULL_FIT], sample)
+
+    splines = fit_splines(numbers, codes, extractor.n_codes, sample, priors[: len(numbers)])
+    advance()
+    base_model, predictions = fit_base_model(
+        splines, scaled.per_fit, len(scaled.differences), sample, random, advance
+    )
+
+    prediction_scaler = _fit_prediction_scaler(predictions[FULL_FIT].T)
+    points = [
+        np.ascontiguousarray(stack_features(features, prediction_scaler.transform(predicted.T)).T)
+        for features, predicted in zip(scaled.per_fit, predictions, strict=True)
+    ]
+    search = OutOfFoldSearch(sample, points, predictions, splines.log_target, device)
+    column_weights = fit_column_weights(search, priors, random, advance)
+
+    neighbours = validation_neighbours(search, column_weights)
+    setting = best_setting(neighbours, sample, len(column_weights))
+    if setting is None:
+        raise OnlyNoiseError
+    advance()
+
+    encoder = LearnedEncoder(
+        extractor=extractor,
+        number_scaler=scaled.number_scaler,
+        target_encoder=scaled.target_encoder,
+        encoding_scaler=scaled.encoding_scaler,
+        differences=scaled.differences,
+        base_model=base_model,
+        prediction_scaler=prediction_scaler,
+        column_weights=column_weights,
+    )
+    return AutoFit(
+        encoder=encoder,
+        k=setting.k,
+        kernel=setting.kernel,
+        shrinkage=setting.shrinkage,
+        log_target=splines.log_target,
+        unused_rows=unused_rows,
+        out_of_fold=_out_of_fold(neighbours, setting, sample, used_rows),
+    )
+
+
+def _sample_size(n_columns: int, n_classes: int) -> int:
+    by_width = int(np.clip(_MOST_VALUES // n_columns, _ROWS_HOWEVER_WIDE, _MOST_ROWS))
+    n_outputs = max(min(n_classes, MOST_OUTPUTS), 1)
+    return min(by_width, _MOST_PREDICTIONS // n_outputs)
+
+
+def _scale_features(
+    numbers: np.ndarray, codes: list[np.ndarray], n_codes: list[int], sample: Sample
+) -> _ScaledFeatures:
+    """Only the target encodings see the target, so only they differ from fit to fit."""
+    number_scaler = Scaler.fit(numbers)
+    scaled_numbers = number_scaler.transform(numbers)
+    differences = Differences.fit(scaled_numbers, number_scaler)
+    scaled_differences = differences.transform(scaled_numbers)
+
+    encoders = fit_target_encoders(codes, n_codes, sample)
+    encoding_scaler = Scaler.fit(encoders[FULL_FIT].transform(codes))
+    per_fit = []
+    for fit in range(N_FITS):
+        encodings = encoding_scaler.transform(encoders[fit].transform(codes))
+        per_fit.append(stack_features(scaled_numbers, encodings, scaled_differences))
+    return _ScaledFeatures(number_scaler, encoders[FULL_FIT], encoding_scaler, differences, per_fit)
+
+
+def _fit_prediction_scaler(outputs: np.ndarray) -> Scaler:
+    return Scaler.fit(outputs) if len(outputs) == 1 else Scaler.fit_shares(outputs)
+
+
+def _out_of_fold(
+    neighbours: Neighbours, setting: Setting, sample: Sample, used_rows: np.ndarray
+) -> OutOfFold:
+    rows = neighbours.rows[:, : setting.k]
+    distances = neighbours.distances[:, : setting.k]
+    return OutOfFold(
+        queries=used_rows[neighbours.queries],
+        sample_weight=sample.sample_weight[neighbours.queries],
+        rows=used_rows[rows],
+        distances=distances,
+        weights=setting.kernel.normalised(distances, sample.sample_weight[rows]),
+        adjustments=setting.shrinkage * neighbours.adjustments[:, : setting.k],
+    )

@@ -1,0 +1,41 @@
+"""The folds of cross-fitting.
+
+Whatever is fitted to the target is fitted `N_FITS` times: fit `i` holds out fold `i`, and the last
+fit, which the model keeps, holds out nothing. A row is judged only by the fit that held it out, so
+it is judged as a new row would be.
+"""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+N_FOLDS = 5
+N_FITS = N_FOLDS + 1
+FULL_FIT = N_FOLDS  # the number of the fit on all rows
+
+PerFit = list[np.ndarray]  # an array for each of the fits
+
+
+class Folds:
+    """Which rows each fit holds out."""
+
+    def __init__(self, fold_of_row: np.ndarray) -> None:
+        self._held_out = [np.flatnonzero(fold_of_row == fit) for fit in range(N_FITS)]
+
+    @classmethod
+    def consecutive(cls, n_rows: int) -> Self:
+        """Cut rows that are already in random order into runs of equal length."""
+        bounds = n_rows * np.arange(N_FOLDS + 1) // N_FOLDS
+        return cls(np.repeat(np.arange(N_FOLDS), np.diff(bounds)))
+
+    def held_out(self, fit: int) -> np.ndarray:
+        """Return the rows that a fit does not see, in rising order."""
+        return self._held_out[fit]
+
+    def out_of_fold(self, per_fit: Sequence[np.ndarray]) -> np.ndarray:
+        """Give each row its values from the fit that held it out. Arrays are (rows, ...)."""
+        result = np.empty_like(per_fit[0], order="C")
+        for rows, values in zip(self._held_out, per_fit, strict=True):
+            result[rows] = values.take(rows, axis=0)
+        return result

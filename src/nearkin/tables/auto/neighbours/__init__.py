@@ -1,0 +1,1 @@
+"""Which rows are neighbours and what they count for, tuned on out-of-fold searches."""

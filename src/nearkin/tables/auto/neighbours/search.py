@@ -1,0 +1,56 @@
+"""The out-of-fold search: a training row is a query, among the points of a fit that held it out."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nearkin.search import Index, without_own
+from nearkin.tables.auto.folds import PerFit
+from nearkin.tables.auto.neighbours.adjustment import LARGEST_LOG_GAP, adjustments
+from nearkin.tables.auto.sample import Sample
+
+METRIC = "manhattan"
+
+
+@dataclass
+class Neighbours:
+    """Row numbers are positions in the sample."""
+
+    queries: np.ndarray  # (queries,)
+    rows: np.ndarray  # (queries, k)
+    distances: np.ndarray  # likewise
+    adjustments: np.ndarray  # likewise, before shrinkage; zeros for classes
+
+    @classmethod
+    def concatenate(cls, parts: list[Self]) -> Self:
+        return cls(
+            np.concatenate([part.queries for part in parts]),
+            np.concatenate([part.rows for part in parts]),
+            np.concatenate([part.distances for part in parts]),
+            np.concatenate([part.adjustments for part in parts]),
+        )
+
+
+@dataclass
+class OutOfFoldSearch:
+    sample: Sample
+    points: PerFit  # (rows, columns), before the column weights
+    base_predictions: PerFit  # (rows, outputs)
+    log_target: bool
+    device: str
+
+    def neighbours(
+        self, fit: int, queries: np.ndarray, column_weights: np.ndarray, k: int
+    ) -> Neighbours:
+        """Find up to k other rows. Ties go to the earlier, which is fair as rows are shuffled."""
+        points = self.points[fit] * column_weights
+        index = Index(points, METRIC, device=self.device)
+        found = index.search(points[queries], k=min(k + 1, len(points)))
+        distances, rows = without_own(found, queries)
+        if self.sample.n_classes:
+            return Neighbours(queries, rows, distances, np.zeros(rows.shape))
+        predictions = self.base_predictions[fit][:, 0]
+        gaps = predictions[queries, None] - predictions[rows]
+        moves = adjustments(gaps, self.sample.targets[rows], self.log_target, LARGEST_LOG_GAP)
+        return Neighbours(queries, rows, distances, moves)

@@ -1,0 +1,1 @@
+"""From the input matrix to scaled features without gaps."""

@@ -1,0 +1,76 @@
+"""The sample of rows that the model learns from: its targets, sample weights and folds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from nearkin.tables.auto.folds import Folds
+from nearkin.tables.units import binary_unit
+
+MOST_OUTPUTS = 32
+_OUTLIER_RANGES = 5  # Targets are clipped this many central ranges outside the central range.
+_HASH_BINS = np.pi * 2**16  # Irrational, so that round values do not sit on an edge.
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass
+class Sample:
+    """Its rows are in random order, so any first few are a random sample too."""
+
+    targets: np.ndarray  # class numbers, or values of about unit size
+    n_classes: int  # 0 in regression
+    sample_weight: np.ndarray  # with mean 1
+    folds: Folds
+
+    @classmethod
+    def of(cls, targets: np.ndarray, n_classes: int, sample_weight: np.ndarray) -> Self:
+        """Take shuffled rows. Outlying targets are clipped, so one typo cannot decide the model."""
+        if not n_classes:
+            low, high = np.quantile(targets, [0.02, 0.98], method="nearest")
+            margin = _OUTLIER_RANGES * (high - low) or np.inf
+            targets = targets.clip(low - margin, high + margin)
+        folds = Folds.consecutive(len(targets))
+        return cls(targets, n_classes, sample_weight / sample_weight.mean(), folds)
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    @cached_property
+    def target_matrix(self) -> np.ndarray:
+        """(rows, outputs) to regress on: the target, or indicators of the commonest classes."""
+        if not self.n_classes:
+            return self.targets[:, None]
+        counts = np.bincount(self.targets)
+        n_present = np.count_nonzero(counts)
+        n_outputs = 1 if n_present == 2 else min(n_present, MOST_OUTPUTS)
+        commonest = np.argsort(-counts, kind="stable")[:n_outputs]
+        return (self.targets[:, None] == commonest).astype(float)
+
+    def training_weight(self, fit: int) -> np.ndarray:
+        """Return the sample weights, with 0 for the rows that a fit holds out."""
+        weight = self.sample_weight.copy()
+        weight[self.folds.held_out(fit)] = 0
+        return weight
+
+    def residuals(self, target_matrix: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        """A class's prediction beyond 0 or 1 is no error, just a sure one."""
+        return target_matrix - (predictions.clip(0, 1) if self.n_classes else predictions)
+
+
+def shuffled_rows(columns: list[np.ndarray], random: np.random.Generator) -> np.ndarray:
+    """Order rows at random, starting from their content so that the file's order cannot matter."""
+    hashes = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        hashes = (hashes ^ _bins_in_range(column)) * _HASH_MULTIPLIER + np.uint64(1)
+        hashes ^= hashes >> np.uint64(32)
+    return random.permutation(np.argsort(hashes, kind="stable"))
+
+
+def _bins_in_range(column: np.ndarray) -> np.ndarray:
+    """Return each value's coarse place in the column's range, which no change of unit moves."""
+    values = column / binary_unit(column)
+    values -= np.fmin.reduce(values)
+    values /= np.fmax.reduce(values) or 1
+    return (np.nan_to_num(values, nan=2) * _HASH_BINS).astype(np.uint64)
