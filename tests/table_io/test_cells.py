@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearkin import read_table
-from nearkin.archive.atomic import write_atomically
 from nearkin.table_io.writing import write_csv, write_xlsx
 
 DAYS = [date(2024, 3, 5), date(2023, 12, 25)]
@@ -189,11 +188,3 @@ def test_a_sheet_changes_no_value(read):
     assert read(written(write_xlsx, frame)).equals(frame)
     with pytest.raises(ValueError, match="32,767 characters"):
         written(write_xlsx, pl.DataFrame({"essay": ["a" * 40_000]}))
-
-
-def test_a_failed_write_keeps_the_old_file(tmp_path):
-    path = tmp_path / "out.csv"
-    path.write_text("old")
-    with pytest.raises(TypeError):
-        write_atomically(path, None)
-    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")

@@ -13,7 +13,7 @@ from typing import IO
 import numpy as np
 import polars as pl
 
-from nearkin.archive.atomic import replacing
+from nearkin.archive.atomic import is_stream, open_stream, replacing
 from nearkin.cli.options import Output
 from nearkin.cli.output.terminal import render
 from nearkin.messages import OptionError, counted, listing, printable, remark
@@ -42,6 +42,8 @@ class Destination:
         self._hidden = 0
         stated: str | None = "txt" if output.format == "table" else output.format
         extension = self.path.suffix.lower().removeprefix(".") if self.path else "txt"
+        if self.path and not extension and is_stream(self.path):
+            extension = "txt"
         self.form = stated or extension
         if self.form not in _EXTENSIONS or (extension in _BINARY and self.form != extension):
             raise OptionError(
@@ -104,6 +106,10 @@ class Destination:
     @contextmanager
     def opened(self) -> Iterator[IO[bytes]]:
         """Yield the stream to write to. A file appears only once it is complete."""
+        if self.path and is_stream(self.path):
+            with _naming_failures(self.path), open_stream(self.path) as file:
+                yield file
+            return
         if self.path:
             with draft_of(self.path) as draft, draft.open("wb") as file:
                 yield file
@@ -131,9 +137,14 @@ def output_path(path: Path, inputs: Iterable[str | None]) -> Path:
 @contextmanager
 def draft_of(path: Path) -> Iterator[Path]:
     """Like `replacing`, but a failure names the file and not its draft, which nobody saw."""
+    with _naming_failures(path), replacing(path) as draft:
+        yield draft
+
+
+@contextmanager
+def _naming_failures(path: Path) -> Iterator[None]:
     try:
-        with replacing(path) as draft:
-            yield draft
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:
