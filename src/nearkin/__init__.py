@@ -4,7 +4,7 @@ Names load on first use, so that `Index` does not pay for scikit-learn or Polars
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from nearkin.estimators.classifiers import KNeighborsClassifier, RadiusNeighborsClassifier
@@ -76,11 +76,15 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"nearkin.{_HOMES[name]}"), name)
     return globals()[name]
+
+
+if not TYPE_CHECKING:  # A type checker would take it to mean that every name exists.
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

@@ -4,7 +4,6 @@ import pickle
 import tempfile
 import threading
 from pathlib import Path
-from unittest import mock
 
 import naive
 import numpy as np
@@ -19,7 +18,7 @@ from scipy import sparse
 
 import nearkin
 from nearkin import Index
-from nearkin.search.segments import snapshot
+from nearkin.search.segments import snapshot, spec
 
 SEEDS = st.integers(0, 2**32)
 
@@ -39,7 +38,7 @@ def found_pairs(found):
 @pytest.fixture
 def never_rebuilt(monkeypatch):
     """Small indexes are rebuilt at once, which would leave the search's own filters untested."""
-    monkeypatch.setattr(snapshot, "_BUILD_COST", 1e15)
+    monkeypatch.setattr(spec, "_BUILD_COST", 1e15)
     monkeypatch.setattr(snapshot, "_MANY_CHANGES", np.inf)
     monkeypatch.setattr(snapshot, "_MOST_REMOVED", 1)
 
@@ -56,8 +55,10 @@ class ChangingIndex(RuleBasedStateMachine):
     )
     def build(self, seed, width, metric, form, build_cost):
         never = {"_MANY_CHANGES": np.inf, "_MOST_REMOVED": 0.75} if build_cost == 1e15 else {}
-        self.patch = mock.patch.multiple(snapshot, _BUILD_COST=build_cost, **never)
-        self.patch.start()
+        self.patch = pytest.MonkeyPatch()
+        self.patch.setattr(spec, "_BUILD_COST", build_cost)
+        for name, value in never.items():
+            self.patch.setattr(snapshot, name, value)
         self.folder = tempfile.TemporaryDirectory()
         self.rng, self.width, self.metric = np.random.default_rng(seed), width, metric
         self.points = self.draw(int(self.rng.choice([1, 30, 700])))
@@ -66,7 +67,7 @@ class ChangingIndex(RuleBasedStateMachine):
 
     def teardown(self):
         if hasattr(self, "patch"):
-            self.patch.stop()
+            self.patch.undo()
             self.folder.cleanup()
 
     def draw(self, count):
@@ -210,10 +211,10 @@ def test_a_mask_that_is_changed_in_place_is_read_again():
 
 
 def test_a_change_builds_little(monkeypatch):
-    built, build = [], snapshot.IndexSpec.build
+    built, build = [], spec.IndexSpec.build
     index = Index(np.random.default_rng(2).random((50_000, 3)))
     monkeypatch.setattr(
-        snapshot.IndexSpec, "build", lambda *given: built.append(len(given[1])) or build(*given)
+        spec.IndexSpec, "build", lambda *given: built.append(len(given[1])) or build(*given)
     )
     for row in range(256):
         index.add([row, 0, 0])

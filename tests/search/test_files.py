@@ -17,6 +17,7 @@ import nearkin
 from nearkin import Index
 from nearkin.archive.container import read_archive, write_archive
 from nearkin.search.segments import snapshot
+from nearkin.search.storage import cache
 from nearkin.search.storage import file as storage
 
 FORMAT_1 = Path(__file__).parent / "format_1"
@@ -57,7 +58,7 @@ def test_a_loaded_index_answers_alike_without_building(
 
 
 @pytest.mark.parametrize("mmap", [False, True])
-def test_a_cache_from_elsewhere_is_never_read(path, mmap):
+def test_a_cache_from_elsewhere_is_never_read(path, mmap, caplog):
     rows = shapes.duplicates(np.random.default_rng(1), 3000, 7)
     index = Index(rows)
     index.save(path)
@@ -69,6 +70,18 @@ def test_a_cache_from_elsewhere_is_never_read(path, mmap):
     assert_same(loaded.search(k=4), index.search(k=4))
     assert loaded._snapshot.segments[0].mapped == mmap
     assert path.read_bytes() == before
+    assert [f"save({str(path)!r})" in said for said in caplog.messages] == [True] * mmap
+    loaded.save(path)  # The remedy works.
+    caplog.clear()
+    assert_same(nearkin.load(path, mmap=True).search(k=4), index.search(k=4))
+    assert not caplog.messages
+
+
+def test_a_cache_of_another_layout_is_built_again(path, monkeypatch, caplog):
+    Index(np.eye(3)).save(path)
+    monkeypatch.setattr(cache, "CACHE_LAYOUT", cache.CACHE_LAYOUT + 1)
+    assert nearkin.load(path, mmap=True).search([0, 1, 0])[1].tolist() == [[1]]
+    assert "indexed again" in caplog.text
 
 
 @pytest.mark.parametrize("mmap", [False, True])

@@ -124,7 +124,7 @@ def test_progress_counts_up_to_all_queries():
         (lambda: Index(POINTS, "haversine"), "2 dimensions"),
         (lambda: Index([[45, 9]], "haversine"), "radians"),
         (lambda: Index(POINTS, threads=0), "threads=0"),
-        (lambda: Index(POINTS, device="tpu"), "'cpu' or 'cuda'"),
+        (lambda: Index(POINTS, device="tpu"), "'cpu', 'cuda' or a GPU's number"),
     ],
 )
 def test_bad_input_names_the_cause(call, message):

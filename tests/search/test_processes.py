@@ -16,6 +16,7 @@ NARROWER = {
     "avx2": ["portable"],
     "portable": [],
 }[INSTRUCTION_SET]
+LAYOUT_TEST = "test_the_cache_changes_only_with_its_layout_number"
 TARGETS = {
     "avx2": {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"},
     "portable": {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""},
@@ -38,7 +39,8 @@ def test_each_narrower_instruction_set_is_exact_and_gives_the_same_bits(path):
         from nearkin.search.kernels.simd.byte_math import INSTRUCTION_SET
         assert INSTRUCTION_SET == {path!r}
         tests = {str(TESTS / "search/test_exactness.py")!r}
-        sys.exit(pytest.main(["-qx", "-p", "no:cacheprovider", tests]))
+        layout = {str(TESTS / "search/test_released_files.py") + "::" + LAYOUT_TEST!r}
+        sys.exit(pytest.main(["-qx", "-p", "no:cacheprovider", tests, layout]))
         """,
         **TARGETS[path],
     )
@@ -66,8 +68,8 @@ def test_ctrl_c_stops_a_long_search_and_a_forked_child_can_still_search():
         index = nearkin.Index(rows, "canberra", threads=2)
         index.search(rows[:2], 1)
         signal.alarm(120)  # All rows against each other would take hours.
-        threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:
+            threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
             index.search(k=1)
             raise SystemExit("the search was not stopped")
         except KeyboardInterrupt:

@@ -2,12 +2,16 @@
 
 import copy
 import threading
-from typing import Any, Literal
+from collections.abc import Set
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nearkin.archive.container import FilePath
+from nearkin.messages import check_device
 from nearkin.search import inputs
+from nearkin.search.arrays import Matrix, Neighbours, RowNumbers
 from nearkin.search.engines.radius import RadiusGraph
 from nearkin.search.kernels.select.selection import NO_ROW
 from nearkin.search.metrics import find_metric
@@ -18,8 +22,14 @@ from nearkin.search.runtime.threads import Threads
 from nearkin.search.segments.filters import as_row_numbers
 from nearkin.search.segments.request import Request
 from nearkin.search.segments.segment import compact_numbers
-from nearkin.search.segments.snapshot import IndexSpec, Snapshot
+from nearkin.search.segments.snapshot import Snapshot
+from nearkin.search.segments.spec import IndexSpec
 from nearkin.search.storage import file as storage
+
+if TYPE_CHECKING:
+    from nearkin.search.arrays import CsrArray
+
+Order = Literal["distance", "row"]
 
 
 class Index:
@@ -30,7 +40,7 @@ class Index:
         metric: One of the names in docs/arrays.md.
         threads: How many to use. By default, every core that the process may use. It may be a
             function, which is asked whenever a job is large enough to share.
-        device: "cpu", or "cuda" for an NVIDIA GPU. The answers are the same.
+        device: "cpu", or "cuda" or "cuda:1" for an NVIDIA GPU. The answers are the same.
         path: A file to hold the copy, in place of memory. It is built a part at a time.
         **options: The metric's own, such as p, w, V or VI.
 
@@ -41,7 +51,7 @@ class Index:
 
     def __init__(
         self,
-        points: Any,
+        points: Matrix,
         metric: str = "euclidean",
         *,
         threads: Threads = None,
@@ -51,6 +61,7 @@ class Index:
     ) -> None:
         matrix = inputs.as_points(points, in_memory=path is None)
         n_rows, width = matrix.shape
+        check_device(device)
         spec = self._set_up(metric, options, threads, device, width, inputs.is_sparse(matrix))
         if path is None:
             segment = spec.build(matrix, range(n_rows), self._threads)
@@ -69,13 +80,30 @@ class Index:
         width: int,
         sparse: bool,
     ) -> IndexSpec:
-        self.metric, self.threads, self.device = metric, threads, device
-        self.options = copy.deepcopy(options) if options else options
+        self._metric = metric
+        self._options = copy.deepcopy(options) if options else options
+        self.threads = threads
         self._changing = threading.Lock()
-        return IndexSpec(find_metric(metric, width, options, sparse=sparse), width, sparse, device)
+        return IndexSpec(
+            find_metric(metric, width, options, sparse=sparse), width, sparse, str(device)
+        )
 
     def _settings(self) -> dict[str, Any]:
-        return {"metric": self.metric, "options": self.options}
+        return {"metric": self._metric, "options": self._options}
+
+    @property
+    def metric(self) -> str:
+        """The metric's name, as it was given."""
+        return self._metric
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """A copy of the metric's options."""
+        return copy.deepcopy(self._options)
+
+    @property
+    def device(self) -> str:
+        return self._snapshot.spec.device
 
     @property
     def threads(self) -> Threads:
@@ -87,12 +115,12 @@ class Index:
         self._threads = threads if as_it_is else inputs.as_count(threads, "threads")
 
     @property
-    def rows(self) -> np.ndarray:
+    def rows(self) -> RowNumbers:
         """The numbers of the rows that are in the index, rising."""
         return self._snapshot.rows()
 
     @property
-    def points(self) -> Any:
+    def points(self) -> Matrix:
         """A copy of the rows, in the order of their numbers."""
         return self._snapshot.points()
 
@@ -105,14 +133,14 @@ class Index:
 
     def search(
         self,
-        queries: Any = None,
+        queries: Matrix | None = None,
         k: int = 1,
         *,
-        allowed: Any = None,
-        groups: Any = None,
-        query_groups: Any = None,
+        allowed: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        query_groups: ArrayLike | None = None,
         progress: Progress | None = None,
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> Neighbours:
         """Return the distances (float64) and row numbers (int64) of each query's k nearest rows.
 
         Both have shape (queries, k) and are ordered by (distance, row number). A 1-D query is one
@@ -132,7 +160,8 @@ class Index:
         """
         snapshot = self._snapshot
         queries, count = _checked(queries, snapshot)
-        k, available = inputs.as_count(k, "k"), max(snapshot.size - (queries is None), 0)
+        k = inputs.as_count(k, "k")
+        available = max(snapshot.size - (queries is None), 0)
         if k > available:
             rows_meant = "other rows" if queries is None else "rows"
             raise ValueError(
@@ -144,7 +173,8 @@ class Index:
             lambda: f"k={k:,} neighbours for each of {count:,} queries",
             "Use a smaller k, or fewer queries at a time.",
         )
-        context, only = run_context(self._threads, progress, count), snapshot.plain_segment()
+        context = run_context(self._threads, progress, count)
+        only = snapshot.plain_segment()
         if only and allowed is None and groups is None and query_groups is None:
             distances, places = only.engine.search(queries, count, k, context)
             if only.cached and places[:, -1].max(initial=0) >= NO_ROW:
@@ -154,15 +184,15 @@ class Index:
 
     def within(
         self,
-        queries: Any = None,
-        radius: Any = 1.0,
+        queries: Matrix | None = None,
+        radius: ArrayLike = 1.0,
         *,
-        order: Literal["distance", "row"] = "distance",
-        allowed: Any = None,
-        groups: Any = None,
-        query_groups: Any = None,
+        order: Order = "distance",
+        allowed: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        query_groups: ArrayLike | None = None,
         progress: Progress | None = None,
-    ) -> Any:
+    ) -> "CsrArray":
         """Return a SciPy CSR array of each query's distances to the rows at most `radius` away.
 
         It has a column for each row number. Distances of zero are stored. Each query's entries
@@ -173,29 +203,10 @@ class Index:
         >>> graph.indices.tolist(), graph.data.tolist()
         ([1, 0, 2], [0.0, 5.0, 5.0])
         """
-        filters = allowed, groups, query_groups
-        return self.pairs_within(queries, radius, order, filters, progress).as_csr()
+        graph = radius_graph(self, queries, radius, order, allowed, groups, query_groups, progress)
+        return graph.as_csr()
 
-    def pairs_within(
-        self,
-        queries: Any,
-        radius: Any,
-        order: str,
-        filters: tuple[Any, Any, Any] = (None, None, None),
-        progress: Progress | None = None,
-    ) -> RadiusGraph:
-        """The arrays that `within` makes its graph of, for the layers above."""
-        if order not in ("distance", "row"):
-            raise ValueError(f"There is no order {order!r}. Use 'distance' or 'row'.")
-        snapshot, by_row = self._snapshot, order == "row"
-        queries, count = _checked(queries, snapshot)
-        radii = inputs.as_radii(radius, count, snapshot.spec.metric.signed)
-        context, only = run_context(self._threads, progress, count), snapshot.plain_segment()
-        if only and only.size == snapshot.issued and filters[0] is filters[1] is filters[2] is None:
-            return only.engine.within(queries, radii, by_row, context)
-        return Request(snapshot, queries, count, *filters).within(radii, by_row, context)
-
-    def add(self, points: Any) -> np.ndarray:
+    def add(self, points: Matrix) -> RowNumbers:
         """Add rows, and return the numbers that they get. No number is ever used twice.
 
         >>> index = Index([[0, 0], [3, 4]])
@@ -210,7 +221,7 @@ class Index:
                 self._snapshot = self._snapshot.with_added(matrix, self._threads)
         return np.arange(first, first + matrix.shape[0])
 
-    def remove(self, rows: Any) -> None:
+    def remove(self, rows: ArrayLike | Set[int]) -> None:
         """Remove the rows with these numbers, all or none. The others keep theirs."""
         numbers = as_row_numbers(rows)
         with self._changing:
@@ -228,7 +239,7 @@ class Index:
         # The codes suit this CPU alone, and building them is quick, so only the rows travel.
         snapshot = self._snapshot
         rows = compact_numbers(snapshot.rows()) if snapshot.size else range(0)
-        settings = self.metric, self.options, self._threads, self.device
+        settings = self._metric, self._options, self._threads, self.device
         return settings, snapshot.points(), rows, snapshot.issued
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
@@ -239,18 +250,47 @@ class Index:
         self._snapshot = Snapshot(spec, segments, issued)
 
 
+def radius_graph(
+    index: Index,
+    queries: Matrix | None,
+    radius: ArrayLike,
+    order: Order,
+    allowed: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    query_groups: ArrayLike | None = None,
+    progress: Progress | None = None,
+) -> RadiusGraph:
+    """The arrays of `index.within`, for the layers above, which need no SciPy object."""
+    if order not in ("distance", "row"):
+        raise ValueError(f"There is no order {order!r}. Use 'distance' or 'row'.")
+    by_row = order == "row"
+    snapshot = index._snapshot
+    queries, count = _checked(queries, snapshot)
+    radii = inputs.as_radii(radius, count, snapshot.spec.metric.signed)
+    context = run_context(index._threads, progress, count)
+    only = snapshot.plain_segment()
+    unfiltered = allowed is None and groups is None and query_groups is None
+    if only and unfiltered and only.size == snapshot.issued:
+        return only.engine.within(queries, radii, by_row, context)
+    request = Request(snapshot, queries, count, allowed, groups, query_groups)
+    return request.within(radii, by_row, context)
+
+
 def restore_index(path: FilePath, document: Any, device: str, mapped: bool) -> Index:
     """The index that an archive's document describes. One that is not sound is refused."""
+    check_device(device)
     index = Index.__new__(Index)
     with storage.reporting_damage(path):
-        settings, width, sparse = document["settings"], document["width"], document["sparse"]
-        width = storage.checked_width(width, sparse)
+        settings = document["settings"]
+        sparse = document["sparse"]
+        width = storage.checked_width(document["width"], sparse)
         spec = index._set_up(settings["metric"], settings["options"], None, device, width, sparse)
     index._snapshot = storage.restore(path, document, spec, mapped)
     return index
 
 
-def _checked(queries: Any, snapshot: Snapshot) -> tuple[Any, int]:
+def _checked(queries: Matrix | None, snapshot: Snapshot) -> tuple[Matrix | None, int]:
+    """The queries as a matrix, or None for the index's own rows, and how many they are."""
     if queries is None:
         return None, snapshot.size
     queries = inputs.as_queries(queries, snapshot.spec.width)

@@ -6,7 +6,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from nearkin.search.arrays import Matrix
 from nearkin.search.kernels.rows import STORED_TYPES, Rows
 
 MOST_ROWS = 2**31 - 2  # Row numbers are stored as int32.
@@ -16,17 +18,17 @@ HAS_NAN, HAS_INFINITY = 1, 2
 _TYPE_CODES = {dtype: code for code, dtype in enumerate(STORED_TYPES)}
 
 
-def is_sparse(data: Any) -> bool:
+def is_sparse(data: object) -> bool:
     sparse = sys.modules.get("scipy.sparse")  # Nobody has a sparse array without importing it.
     return sparse is not None and bool(sparse.issparse(data))
 
 
-def is_tensor(data: Any) -> bool:
+def is_tensor(data: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(data, torch.Tensor)
 
 
-def as_matrix(data: Any, name: str, *, one_row: bool = False) -> Any:
+def as_matrix(data: Any, name: str, *, one_row: bool = False) -> Matrix:
     """A 2-D array, sparse array or CUDA tensor of real numbers, copied only if it is a list."""
     if type(data) is not np.ndarray or data.dtype not in _TYPE_CODES:
         if is_tensor(data):
@@ -62,7 +64,7 @@ def _as_numbers(data: Any, name: str) -> np.ndarray:
         ) from None
 
 
-def as_points(data: Any, *, in_memory: bool = True) -> Any:
+def as_points(data: object, *, in_memory: bool = True) -> Matrix:
     points = as_matrix(data, "points")
     n_rows, width = points.shape
     if n_rows == 0 or width == 0:
@@ -78,7 +80,7 @@ def as_points(data: Any, *, in_memory: bool = True) -> Any:
     return points
 
 
-def as_queries(data: Any, width: int, name: str = "queries") -> Any:
+def as_queries(data: object, width: int, name: str = "queries") -> Matrix:
     queries = as_matrix(data, name, one_row=True)
     if queries.shape[1] != width:
         raise ValueError(
@@ -88,11 +90,11 @@ def as_queries(data: Any, width: int, name: str = "queries") -> Any:
     return queries
 
 
-def is_storable(matrix: Any) -> bool:
+def is_storable(matrix: Matrix) -> bool:
     return type(matrix) is np.ndarray and matrix.dtype in _TYPE_CODES and matrix.flags.c_contiguous
 
 
-def as_storable(matrix: Any) -> np.ndarray:
+def as_storable(matrix: Matrix) -> np.ndarray:
     """A dense C array in the narrowest stored type that holds every value of the matrix's type."""
     if is_storable(matrix):
         return matrix
@@ -111,12 +113,13 @@ def _stored_type(given: np.dtype) -> np.dtype:
 
 def kernel_rows(array: np.ndarray) -> Rows:
     # Bytes are one array type, so one compilation, whatever the caller's type.
-    data, width = np.frombuffer(array.data, np.uint8), array.shape[1]
+    data = np.frombuffer(array.data, np.uint8)
+    width = array.shape[1]
     return Rows(data, _TYPE_CODES[array.dtype], width, width * array.itemsize)
 
 
 def refuse_faults(
-    faults: int, matrix: Any, name: str, allows_nan: bool, first_row: int = 0
+    faults: int, matrix: Matrix, name: str, allows_nan: bool, first_row: int = 0
 ) -> None:
     """Raise if `faults` has HAS_INFINITY, or HAS_NAN where that is not allowed."""
     if not faults & (HAS_INFINITY if allows_nan else HAS_INFINITY | HAS_NAN):
@@ -132,13 +135,13 @@ def refuse_faults(
     raise ValueError(f"{name} contains {fault} in row {first_row + row}, column {column}. {remedy}")
 
 
-def find_faults(values: Any) -> int:
+def find_faults(values: Matrix) -> int:
     """HAS_NAN and HAS_INFINITY for an array or a tensor."""
     if type(values) is np.ndarray and np.isfinite(values).all():
         return 0
-    return HAS_NAN * bool((values != values).any()) + HAS_INFINITY * bool(
-        (abs(values) == np.inf).any()
-    )
+    has_nan = bool((values != values).any())
+    has_infinity = bool((abs(values) == np.inf).any())
+    return HAS_NAN * has_nan + HAS_INFINITY * has_infinity
 
 
 def as_count(value: Any, name: str) -> int:
@@ -147,7 +150,7 @@ def as_count(value: Any, name: str) -> int:
     return operator.index(value)
 
 
-def as_radii(radius: Any, n_queries: int, signed: bool) -> np.ndarray:
+def as_radii(radius: ArrayLike, n_queries: int, signed: bool) -> np.ndarray:
     if type(radius) is float and radius >= 0:
         return np.full(n_queries, radius)
     radii = _as_numbers(radius, "radius").astype(np.float64)

@@ -8,8 +8,10 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nearkin.search import inputs
+from nearkin.search.arrays import Matrix
 from nearkin.search.kernels import formulas, inverted
 from nearkin.search.kernels.bounds import (
     coordinate_filter,
@@ -23,9 +25,12 @@ from nearkin.search.kernels.rows import MetricSpace
 
 Formula = Callable[..., float]
 
-_EUCLIDEAN, _INNER_PRODUCT = product_filter.Euclidean(), product_filter.InnerProduct()
-_MANHATTAN, _CHEBYSHEV = grid_filter.Manhattan(), grid_filter.Chebyshev()
-_HASHES, _BITS = mismatch_filter.Hashes(), mismatch_filter.Bits()
+_EUCLIDEAN = product_filter.Euclidean()
+_INNER_PRODUCT = product_filter.InnerProduct()
+_MANHATTAN = grid_filter.Manhattan()
+_CHEBYSHEV = grid_filter.Chebyshev()
+_HASHES = mismatch_filter.Hashes()
+_BITS = mismatch_filter.Bits()
 _COORDINATES = coordinate_filter.Coordinates()
 _EPSILON = 2.0**-52
 _MOST_BUCKETS = 8  # For a column of labels. More rule out few more rows, and slow the scan.
@@ -58,7 +63,7 @@ class Metric:
     def filters(self) -> bool:
         return self.embed is not formulas.nowhere
 
-    def checked(self, matrix: Any, name: str) -> np.ndarray:
+    def checked(self, matrix: Matrix, name: str) -> np.ndarray:
         """The rows as a storable array, unless one has a value that the metric cannot measure."""
         rows = inputs.as_storable(matrix)
         inputs.refuse_faults(inputs.find_faults(rows), rows, name, self.allows_nan)
@@ -71,7 +76,8 @@ class Metric:
         if self.filter.DEGREE == 2:  # Its square has to be a normal number too.
             unit = min(max(unit, 2.0**-200), 2.0**200)
         filter_width = self.filter_width or width
-        stride, reach_unit = padded(max(width, filter_width)), unit**self.filter.DEGREE
+        stride = padded(max(width, filter_width))
+        reach_unit = unit**self.filter.DEGREE
         return MetricSpace(self.settings, *self._addresses, filter_width, stride, unit, reach_unit)
 
     @cached_property
@@ -103,10 +109,12 @@ class Metric:
 def _settings(
     *rows: np.ndarray, power: float = 0, stretch: float = 1, drift: float = 0, variant: int = 0
 ) -> np.ndarray:
+    """What a formula reads besides its two rows: the scalars, then each table's rows, padded."""
     scalars = np.zeros(formulas.SCALARS)
-    scalars[[formulas.POWER, formulas.STRETCH, formulas.DRIFT, formulas.VARIANT]] = (
-        power, stretch, drift, variant,
-    )  # fmt: skip
+    scalars[formulas.POWER] = power
+    scalars[formulas.STRETCH] = stretch
+    scalars[formulas.DRIFT] = drift
+    scalars[formulas.VARIANT] = variant
     tables = [np.atleast_2d(row) for row in rows]
     flat = (np.pad(table, ((0, 0), (0, -table.shape[1] % 8))).ravel() for table in tables)
     return np.concatenate([scalars, *flat])
@@ -117,7 +125,9 @@ def _unfiltered(distance: Formula, settings: np.ndarray | None = None) -> Metric
     return metric if settings is None else replace(metric, settings=settings)
 
 
-def _array_option(value: Any, name: str, shape: tuple[int, ...], meaning: str) -> np.ndarray:
+def _array_option(
+    value: ArrayLike | None, name: str, shape: tuple[int, ...], meaning: str
+) -> np.ndarray:
     array = np.array(np.nan if value is None else value, dtype=np.float64)
     if array.shape != shape or not np.isfinite(array).all():
         raise ValueError(
@@ -127,7 +137,7 @@ def _array_option(value: Any, name: str, shape: tuple[int, ...], meaning: str) -
     return array
 
 
-def _minkowski(width: int, p: float = 2, w: Any = None) -> Metric:
+def _minkowski(width: int, p: float = 2, w: ArrayLike | None = None) -> Metric:
     if not isinstance(p, int | float | np.number) or not p > 0:
         raise ValueError(f"p={p!r} is not a Minkowski power. Use a number above 0, such as 1 or 2.")
     if w is None and p in _BY_POWER:
@@ -153,14 +163,14 @@ def _minkowski(width: int, p: float = 2, w: Any = None) -> Metric:
     )
 
 
-def _seuclidean(width: int, V: Any = None) -> Metric:
+def _seuclidean(width: int, V: ArrayLike | None = None) -> Metric:
     variances = _array_option(V, "V", (width,), "the variance of each column")
     if not (variances >= np.finfo(float).tiny).all():
         raise ValueError("V has a variance that is not above 0. Leave constant columns out.")
     return _minkowski(width, 2, 1 / variances)
 
 
-def _mahalanobis(width: int, VI: Any = None, V: Any = None) -> Metric:
+def _mahalanobis(width: int, VI: ArrayLike | None = None, V: ArrayLike | None = None) -> Metric:
     if VI is None and V is not None:
         VI = np.linalg.inv(_array_option(V, "V", (width, width), "the covariance matrix"))
     matrix = _array_option(VI, "VI", (width, width), "the inverse of the covariance matrix")
@@ -171,14 +181,14 @@ def _mahalanobis(width: int, VI: Any = None, V: Any = None) -> Metric:
     scales = np.sqrt(matrix.diagonal())
     balanced = matrix / scales / scales[:, None]
     symmetric = (balanced + balanced.T) / 2
-    doubt = 8 * (width + 2) * width**0.5 * _EPSILON * np.linalg.norm(balanced)
-    least = np.linalg.eigvalsh(symmetric)[0] if np.isfinite(doubt) else 0
-    if least <= 100 * doubt:
+    rounding = 8 * (width + 2) * width**0.5 * _EPSILON * np.linalg.norm(balanced)
+    least = np.linalg.eigvalsh(symmetric)[0] if np.isfinite(rounding) else 0
+    if least <= 100 * rounding:
         return exact_only
     shrink = 1 / (width * scales.max())  # So that no coordinate overflows.
     factor = np.linalg.cholesky(symmetric).T * scales * shrink
-    stretch = shrink * (1 + doubt / least)
-    settings = _settings(scales, scales * shrink, matrix, factor, stretch=stretch, drift=doubt)
+    stretch = shrink * (1 + rounding / least)
+    settings = _settings(scales, scales * shrink, matrix, factor, stretch=stretch, drift=rounding)
     return Metric(
         formulas.mahalanobis,
         _EUCLIDEAN,
@@ -189,7 +199,7 @@ def _mahalanobis(width: int, VI: Any = None, V: Any = None) -> Metric:
     )
 
 
-def _mixed(width: int, levels: Any = None, p: float = 2) -> Metric:
+def _mixed(width: int, levels: ArrayLike | None = None, p: float = 2) -> Metric:
     counts = _array_option(levels, "levels", (width,), "each column's number of labels, or 0")
     if p not in (1, 2) or (counts < 0).any():
         raise ValueError("metric='mixed' needs p=1 or p=2, and levels of 0 or more. Correct them.")
@@ -282,7 +292,7 @@ _ALIASES = {
 _BY_POWER: dict[float, str] = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
 
-def find_metric(name: Any, width: int, options: dict[str, Any], *, sparse: bool) -> Metric:
+def find_metric(name: str, width: int, options: dict[str, Any], *, sparse: bool) -> Metric:
     """The metric of that name for rows of this width, with options as SciPy names them."""
     known = _ALIASES.get(name.lower(), name.lower()) if isinstance(name, str) else name
     if known not in _NAMES:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.search import inputs
+from nearkin.search.arrays import Distances, Matrix
 from nearkin.search.engines.radius import RadiusGraph
 from nearkin.search.kernels import inverted, rows
 from nearkin.search.metrics import Metric, find_metric
@@ -13,8 +14,13 @@ from nearkin.search.runtime.threads import run_over
 
 
 def distances(
-    a: Any, b: Any = None, metric: str = "euclidean", *, threads: int | None = None, **options: Any
-) -> np.ndarray:
+    a: Matrix,
+    b: Matrix | None = None,
+    metric: str = "euclidean",
+    *,
+    threads: int | None = None,
+    **options: Any,
+) -> Distances:
     """Return the distance from each row of `a` to each row of `b`, or of `a` itself.
 
     Metrics and their options are those of `Index`, and so are the values, to the last bit.
@@ -51,7 +57,8 @@ def few_pairs_within(
     _fill_dense(queries, points, metric, matrix, 1)
     places = (matrix <= radii[:, None]).ravel().nonzero()[0]
     starts = places.searchsorted(np.arange(0, matrix.size + 1, len(points)))
-    owners, found = places // len(points), matrix.take(places)
+    owners = places // len(points)
+    found = matrix.take(places)
     if not by_row:
         order = np.lexsort((found, owners))
         places, found = places[order], found[order]
@@ -60,7 +67,7 @@ def few_pairs_within(
     )
 
 
-def _fill_dense(a: Any, b: Any, metric: Metric, out: np.ndarray, threads: int | None) -> None:
+def _fill_dense(a: Matrix, b: Matrix, metric: Metric, out: np.ndarray, threads: int | None) -> None:
     space = metric.space(a.shape[1])
 
     def work(first: int, last: int) -> None:
@@ -72,10 +79,14 @@ def _fill_dense(a: Any, b: Any, metric: Metric, out: np.ndarray, threads: int | 
     run_over(work, len(a), out.size * (4 + a.shape[1] / 8), threads)
 
 
-def _fill_sparse(a: Any, b: Any, metric: Metric, out: np.ndarray, threads: int | None) -> None:
+def _fill_sparse(
+    a: Matrix, b: Matrix, metric: Metric, out: np.ndarray, threads: int | None
+) -> None:
     from nearkin.search.engines.sparse import canonical, longest_pair, sparse_source
 
-    space, queries, points = metric.space(a.shape[1]), canonical(a, "a"), canonical(b, "b")
+    space = metric.space(a.shape[1])
+    queries = canonical(a, "a")
+    points = canonical(b, "b")
     longest = longest_pair(queries, points)
 
     def work(first: int, last: int) -> None:

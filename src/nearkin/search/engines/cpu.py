@@ -1,14 +1,15 @@
-"""device="cpu": choose the engine for the rows, and feed it queries in parts of bounded size."""
+"""device="cpu": choose the searcher for the rows, and feed it queries in parts of bounded size."""
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from nearkin.search import inputs
+from nearkin.search.arrays import Matrix, Neighbours
 from nearkin.search.engines.dense import DenseSearcher
 from nearkin.search.engines.packing import PackedRows, pack
+from nearkin.search.engines.protocol import Searcher
 from nearkin.search.engines.radius import GraphBuilder, RadiusGraph
 from nearkin.search.kernels.select.row_filter import NO_ROW_FILTER, RowFilter
 from nearkin.search.metrics import Metric
@@ -19,25 +20,27 @@ from nearkin.search.runtime.threads import Threads
 
 _CONVERTED_VALUES = 2**23  # Queries that need a copy get it in parts of this size.
 _QUERIES_AT_ONCE = 2**22
-_GUESSED_K, _GUESSES_AT_ONCE = 96, 2**17
+_GUESSED_K = 96  # From here on, a sample is searched first for a bound.
+_GUESSES_AT_ONCE = 2**17
 # Up to here, measuring every pair takes less time than building a tree and asking it.
 _FEW_ROWS, _FEW_VALUES, _FEW_QUERIES = 128, 2048, 256
 
 
 class CpuEngine:
-    def __init__(self, rows: Any, metric: Metric, threads: Threads) -> None:
-        """`rows` are a matrix, or are `PackedRows` already."""
-        self._metric, self._sparse = metric, inputs.is_sparse(rows)
-        self._few: np.ndarray | None = None  # These are packed only once a search needs that.
-        self.shape = tuple((rows.stored if type(rows) is PackedRows else rows).shape)
-        if self._sparse:
-            from nearkin.search.engines.sparse import (
-                SparseSearcher,  # SciPy takes a while to import.
-            )
+    """The `Engine` for device="cpu"."""
 
-            self.packed, self._engine = None, SparseSearcher(rows, metric)
-        elif type(rows) is PackedRows:
+    def __init__(self, rows: Matrix | PackedRows, metric: Metric, threads: Threads) -> None:
+        self._metric = metric
+        self._sparse = inputs.is_sparse(rows)
+        self._few: np.ndarray | None = None  # These are packed only once a search needs that.
+        self.shape = tuple((rows.stored if isinstance(rows, PackedRows) else rows).shape)
+        if isinstance(rows, PackedRows):
             self.packed = rows
+        elif self._sparse:
+            from nearkin.search.engines.sparse import SparseSearcher  # SciPy is slow to import.
+
+            self.packed = None
+            self._searcher = SparseSearcher(rows, metric)
         elif len(rows) <= _FEW_ROWS and len(rows) * self.shape[1] <= _FEW_VALUES:
             self._few = metric.checked(rows, "points").copy()
         else:
@@ -45,72 +48,74 @@ class CpuEngine:
 
     @cached_property
     def packed(self) -> PackedRows | None:
+        """The tree and codes of dense rows."""
         return pack(self._few, self._metric, 1)
 
     @cached_property
-    def _engine(self) -> Any:
-        return self.packed and DenseSearcher(self.packed, self._metric)
+    def _searcher(self) -> Searcher:
+        assert self.packed is not None  # Sparse rows get their searcher at once.
+        return DenseSearcher(self.packed, self._metric)
 
     @property
     def nbytes(self) -> int:
-        if (packed := self.packed) is None:
-            return int(self._engine.nbytes)
-        return packed.stored.nbytes + sum(getattr(part, "nbytes", 0) for part in packed.tree)
+        return self._searcher.nbytes
 
     def on_cpu(self) -> "CpuEngine":
         return self
 
-    def points(self, chosen: np.ndarray | None = None) -> Any:
+    def points(self, chosen: np.ndarray | None = None) -> Matrix:
         """A copy of the rows, or of those with the chosen numbers."""
         if self._few is not None:
             return self._few.copy() if chosen is None else self._few[chosen]
-        return self._engine.points(chosen)
+        return self._searcher.points(chosen)
 
     def search(
         self,
-        queries: Any,
+        queries: Matrix,
         count: int,
         k: int,
         context: RunContext,
         row_filter: RowFilter = NO_ROW_FILTER,
         bounds: np.ndarray | None = None,
-    ) -> tuple[Any, Any]:
-        distances, rows = np.empty((count, k)), np.empty((count, k), np.int64)
+    ) -> Neighbours:
+        """As `Engine.search`, among the rows that pass the filter and are within `bounds`."""
+        distances = np.empty((count, k))
+        rows = np.empty((count, k), np.int64)
         guessing = k >= _GUESSED_K and bounds is None and not row_filter.kinds
         for part, job in self._jobs(queries, context, row_filter):
             guesses = None
             if guessing:
-                guesses = self._guess(
-                    None if queries is None else queries[part], k, context.threads
-                )
+                asked = None if queries is None else queries[part]
+                guesses = self._guess(asked, k, context.threads)
             limits = None if bounds is None else bounds[part]
             find_nearest(job, (distances[part], rows[part]), context, guesses, limits)
         return distances, rows
 
-    def _guess(self, queries: Any, k: int, threads: Threads) -> np.ndarray | None:
+    def _guess(self, queries: Matrix | None, k: int, threads: Threads) -> np.ndarray | None:
         """For a large k, distances that are likely a little beyond each query's k-th.
 
         Without them a search measures about k rows each time it doubles the rows it has seen.
         """
+        searcher = self._searcher
         n_rows = self.shape[0]
         count = n_rows if queries is None else queries.shape[0]
-        if self._sparse or n_rows < 8 * k or count * k < n_rows // 8:
+        if not isinstance(searcher, DenseSearcher) or n_rows < 8 * k or count * k < n_rows // 8:
             return None
         expected = min(k // 12, 24)  # Sampled rows among the k nearest.
-        sample = CpuEngine(self._engine.every(k // expected), self._metric, threads)
-        rank, guesses = int(expected + 2.3 * expected**0.5), np.empty(count)
-        asked = self._engine.every(1) if queries is None else queries
+        rank = int(expected + 2.3 * expected**0.5)  # That, plus 2.3 standard deviations.
+        sample = CpuEngine(searcher.every(k // expected), self._metric, threads)
+        asked = searcher.every(1) if queries is None else queries
+        context = RunContext(threads, None)
+        guesses = np.empty(count)
         for first in range(0, count, _GUESSES_AT_ONCE):
             part = slice(first, min(first + _GUESSES_AT_ONCE, count))
-            distances, _ = sample.search(
-                asked[part], part.stop - first, rank, RunContext(threads, None)
-            )
-            guesses[self._engine.row_numbers(part) if queries is None else part] = distances[:, -1]
+            distances, _ = sample.search(asked[part], part.stop - first, rank, context)
+            guesses[searcher.row_numbers(part) if queries is None else part] = distances[:, -1]
         return guesses
 
     def within(
         self,
-        queries: Any,
+        queries: Matrix,
         radii: np.ndarray,
         by_row: bool,
         context: RunContext,
@@ -126,20 +131,18 @@ class CpuEngine:
         return graph.finish()
 
     def _jobs(
-        self, queries: Any, context: RunContext, row_filter: RowFilter
+        self, queries: Matrix, context: RunContext, row_filter: RowFilter
     ) -> Iterator[tuple[slice, Job]]:
         if queries is None:
-            yield slice(0, None), self._engine.own_job()
+            yield slice(0, None), self._searcher.own_job()
             return
         count, width = queries.shape
         as_it_is = inputs.is_storable(queries) or (self._sparse and inputs.is_sparse(queries))
         step = _QUERIES_AT_ONCE if as_it_is else _CONVERTED_VALUES // width + 1
         for first in range(0, count, step):
             part = slice(first, first + step)
-            some, part_filter = queries, row_filter
-            if count > step:
-                some, part_filter = (
-                    queries[part],
-                    row_filter._replace(query_groups=row_filter.query_groups[part]),
-                )
-            yield part, self._engine.job(some, first, context.threads, part_filter)
+            if count <= step:
+                yield part, self._searcher.job(queries, first, context.threads, row_filter)
+                continue
+            part_filter = row_filter._replace(query_groups=row_filter.query_groups[part])
+            yield part, self._searcher.job(queries[part], first, context.threads, part_filter)

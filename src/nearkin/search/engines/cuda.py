@@ -1,21 +1,24 @@
 """device="cuda": decide for each request whether the GPU or the CPU answers it sooner."""
 
-import re
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nearkin.search import inputs
+from nearkin.search.arrays import Matrix, Neighbours
 from nearkin.search.engines.cpu import CpuEngine
 from nearkin.search.engines.dense import search_cost
 from nearkin.search.engines.packing import packing_cost
 from nearkin.search.engines.radius import RadiusGraph
 from nearkin.search.metrics import GPU_METRICS, Metric
 from nearkin.search.runtime.context import RunContext
+from nearkin.search.runtime.jobs import NEIGHBOUR_COST
 from nearkin.search.runtime.threads import Threads, usable_threads
 
 if TYPE_CHECKING:
+    import torch
+
     from nearkin.search.engines.gpu.engine import GpuSearcher
 
 _MOST_NEIGHBOURS = 1024
@@ -23,9 +26,7 @@ _TREE_COLUMNS = 6  # Up to here the CPU's tree skips so much that no scan can ke
 _GPU_LATENCY = 3e6  # Nanoseconds that even the smallest search takes there.
 
 
-def find_gpu(device: Any) -> Any:
-    if not re.fullmatch(r"cuda(:\d+)?", str(device)):
-        raise ValueError(f"There is no device {device!r}. Use 'cpu' or 'cuda'.")
+def find_gpu(device: str) -> "torch.device":
     try:
         import torch
         import triton  # noqa: F401
@@ -34,7 +35,8 @@ def find_gpu(device: Any) -> Any:
             f"device='cuda' needs {error.name}, which is not installed. "
             "Run: pip install 'nearkin[gpu]', or use device='cpu'."
         ) from None
-    count, number = torch.cuda.device_count(), torch.device(device).index
+    count = torch.cuda.device_count()
+    number = torch.device(device).index
     if not torch.cuda.is_available() or (number or 0) >= count:
         raise ValueError(
             f"device={str(device)!r} needs an NVIDIA GPU, but PyTorch {torch.__version__} finds "
@@ -44,11 +46,17 @@ def find_gpu(device: Any) -> Any:
 
 
 class CudaEngine:
-    """The rows go to the side that suits their size, and to the other when a request needs it."""
+    """The `Engine` for device="cuda".
 
-    def __init__(self, matrix: Any, metric: Metric, threads: Threads, device: Any) -> None:
-        self._device, self._metric, self._threads = find_gpu(device), metric, threads
-        self.shape, self._given_tensor = tuple(matrix.shape), inputs.is_tensor(matrix)
+    The rows go to the side that suits their size, and to the other when a request needs it.
+    """
+
+    def __init__(self, matrix: Matrix, metric: Metric, threads: Threads, device: str) -> None:
+        self._device = find_gpu(device)
+        self._metric = metric
+        self._threads = threads
+        self.shape = tuple(matrix.shape)
+        self._given_tensor = inputs.is_tensor(matrix)
         wide = self.shape[1] > _TREE_COLUMNS
         self._suits_gpu = wide and metric in GPU_METRICS and not inputs.is_sparse(matrix)
         self._first: GpuSearcher | CpuEngine
@@ -57,7 +65,7 @@ class CudaEngine:
         else:
             self._first = self._cpu = CpuEngine(matrix, metric, threads)
 
-    def _build_gpu(self, matrix: Any) -> "GpuSearcher":
+    def _build_gpu(self, matrix: Matrix) -> "GpuSearcher":
         from nearkin.search.engines.gpu.engine import GpuSearcher
 
         return GpuSearcher(matrix, self._metric, self._device)
@@ -77,31 +85,30 @@ class CudaEngine:
     def on_cpu(self) -> CpuEngine:
         return self._cpu
 
-    def points(self, chosen: np.ndarray | None = None) -> Any:
+    def points(self, chosen: np.ndarray | None = None) -> Matrix:
         points = self._first.points()
         return points if chosen is None else points[chosen]
 
-    def search(self, queries: Any, count: int, k: int, context: RunContext) -> tuple[Any, Any]:
+    def search(self, queries: Matrix, count: int, k: int, context: RunContext) -> Neighbours:
         import torch
 
         tensors = self._given_tensor if queries is None else inputs.is_tensor(queries)
-        cpu_time = (
-            count
-            * (search_cost(self.shape, self._metric) + 40 * k)
-            / usable_threads(context.threads)
-        )
-        tiny = self._first is self.__dict__.get("_cpu") and cpu_time < _GPU_LATENCY
+        query_time = search_cost(self.shape, self._metric) + NEIGHBOUR_COST * k
+        cpu_time = count * query_time / usable_threads(context.threads)
+        tiny = isinstance(self._first, CpuEngine) and cpu_time < _GPU_LATENCY
         if not self._suits_gpu or k > _MOST_NEIGHBOURS or tiny:
             found = self._cpu.search(queries, count, k, context)
-            return tuple(torch.from_numpy(x).to(self._device) for x in found) if tensors else found
-        distances, rows = (
-            torch.empty((count, k), dtype=dtype, device=self._device if tensors else "cpu")
-            for dtype in (torch.float64, torch.int64)
-        )
+            if not tensors:
+                return found
+            distances, rows = (torch.from_numpy(part).to(self._device) for part in found)
+            return distances, rows
+        device = self._device if tensors else "cpu"
+        distances = torch.empty((count, k), dtype=torch.float64, device=device)
+        rows = torch.empty((count, k), dtype=torch.int64, device=device)
         self._gpu.search(queries, distances, rows, context.advance)
         return (distances, rows) if tensors else (distances.numpy(), rows.numpy())
 
     def within(
-        self, queries: Any, radii: np.ndarray, by_row: bool, context: RunContext
+        self, queries: Matrix, radii: np.ndarray, by_row: bool, context: RunContext
     ) -> RadiusGraph:
         return self._cpu.within(queries, radii, by_row, context)

@@ -1,11 +1,12 @@
-"""The engine for dense rows: a tree of cells, each coded for the metric's filter."""
+"""The `Searcher` for dense rows: a tree of cells, each coded for the metric's filter."""
 
 import threading
 from functools import cached_property, partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.search.arrays import Matrix
 from nearkin.search.engines.packing import PackedRows, by_cell, locate
 from nearkin.search.inputs import as_storable, kernel_rows
 from nearkin.search.kernels.rows import Dense, DenseSource, Rows, group_size
@@ -17,17 +18,19 @@ from nearkin.search.metrics import Metric
 from nearkin.search.runtime.jobs import Job
 from nearkin.search.runtime.threads import Threads
 
-_SPARE_VALUES = 256
+_SPARE_VALUES = 256  # Working memory for up to so many values is kept between searches.
 _DENSE = Dense()
 _FIRST_ROW = np.zeros(1, np.int32)
 
 
 def search_cost(shape: tuple[int, int], metric: Metric) -> float:
     """Rough nanoseconds for one query."""
-    n_rows, width = shape[0], metric.filter_width or shape[1]
+    n_rows, n_columns = shape
     if not metric.filters:
-        return n_rows * (10 + shape[1])
-    return 300 + (n_rows if width > 12 else min(n_rows, 200 * 2**width)) * (width + 16) / 128
+        return n_rows * (10 + n_columns)
+    width = metric.filter_width or n_columns
+    scanned = n_rows if width > 12 else min(n_rows, 200 * 2**width)  # The tree skips the others.
+    return 300 + scanned * (width + 16) / 128
 
 
 def in_row_order(stored: np.ndarray, order: np.ndarray) -> np.ndarray:
@@ -42,18 +45,40 @@ def _positions_of_rows(order: np.ndarray) -> np.ndarray:
 
 
 def _decoded(rows: np.ndarray) -> np.ndarray:
+    """Row numbers, without the inversion that marks a copy of the row before."""
     return rows ^ (rows >> 31)
+
+
+class _Workspace(NamedTuple):
+    """One thread's working memory, for batches of one size and one k."""
+
+    source: DenseSource
+    walk: walk.Walk
+    pool: CandidatePool
+
+
+# By thread: the (k, batch) of its last task, and the memory that this used.
+_InUse = dict[int, tuple[tuple[int, int], _Workspace]]
 
 
 class DenseSearcher:
     def __init__(self, packed: PackedRows, metric: Metric) -> None:
-        self._stored, self._tree, self._bound_filter, self._space, distinct = packed
-        self._metric, self.shape = metric, self._stored.shape
-        self._points, self._copies = kernel_rows(self._stored), len(self._stored) / distinct
-        self._spare: dict[tuple[int, int], Any] = {}
+        self._stored = packed.stored
+        self._tree = packed.tree
+        self._bound_filter = packed.bound_filter
+        self._space = packed.space
+        self._metric = metric
+        self.shape = packed.stored.shape
+        self._points = kernel_rows(packed.stored)
+        self._copies = len(packed.stored) / packed.distinct
+        self._spare: dict[tuple[int, int], _Workspace] = {}
         self._cost = search_cost(self.shape, metric)
 
-    def row_numbers(self, positions: Any) -> np.ndarray:
+    @property
+    def nbytes(self) -> int:
+        return self._stored.nbytes + sum(getattr(part, "nbytes", 0) for part in self._tree)
+
+    def row_numbers(self, positions: np.ndarray | slice) -> np.ndarray:
         return _decoded(self._tree.rows[positions])
 
     @cached_property
@@ -75,9 +100,10 @@ class DenseSearcher:
         order = np.arange(len(home_cells), dtype=np.int32)
         return self._job(self._points, home_cells, order, NO_ROW_FILTER, own_rows=True)
 
-    def job(self, matrix: Any, first_row: int, threads: Threads, row_filter: RowFilter) -> Job:
+    def job(self, matrix: Matrix, first_row: int, threads: Threads, row_filter: RowFilter) -> Job:
         queries = as_storable(matrix)
-        rows, order, nodes = kernel_rows(queries), _FIRST_ROW, self._tree.nodes
+        rows = kernel_rows(queries)
+        nodes = self._tree.nodes
         known_as = "queries", first_row
         home_cells = locate(queries, rows, self._metric, self._space, nodes, known_as, threads)
         if len(nodes) == 1:
@@ -85,6 +111,8 @@ class DenseSearcher:
         elif len(home_cells) > 1:
             order = np.empty(len(home_cells), np.int32)
             by_cell(home_cells, len(self._tree.cells), order)
+        else:
+            order = _FIRST_ROW
         return self._job(rows, home_cells, order, row_filter, own_rows=False)
 
     def _job(
@@ -96,6 +124,7 @@ class DenseSearcher:
         own_rows: bool,
     ) -> Job:
         width = self._space.width
+        # A tile has six queries, so batches are multiples of six.
         batch = 72 if width <= 8 else max(6, min(252, 2**19 // width // 6 * 6))
         numbers = self.row_numbers if own_rows else np.asarray
         answer = partial(self._answer, rows, home_cells, row_filter, own_rows, {})
@@ -107,36 +136,41 @@ class DenseSearcher:
         home_cells: np.ndarray,
         row_filter: RowFilter,
         own_rows: bool,
-        in_use: dict[int, Any],
+        in_use: _InUse,
         order: np.ndarray,
         k: int,
         batch: int,
         answers: Answers,
     ) -> int:
         """`in_use` keeps each thread's working memory from one of the job's tasks to the next."""
-        # Single queries come in loops, and making their memory takes longer than answering them.
-        size, workspace = in_use.pop(thread := threading.get_ident(), (None, None))
-        if size != (k, batch):
-            workspace = self._spare.pop((k, batch), None)
-        source, memory, pool = workspace = workspace or self._workspace(k, batch)
+        thread = threading.get_ident()
+        size = k, batch
+        last_size, workspace = in_use.pop(thread, (None, None))
+        if last_size != size:
+            workspace = self._spare.pop(size, None)
+        workspace = workspace or self._workspace(k, batch)
+        source, memory, pool = workspace
+        if row_filter.kinds:
+            pool = pool._replace(row_filter=row_filter)
         queries = walk.Queries(rows, home_cells, order, own_rows)
-        best = pool._replace(row_filter=row_filter) if row_filter.kinds else pool
         written = walk.search(
-            self._bound_filter, _DENSE, source, self._tree, queries, memory, best, answers
+            self._bound_filter, _DENSE, source, self._tree, queries, memory, pool, answers
         )
+        # Single queries come in loops, and making their memory takes longer than answering them.
         if batch * (k + rows.width) <= _SPARE_VALUES:
-            self._spare = {(k, batch): workspace}
+            self._spare = {size: workspace}
         else:
-            in_use[thread] = (k, batch), workspace
+            in_use[thread] = size, workspace
         return written
 
-    def _workspace(self, k: int, batch: int) -> tuple[DenseSource, walk.Walk, CandidatePool]:
+    def _workspace(self, k: int, batch: int) -> _Workspace:
         space = self._space
-        buffers = aligned(batch * space.stride), aligned(group_size(space.stride) * space.stride)
+        prepared_queries = aligned(batch * space.stride)
+        row_buffer = aligned(group_size(space.stride) * space.stride)
         # The longer a row takes to measure, the more it pays to wait for a tighter bound.
         patience = 0 if self.shape[1] <= 16 else min(self.shape[1] // 2, 512)
-        return (
-            DenseSource(self._points, space, *buffers),
+        return _Workspace(
+            DenseSource(self._points, space, prepared_queries, row_buffer),
             walk.make_walk(batch, space.width, space.stride, len(self._tree.nodes)),
             make_pool(batch, k, patience, self._tree.rows, self._copies),
         )

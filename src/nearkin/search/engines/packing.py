@@ -1,9 +1,10 @@
-"""Build the dense engine's data: grow a tree, send the rows to its cells, and code them."""
+"""Build the dense searcher's data: grow a tree, send the rows to its cells, and code them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.search.arrays import Matrix
 from nearkin.search.inputs import as_storable, kernel_rows, refuse_faults
 from nearkin.search.kernels.bounds.protocol import BoundFilter
 from nearkin.search.kernels.rows import MetricSpace, Rows
@@ -20,7 +21,7 @@ class PackedRows(NamedTuple):
     tree: kdtree.Tree
     bound_filter: BoundFilter  # The filter that they are coded for.
     space: MetricSpace
-    distinct: int
+    distinct: int  # How many of the rows differ.
 
 
 def packing_cost(shape: tuple[int, int]) -> float:
@@ -28,15 +29,18 @@ def packing_cost(shape: tuple[int, int]) -> float:
     return shape[0] * (60 + 2 * shape[1])
 
 
-def pack(matrix: Any, metric: Metric, threads: Threads, first_row: int = 0) -> PackedRows:
+def pack(matrix: Matrix, metric: Metric, threads: Threads, first_row: int = 0) -> PackedRows:
     """Copy and code the rows. An error counts them from `first_row`."""
     points = as_storable(matrix)
-    bound_filter, given = metric.filter_for(points), kernel_rows(points)
+    given = kernel_rows(points)
+    bound_filter = metric.filter_for(points)
     space, nodes, cell_table = _grow(points, metric, bound_filter.SMALLEST_CELL)
     rows = np.zeros(len(points) + 1, np.int32)  # The last one ends any run of copies.
     home_cells = locate(points, given, metric, space, nodes, ("points", first_row), threads)
-    n_blocks, largest = kdtree.lay_out(cell_table, by_cell(home_cells, len(cell_table), rows[:-1]))
-    words, stored = bound_filter.block_words(space.width), np.empty(points.shape, points.dtype)
+    cell_starts = by_cell(home_cells, len(cell_table), rows[:-1])
+    n_blocks, largest = kdtree.lay_out(cell_table, cell_starts)
+    words = bound_filter.block_words(space.width)
+    stored = np.empty(points.shape, points.dtype)
     grown = kdtree.Tree(
         nodes,
         aligned(len(nodes) * 2 * space.stride),
@@ -68,7 +72,8 @@ def locate(
     threads: Threads,
 ) -> np.ndarray:
     """The cell of each row. NaN and infinity are refused, by the rows' name and first number."""
-    home_cells, (name, first_row) = np.empty(len(array), np.int32), known_as
+    name, first_row = known_as
+    home_cells = np.empty(len(array), np.int32)
 
     def work(first: int, last: int) -> int:
         buffers = aligned((kdtree.TOGETHER + 1) * space.stride)
@@ -98,11 +103,12 @@ def draw_sample(points: np.ndarray, metric: Metric, count: int) -> tuple[MetricS
 
 def _without_copies(sample: np.ndarray, cell_size: int) -> tuple[np.ndarray, int]:
     """A sample and its leaf size, such that cells count distinct rows: only those take time."""
-    marks = np.einsum("ij,j->i", sample[:-1], np.sqrt(np.arange(sample.shape[1]) + np.pi))
-    ordered = np.sort(marks)
-    if 4 * np.count_nonzero(ordered[1:] == ordered[:-1]) < len(marks):
+    # A hash of each row: its product with irrational numbers.
+    hashes = np.einsum("ij,j->i", sample[:-1], np.sqrt(np.arange(sample.shape[1]) + np.pi))
+    ordered = np.sort(hashes)
+    if 4 * np.count_nonzero(ordered[1:] == ordered[:-1]) < len(hashes):
         return sample, _SAMPLED_PER_CELL
-    _, firsts, counts = np.unique(marks, return_index=True, return_counts=True)
+    _, firsts, counts = np.unique(hashes, return_index=True, return_counts=True)
     # A row that was drawn once stands for many that were not drawn; one drawn again, for itself.
     stands_for = np.where(counts == 1, cell_size / _SAMPLED_PER_CELL, 1).mean()
     return sample[np.append(firsts, -1)], int(cell_size / stands_for)
@@ -112,13 +118,15 @@ def _grow(
     points: np.ndarray, metric: Metric, smallest_cell: int
 ) -> tuple[MetricSpace, np.ndarray, np.ndarray]:
     # The sample is float64 and is read by one thread, so wide rows get a thinner one.
-    n_rows, cell_size = len(points), smallest_cell * (1 + (points.shape[1] > 48))
+    n_rows, width = points.shape
+    cell_size = 2 * smallest_cell if width > 48 else smallest_cell
     n_sampled = min(n_rows, max(n_rows * _SAMPLED_PER_CELL // cell_size, _SAMPLED_PER_CELL))
     space, sample = draw_sample(points, metric, n_sampled)
     leaf_size = _SAMPLED_PER_CELL
     if n_sampled > 32 * leaf_size:
         sample, leaf_size = _without_copies(sample, cell_size)
-    nodes, cell_table = np.zeros(2 * n_sampled, kdtree.NODE), np.zeros(n_sampled, kdtree.CELL)
+    nodes = np.zeros(2 * n_sampled, kdtree.NODE)
+    cell_table = np.zeros(n_sampled, kdtree.CELL)
     work = np.empty(2 * n_sampled + 1, np.int32)
     n_cells = kdtree.grow(sample, space, leaf_size, nodes, cell_table, work)
     nodes.resize(2 * n_cells - 1, refcheck=False)

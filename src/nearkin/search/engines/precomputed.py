@@ -1,6 +1,6 @@
 """Search distances that come from outside: a matrix, a graph, or a Python function.
 
-Both classes answer `search` and `pairs_within` as `Index` does: by (distance, row number), with
+Both classes answer `search` and `within` as `Index` does: by (distance, row number), with
 NaN last and the boundary inside. Dense distances are handled a block of queries at a time.
 """
 
@@ -9,8 +9,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
+from nearkin.search.arrays import Matrix
 from nearkin.search.segments.merging import without_own
 
 _BLOCK_CELLS = 2**18
@@ -41,12 +43,12 @@ class _Candidates(NamedTuple):
 class _GivenDistances(ABC):
     """Selection over the distances that a subclass supplies."""
 
-    points: Any
+    points: Matrix
 
     def __len__(self) -> int:
         return self.points.shape[0]
 
-    def search(self, queries: Any = None, k: int = 5) -> tuple[np.ndarray, np.ndarray]:
+    def search(self, queries: Matrix = None, k: int = 5) -> tuple[np.ndarray, np.ndarray]:
         """Return the distances and row numbers of each query's k nearest rows."""
         own = queries is None
         queries = self.points if own else self._checked(queries)
@@ -74,7 +76,7 @@ class _GivenDistances(ABC):
         _, rows, distances = map(np.concatenate, zip(*found, strict=True))
         return distances.astype(np.float64, copy=False), rows.astype(np.int64, copy=False)
 
-    def pairs_within(self, queries: Any, radius: Any, order: str) -> sparse.csr_array:
+    def within(self, queries: Matrix, radius: ArrayLike, order: str) -> sparse.csr_array:
         """Return the distances up to `radius`, one number or one for each query, as a graph."""
         own = queries is None
         queries = self.points if own else self._checked(queries)
@@ -106,7 +108,7 @@ class _GivenDistances(ABC):
             graph.sort_indices()
         return graph
 
-    def _checked(self, queries: Any) -> Any:
+    def _checked(self, queries: Matrix) -> Matrix:
         queries = _as_matrix(queries, copy=False)
         if queries.shape[1] != self.points.shape[1]:
             raise ValueError(
@@ -115,7 +117,7 @@ class _GivenDistances(ABC):
         return queries
 
     def _candidates(
-        self, queries: Any, bound: Callable[[np.ndarray, int], np.ndarray]
+        self, queries: Matrix, bound: Callable[[np.ndarray, int], np.ndarray]
     ) -> Iterator[tuple[int, int, _Candidates]]:
         """Yield (first query, number of queries, the pairs not beyond the bound) for each block."""
         step = max(_BLOCK_CELLS // len(self), 1)
@@ -126,7 +128,7 @@ class _GivenDistances(ABC):
             yield first, len(block), _Candidates(asking, rows, block[asking, rows])
 
     @abstractmethod
-    def _distances(self, queries: Any) -> np.ndarray:
+    def _distances(self, queries: Matrix) -> np.ndarray:
         """Return the distance from each of a few queries to every row."""
 
 
@@ -148,7 +150,7 @@ class PrecomputedIndex(_GivenDistances):
             )
 
     def _candidates(
-        self, queries: Any, bound: Callable[[np.ndarray, int], np.ndarray]
+        self, queries: Matrix, bound: Callable[[np.ndarray, int], np.ndarray]
     ) -> Iterator[tuple[int, int, _Candidates]]:
         if sparse.issparse(queries):
             summed = queries.copy()
@@ -158,7 +160,7 @@ class PrecomputedIndex(_GivenDistances):
         else:
             yield from super()._candidates(queries, bound)
 
-    def _distances(self, queries: Any) -> np.ndarray:
+    def _distances(self, queries: Matrix) -> np.ndarray:
         return queries
 
 
@@ -173,14 +175,14 @@ class CallableIndex(_GivenDistances):
         self.points = _as_matrix(points, copy=True)
         self.metric = metric
 
-    def _distances(self, queries: Any) -> np.ndarray:
+    def _distances(self, queries: Matrix) -> np.ndarray:
         rows = self._separate(self.points)
         block = np.empty((queries.shape[0], len(rows)))
         for place, query in enumerate(self._separate(queries)):
             block[place] = np.ravel([self.metric(query, row) for row in rows])
         return block
 
-    def _separate(self, matrix: Any) -> list[Any]:
+    def _separate(self, matrix: Matrix) -> list[Any]:
         """List the rows, sparse or dense as the indexed ones are."""
         if sparse.issparse(self.points):
             matrix = type(self.points)(matrix, copy=True)
@@ -189,18 +191,18 @@ class CallableIndex(_GivenDistances):
         return list(matrix.toarray() if sparse.issparse(matrix) else matrix)
 
 
-def is_nearest_first(graph: Any) -> bool:
+def is_nearest_first(graph: Matrix) -> bool:
     """Tell whether no row of a CSR graph stores a distance after a larger one."""
     falls = np.flatnonzero(graph.data[1:] < graph.data[:-1]) + 1
     return bool(np.isin(falls, graph.indptr).all())
 
 
-def _entries(graph: Any) -> _Candidates:
+def _entries(graph: Matrix) -> _Candidates:
     queries = np.repeat(np.arange(graph.shape[0]), np.diff(graph.indptr))
     return _Candidates(queries, graph.indices, graph.data)
 
 
-def _as_matrix(matrix: Any, copy: bool) -> Any:
+def _as_matrix(matrix: Matrix, copy: bool) -> Matrix:
     """Return an array or CSR matrix of floats, in which differences cannot wrap around."""
     matrix = matrix.tocsr() if sparse.issparse(matrix) else np.asarray(matrix)
     if matrix.ndim != 2 or not all(matrix.shape):

@@ -3,7 +3,7 @@
 Queries that turn out to have k rows or more are asked again with a larger k.
 """
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,11 @@ from nearkin.search.runtime.jobs import DAMAGED, WORKING_BYTES, Job, batch_size,
 from nearkin.search.runtime.memory import refuse_oversize
 from nearkin.search.runtime.threads import split_range
 
+if TYPE_CHECKING:
+    from nearkin.search.arrays import CsrArray
+
 _FIRST_K = 256
+USUAL_PAIRS = 32  # For each query, where only the cost is estimated.
 _PAIRS_AT_ONCE = 2**23  # Pairs are held twice while they are put in the queries' order.
 _PILOT_STEP = 64  # At most one query in so many is asked ahead, to tell how many pairs to expect.
 
@@ -32,7 +36,7 @@ class RadiusGraph(NamedTuple):
             np.empty(0), np.empty(0, np.int32), np.zeros(shape[0] + 1, np.int64), shape
         )
 
-    def as_csr(self) -> Any:
+    def as_csr(self) -> "CsrArray":
         from scipy.sparse import csr_array  # SciPy takes a while to import.
 
         width = np.int32 if max(len(self.data), *self.shape) < 2**31 else np.int64
@@ -49,40 +53,64 @@ def refuse_pairs(pairs: int, share: float = 1) -> None:
     )
 
 
+class _Piece(NamedTuple):
+    """The answers to some queries, one after another."""
+
+    queries: np.ndarray
+    counts: np.ndarray  # For each of those, or -1 if a later piece has its answer.
+    found: tuple[np.ndarray, np.ndarray]  # Flat distances and rows.
+
+
 class _Round:
-    """Answers some of a job's queries, in the engine's order."""
+    """Answers some of a job's queries, in the searcher's order."""
 
     def __init__(self, job: Job, radii: np.ndarray, n_rows: int, by_row: bool) -> None:
-        self._job, self._radii, self._by_row, self._n_rows = job, radii, by_row, n_rows
-        self._usual_k, self._stop = min(_FIRST_K, n_rows + 1), job.new_stop()
+        self._job = job
+        self._radii = radii
+        self._by_row = by_row
+        self._n_rows = n_rows
+        self._usual_k = min(_FIRST_K, n_rows + 1)
+        self._stop = job.new_stop()
         self.counts = np.zeros(len(radii), np.int32)
 
-    def run(self, handles: np.ndarray, context: RunContext) -> list[Any]:
-        """Return pieces of (query numbers, their counts, their packed distances and rows)."""
-        pieces: list[Any] = []
-        self._held = 0
+    def run(self, handles: np.ndarray, context: RunContext) -> list[_Piece]:
+        pieces: list[_Piece] = []
+        self._held = 0  # Pairs in `pieces`.
 
         def work(some: np.ndarray, threads: int) -> None:
             self._ask(some, self._usual_k, threads, pieces)
 
-        run_job(self._job._replace(order=handles), 32, context, self._stop, work)
+        run_job(self._job._replace(order=handles), USUAL_PAIRS, context, self._stop, work)
         return pieces
 
-    def _ask(self, handles: np.ndarray, k: int, threads: int, pieces: list[Any]) -> None:
-        job, step = self._job, WORKING_BYTES // 4 // threads // (16 * k) + 1
+    def _ask(self, handles: np.ndarray, k: int, threads: int, pieces: list[_Piece]) -> None:
+        job = self._job
+        step = WORKING_BYTES // 4 // threads // (16 * k) + 1
         for first in range(0, len(handles), step):
             some = handles[first : first + step]
             refuse_pairs(self._held + len(some) * k)
-            distances, rows = np.empty((len(some), k)), np.empty((len(some), k), np.int64)
-            flags = 1, 1, 1, int(job.own_rows), int(self._by_row)
-            answers = Answers(distances, rows, self._radii, self.counts, *flags, self._stop)
+            distances = np.empty((len(some), k))
+            rows = np.empty((len(some), k), np.int64)
+            answers = Answers(
+                distances,
+                rows,
+                self._radii,
+                self.counts,
+                bounded=1,
+                retries=1,
+                packed=1,
+                skip_own=int(job.own_rows),
+                by_row=int(self._by_row),
+                stop=self._stop,
+            )
             size = job.answer(some, k, batch_size(job, len(some), k, threads), answers)
             if self._stop[0]:
                 return
             self._held += size
             numbers = job.numbers(some)
+            counts = self.counts[numbers]
             found = distances.ravel()[:size].copy(), rows.ravel()[:size].astype(np.int32)
-            pieces.append((numbers, counts := self.counts[numbers], found))
+            pieces.append(_Piece(numbers, counts, found))
             if len(again := some[counts < 0]):
                 if k > self._n_rows:
                     raise ValueError(DAMAGED)
@@ -96,13 +124,16 @@ class GraphBuilder:
     """A CSR array that grows by the results of one job after another."""
 
     def __init__(self, n_queries: int, n_rows: int, by_row: bool) -> None:
-        self._shape, self._by_row = (n_queries, n_rows), by_row
+        self._shape = n_queries, n_rows
+        self._by_row = by_row
         self._starts = np.zeros(n_queries + 1, np.int64)
-        self._distances, self._rows = np.empty(0), np.empty(0, np.int32)
+        self._distances = np.empty(0)
+        self._rows = np.empty(0, np.int32)
 
     def add(self, job: Job, first_query: int, radii: np.ndarray, context: RunContext) -> None:
-        count, parts = len(radii), 1
+        count = len(radii)
         asking = _Round(job, radii, self._shape[1], self._by_row)
+        parts = 1
         if count > _PILOT_STEP and count * self._shape[1] > _PAIRS_AT_ONCE:
             pilot = job.order[:: max(_PILOT_STEP, count // 64)].copy()
             asking.run(pilot, context._replace(advance=None))
@@ -116,9 +147,8 @@ class GraphBuilder:
                 numbers = job.numbers(handles)
                 handles = handles[(low <= numbers) & (numbers < high)]
             pieces = asking.run(handles, context)
-            starts[low + 1 : high + 1] = starts[low] + asking.counts[low:high].cumsum(
-                dtype=np.int64
-            )
+            ends = asking.counts[low:high].cumsum(dtype=np.int64)
+            starts[low + 1 : high + 1] = starts[low] + ends
             self._make_room(starts[high])
             while pieces:
                 unpack(*pieces.pop(), (self._distances, self._rows, starts))
@@ -129,7 +159,8 @@ class GraphBuilder:
             self._distances.resize(size, refcheck=False)
             self._rows.resize(size, refcheck=False)
         else:
-            self._distances, self._rows = np.empty(size), np.empty(size, np.int32)
+            self._distances = np.empty(size)
+            self._rows = np.empty(size, np.int32)
 
     def finish(self) -> RadiusGraph:
         return RadiusGraph(self._distances, self._rows, self._starts, self._shape)

@@ -1,11 +1,11 @@
-"""The engine for sparse rows: an inverted index over the columns that occur."""
+"""The `Searcher` for sparse rows: an inverted index over the columns that occur."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from nearkin.search.arrays import Matrix
 from nearkin.search.inputs import as_storable, find_faults, is_sparse, refuse_faults
 from nearkin.search.kernels import inverted
 from nearkin.search.kernels.inverted import Csr
@@ -19,7 +19,7 @@ from nearkin.search.runtime.threads import Threads
 _SPARSE = inverted.Sparse()
 
 
-def canonical(matrix: Any, name: str, first_row: int = 0) -> Csr:
+def canonical(matrix: Matrix, name: str, first_row: int = 0) -> Csr:
     """A copy with each row's columns in order, repeated entries summed, and no zeros."""
     if not is_sparse(matrix):
         matrix = as_storable(matrix).astype(np.float64, copy=False)
@@ -49,7 +49,8 @@ def _unit_rows(rows: Csr, width: int) -> Csr:
     values /= np.repeat(np.sqrt(_per_row(np.add, rows, values * values)), counts)
     if counts.all():
         return rows._replace(values=values)
-    empty, starts = rows.starts[:-1][counts == 0], np.r_[0, np.maximum(counts, 1).cumsum()]
+    empty = rows.starts[:-1][counts == 0]
+    starts = np.r_[0, np.maximum(counts, 1).cumsum()]
     return Csr(starts, np.insert(rows.columns, empty, width), np.insert(values, empty, 1.0))
 
 
@@ -72,10 +73,12 @@ def search_cost(n_rows: int) -> float:
 
 
 class SparseSearcher:
-    def __init__(self, matrix: Any, metric: Metric) -> None:
-        self.shape, self._form = matrix.shape, metric.sparse_form or 0
+    def __init__(self, matrix: Matrix, metric: Metric) -> None:
+        self.shape = matrix.shape
+        self._form = metric.sparse_form or 0
         self._points = canonical(matrix, "points")
-        values, unit = self._points.values, 1.0
+        values = self._points.values
+        unit = 1.0  # A power of two that brings typical values near 1.
         if len(values) and self._form != inverted.ANGLES:
             typical = np.median(np.abs(values[:: len(values) // 64 + 1]))
             unit = 2.0 ** -int(np.clip(np.frexp(typical)[1], -1000, 1000))
@@ -113,7 +116,7 @@ class SparseSearcher:
         places = np.searchsorted(self._columns, columns)
         return np.where(np.append(self._columns, -1)[places] == columns, places, len(self._columns))
 
-    def points(self, chosen: np.ndarray | None = None) -> Any:
+    def points(self, chosen: np.ndarray | None = None) -> Matrix:
         rows = self._points
         points = csr_array((rows.values, rows.columns, rows.starts), shape=self.shape)
         return points.copy() if chosen is None else points[chosen]
@@ -121,7 +124,7 @@ class SparseSearcher:
     def own_job(self) -> Job:
         return self._job(self._points, NO_ROW_FILTER, own_rows=True)
 
-    def job(self, matrix: Any, first_row: int, threads: Threads, row_filter: RowFilter) -> Job:
+    def job(self, matrix: Matrix, first_row: int, threads: Threads, row_filter: RowFilter) -> Job:
         return self._job(canonical(matrix, "queries", first_row), row_filter, own_rows=False)
 
     def _job(self, queries: Csr, row_filter: RowFilter, own_rows: bool) -> Job:
@@ -133,13 +136,11 @@ class SparseSearcher:
             embedded._replace(columns=self._list_numbers(embedded.columns)),
             sizes,
             self._form,
-            (longest + 16) * 2.0**-50,
+            (longest + 16) * 2.0**-50,  # The slack for rounding: see docs/search.md.
             self.shape[0],
         )
-        order, answer = (
-            np.arange(len(sizes), dtype=np.int32),
-            partial(self._answer, queries, postings, longest, row_filter),
-        )
+        order = np.arange(len(sizes), dtype=np.int32)
+        answer = partial(self._answer, queries, postings, longest, row_filter)
         return Job(order, np.asarray, answer, 8, search_cost(self.shape[0]), own_rows, row_filter)
 
     def _answer(
@@ -154,7 +155,8 @@ class SparseSearcher:
         answers: Answers,
     ) -> int:
         source = sparse_source(self._points, self._space, queries, longest)
-        pool, sums = make_pool(1, k, 64, self._rows, 1), np.full(padded(self.shape[0]), -0.0)
+        pool = make_pool(batch=1, k=k, patience=64, rows=self._rows, copies=1)
+        sums = np.full(padded(self.shape[0]), -0.0)
         return inverted.search(
             _SPARSE, source, postings, order, sums, pool._replace(row_filter=row_filter), answers
         )

@@ -13,22 +13,24 @@ class RunContext(NamedTuple):
     advance: Callable[[float], None] | None  # Told how many more queries are done.
 
     def share(self, weight: float) -> "RunContext":
-        """The pace of a pass over the queries that is this much of all the work on them."""
+        """The context of a pass over the queries that is this much of all the work on them."""
         if (advance := self.advance) is None:
             return self
         return RunContext(self.threads, lambda more: advance(more * weight))
 
 
 def run_context(threads: Threads, progress: Progress | None, total: int) -> RunContext:
-    """A pace that calls progress(done, total) with rising numbers, even if work is taken back."""
+    """A context that calls progress(done, total) with rising numbers, even if work is redone."""
     if progress is None:
         return RunContext(threads, None)
-    done, told = 0.0, 0
+    done = 0.0
+    told = 0
 
     def advance(more: float) -> None:
         nonlocal done, told
         done += more
         if (whole := min(int(done + 1e-3), total)) > told:
-            progress(told := whole, total)
+            told = whole
+            progress(whole, total)
 
     return RunContext(threads, advance)

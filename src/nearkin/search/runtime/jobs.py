@@ -1,10 +1,11 @@
-"""Spread a search over threads, whichever engine answers it."""
+"""Spread a search over threads, whichever searcher answers it."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.search.arrays import Neighbours
 from nearkin.search.kernels.select.row_filter import RowFilter
 from nearkin.search.kernels.select.selection import Answers
 from nearkin.search.runtime.context import RunContext
@@ -16,7 +17,9 @@ from nearkin.search.runtime.threads import (
     usable_threads,
 )
 
-_NO_RADII, _NO_COUNTS = np.empty(0), np.empty(0, np.int32)
+_NO_RADII = np.empty(0)
+_NO_COUNTS = np.empty(0, np.int32)
+NEIGHBOUR_COST = 40  # Rough nanoseconds to deliver one.
 WORKING_BYTES = 2**27  # For all threads together.
 # Only altered codes can make a search miss a row or meet one twice.
 DAMAGED = "The index's file is damaged. Load it without mmap=True to check it, or build it again."
@@ -24,9 +27,9 @@ _MOST_PER_TASK = 2**14  # Keeps progress moving.
 
 
 class Job(NamedTuple):
-    """Queries that an engine has made ready."""
+    """Queries that a searcher has made ready."""
 
-    order: np.ndarray  # The engine's handles for them, in the best order to answer them in.
+    order: np.ndarray  # The searcher's handles for them, in the best order to answer them in.
     numbers: Callable[[np.ndarray], np.ndarray]  # The query numbers behind some handles.
     answer: Callable[[np.ndarray, int, int, Answers], int]  # (handles, k, batch, answers)
     batch: int  # How many queries are best answered together.
@@ -47,7 +50,7 @@ def run_job(
     job: Job, k: int, context: RunContext, stop: np.ndarray, work: Callable[[np.ndarray, int], None]
 ) -> None:
     """Call work(handles, threads) for stretches of the job's queries."""
-    cost = len(job.order) * (job.cost + 40 * k)
+    cost = len(job.order) * (job.cost + NEIGHBOUR_COST * k)
     if cost < WORTH_THREADS and context.advance is None:
         work(job.order, 1)
     else:
@@ -63,10 +66,16 @@ def _share_out(
     stop: np.ndarray,
     work: Callable[[np.ndarray, int], None],
 ) -> None:
-    count, threads = len(job.order), usable_threads(context.threads)
-    rounds = min(-(-count // (job.batch * threads)), 8, int(cost / WORTH_THREADS / threads) + 1)
-    most = max(job.batch, min(_MOST_PER_TASK, int(1e9 / job.cost)))
-    parts = threads * max(rounds, -(-count // (most * threads)))
+    count = len(job.order)
+    threads = usable_threads(context.threads)
+    # Several tasks a thread even out the loads, if each is a full batch and worth a thread's while.
+    full_batches = -(-count // (job.batch * threads))
+    worthwhile = int(cost / WORTH_THREADS / threads) + 1
+    tasks_for_balance = min(full_batches, worthwhile, 8)
+    # No task takes much over a second.
+    largest_task = max(job.batch, min(_MOST_PER_TASK, int(1e9 / job.cost)))
+    tasks_for_progress = -(-count // (largest_task * threads))
+    parts = threads * max(tasks_for_balance, tasks_for_progress)
     tasks = [job.order[first:last] for first, last in split_range(count, parts)]
     advance = context.advance
     on_done = None if advance is None else lambda task: advance(0 if stop[0] else len(task))
@@ -75,12 +84,13 @@ def _share_out(
 
 
 def batch_size(job: Job, count: int, k: int, threads: int) -> int:
-    return max(1, min(job.batch, count, WORKING_BYTES // threads // (32 * k + 8192)))
+    bytes_per_query = 32 * k + 8192
+    return max(1, min(job.batch, count, WORKING_BYTES // threads // bytes_per_query))
 
 
 def find_nearest(
     job: Job,
-    found: tuple[np.ndarray, np.ndarray],
+    found: Neighbours,
     context: RunContext,
     guesses: np.ndarray | None = None,
     bounds: np.ndarray | None = None,
@@ -89,9 +99,21 @@ def find_nearest(
 
     Guesses at the k-th distances only save time. Rows beyond a query's bound are left out.
     """
-    k, stop, bounded = found[1].shape[1] + job.own_rows, job.new_stop(), bounds is not None
-    radii = bounds if bounded else _NO_RADII
-    answers = Answers(*found, radii, _NO_COUNTS, int(bounded), 0, 0, int(job.own_rows), 0, stop)
+    distances, rows = found
+    k = rows.shape[1] + job.own_rows
+    stop = job.new_stop()
+    answers = Answers(
+        distances,
+        rows,
+        radii=_NO_RADII if bounds is None else bounds,
+        counts=_NO_COUNTS,
+        bounded=int(bounds is not None),
+        retries=0,
+        packed=0,
+        skip_own=int(job.own_rows),
+        by_row=0,
+        stop=stop,
+    )
     if guesses is not None:
         counts = np.zeros(len(guesses), np.int32)
         guessing = answers._replace(radii=guesses, counts=counts, bounded=1, retries=1)

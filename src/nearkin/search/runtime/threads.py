@@ -60,7 +60,8 @@ def run_tasks(
     Without `stop` the tasks must be short, and the caller takes its share. With it, the caller
     only waits, so that it notices Ctrl-C and can set stop[0] for the kernels to see.
     """
-    waiting, finished = iter(tasks), SimpleQueue[Any]()
+    waiting = iter(tasks)
+    finished = SimpleQueue[Any]()  # Of (task, result, error).
 
     def take_tasks() -> None:
         for task in waiting:
@@ -70,9 +71,11 @@ def run_tasks(
                 finished.put((task, None, error))
                 return
 
-    workers, results = [], []
+    workers = []
+    results = []
+    n_workers = min(threads, len(tasks)) - (stop is None)
     try:
-        for _ in range(min(threads, len(tasks)) - (stop is None)):
+        for _ in range(n_workers):
             workers.append(_pool.submit(take_tasks))
         if stop is None:
             take_tasks()
@@ -84,7 +87,7 @@ def run_tasks(
             if on_done:
                 on_done(task)
     except BaseException:
-        list(waiting)
+        list(waiting)  # Leaves the workers no more to take.
         if stop is not None:
             stop[0] = 1
         wait(workers)
@@ -100,5 +103,7 @@ def run_over(
         return [work(0, count)]
     usable = usable_threads(threads)
     # Stretches stay short enough for Ctrl-C, and many enough to even out the threads' loads.
-    parts = usable * int(max(min(4, cost / WORTH_THREADS / usable), cost / BRIEF / usable, 1))
+    for_balance = min(4, cost / WORTH_THREADS / usable)
+    for_interrupts = cost / BRIEF / usable
+    parts = usable * int(max(for_balance, for_interrupts, 1))
     return run_tasks(lambda stretch: work(*stretch), split_range(count, parts), usable)

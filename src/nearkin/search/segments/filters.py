@@ -1,8 +1,10 @@
 """Check the arguments that choose among an index's rows: row numbers, masks and groups."""
 
-from typing import Any, NamedTuple
+from collections.abc import Set
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 
 class Groups(NamedTuple):
@@ -15,9 +17,9 @@ class Groups(NamedTuple):
         return Groups(self.of_rows, self.of_queries[part])
 
 
-def as_row_numbers(rows: Any) -> np.ndarray:
+def as_row_numbers(rows: ArrayLike | Set[int]) -> np.ndarray:
     """The distinct numbers, rising."""
-    numbers = np.asarray(sorted(rows) if isinstance(rows, set | frozenset) else rows).ravel()
+    numbers = np.asarray(sorted(rows) if isinstance(rows, Set) else rows).ravel()
     if len(numbers) and numbers.dtype.kind not in "iu":
         raise ValueError(
             f"rows holds values of type {numbers.dtype}. Give whole row numbers; for a mask, "
@@ -26,7 +28,7 @@ def as_row_numbers(rows: Any) -> np.ndarray:
     return np.unique(numbers.astype(np.int64))
 
 
-def as_mask(allowed: Any, needed: int, issued: int) -> np.ndarray:
+def as_mask(allowed: ArrayLike, needed: int, issued: int) -> np.ndarray:
     mask = np.asarray(allowed)
     if mask.dtype != bool:
         raise ValueError(
@@ -36,14 +38,17 @@ def as_mask(allowed: Any, needed: int, issued: int) -> np.ndarray:
     return _by_row_number(mask, "allowed", needed, issued)
 
 
-def as_groups(groups: Any, query_groups: Any, count: int, needed: int, issued: int) -> Groups:
+def as_groups(
+    groups: ArrayLike | None, query_groups: ArrayLike | None, count: int, needed: int, issued: int
+) -> Groups:
     """`needed` and `issued` are the least and the most row numbers that `groups` may cover."""
     if groups is None or query_groups is None:
         raise ValueError(
             "groups and query_groups go together. Give the group of each row in groups, and of "
             "each query in query_groups."
         )
-    of_rows, of_queries = as_labels(groups, needed, issued), np.atleast_1d(query_groups)
+    of_rows = as_labels(groups, needed, issued)
+    of_queries = np.atleast_1d(query_groups)
     if of_queries.shape != (count,):
         raise ValueError(
             f"query_groups has shape {of_queries.shape}. Give one label for each of the "
@@ -54,7 +59,7 @@ def as_groups(groups: Any, query_groups: Any, count: int, needed: int, issued: i
     return _numbered(of_rows, of_queries)
 
 
-def as_labels(groups: Any, needed: int, issued: int) -> np.ndarray:
+def as_labels(groups: ArrayLike | None, needed: int, issued: int) -> np.ndarray:
     return _by_row_number(np.asarray(groups), "groups", needed, issued)
 
 

@@ -6,21 +6,21 @@ that the other rows get an index of their own if that pays.
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from nearkin.search.arrays import Matrix, Neighbours
 from nearkin.search.kernels.select.selection import NO_ROW
 from nearkin.search.runtime.context import RunContext
 from nearkin.search.segments.filters import Groups
-from nearkin.search.segments.merging import Neighbours
-from nearkin.search.segments.segment import nearest_among
-from nearkin.search.segments.snapshot import REJECTION_COST, IndexSpec, Segments, Snapshot
+from nearkin.search.segments.segment import Segments, nearest_among
+from nearkin.search.segments.snapshot import REJECTION_COST, Snapshot
+from nearkin.search.segments.spec import IndexSpec
 
 
 def nearest_outside(
     spec: IndexSpec,
-    queries: Any,
+    queries: Matrix,
     k: int,
     groups: Groups | None,
     segments: Segments,
@@ -31,7 +31,8 @@ def nearest_outside(
     if groups is None or not len(large := _large_groups(spec, groups)):
         return nearest_among(segments, queries, k, groups, signals, context)
     shape = queries.shape[0], k
-    distances, rows = np.full(shape, np.nan), np.full(shape, NO_ROW)
+    distances = np.full(shape, np.nan)
+    rows = np.full(shape, NO_ROW)
     for label in large:
         asking = np.flatnonzero(groups.of_queries == label)
         outside = tuple(part.narrowed(part.own_part(groups.of_rows) != label) for part in segments)

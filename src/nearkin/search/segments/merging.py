@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nearkin.search.arrays import Neighbours
 from nearkin.search.engines.radius import RadiusGraph, refuse_pairs
 from nearkin.search.kernels.select.merging import merge_into
 from nearkin.search.runtime.threads import Threads, run_over
-
-Neighbours = tuple[np.ndarray, np.ndarray]  # Distances and row numbers, both (queries, k).
 
 
 def merge_nearest(best: Neighbours, new: Neighbours, threads: Threads) -> None:
@@ -24,6 +23,7 @@ def merge_nearest(best: Neighbours, new: Neighbours, threads: Threads) -> None:
 def without_own(found: Neighbours, own: np.ndarray) -> Neighbours:
     """Drop each query's own row or, where that is not among its neighbours, the last of them."""
     distances, rows = found
+    # From the own row's place on, each place takes the next one's neighbour.
     passed = np.logical_or.accumulate(rows[:, :-1] == own[:, None], axis=1)
     return (
         np.where(passed, distances[:, 1:], distances[:, :-1]),
@@ -37,14 +37,17 @@ def join_graphs(graphs: Sequence[RadiusGraph], by_row: bool) -> RadiusGraph:
         return graphs[0]
     starts = np.array([graph.indptr for graph in graphs]).sum(axis=0)
     refuse_pairs(starts[-1], 4)  # Sorting takes as much again, several times over.
-    distances, rows, ends = np.empty(starts[-1]), np.empty(starts[-1], np.int64), starts[:-1].copy()
+    distances = np.empty(starts[-1])
+    rows = np.empty(starts[-1], np.int64)
+    ends = starts[:-1].copy()  # How far each query's entries are filled.
     for graph in graphs:
         counts = np.diff(graph.indptr)
         places = np.repeat(ends - graph.indptr[:-1], counts) + np.arange(len(graph.data))
         distances[places], rows[places] = graph.data, graph.indices
         ends += counts
     if not by_row:
-        order = np.lexsort((distances, np.repeat(np.arange(len(ends)), np.diff(starts))))
+        queries = np.repeat(np.arange(len(ends)), np.diff(starts))
+        order = np.lexsort((distances, queries))
         distances, rows = distances[order], rows[order]
     return RadiusGraph(distances, rows, starts, graphs[0].shape)
 

@@ -5,24 +5,24 @@ tied rows is the index's.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.search.engines.cpu import CpuEngine
-from nearkin.search.engines.cuda import CudaEngine
+from nearkin.search.arrays import Matrix, Neighbours
+from nearkin.search.engines.protocol import Engine
 from nearkin.search.engines.radius import RadiusGraph
 from nearkin.search.kernels.select.row_filter import GROUPS, MASK, NO_ROW_FILTER, RowFilter
 from nearkin.search.kernels.select.selection import NO_ROW
 from nearkin.search.runtime.context import RunContext
 from nearkin.search.segments.filters import Groups
-from nearkin.search.segments.merging import Neighbours, join_graphs, merge_nearest
+from nearkin.search.segments.merging import join_graphs, merge_nearest
 
 _PLACES_AT_ONCE = 2**22  # Of the second answer that is held for merging.
 
 
 class Segment(NamedTuple):
-    engine: CpuEngine | CudaEngine
+    engine: Engine
     numbers: range | np.ndarray  # Of each of the engine's rows.
     size: int  # How many of them are eligible,
     eligible: np.ndarray | None = None  # and which, unless all are.
@@ -36,7 +36,7 @@ class Segment(NamedTuple):
         numbers = self.numbers
         return np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers
 
-    def points(self) -> Any:
+    def points(self) -> Matrix:
         """A copy of the eligible rows."""
         return self.engine.points(None if self.eligible is None else np.flatnonzero(self.eligible))
 
@@ -86,6 +86,9 @@ class Segment(NamedTuple):
         )
 
 
+Segments = tuple[Segment, ...]
+
+
 def compact_numbers(rows: np.ndarray) -> range | np.ndarray:
     """Rising row numbers, as a range if they have no gaps."""
     return range(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else rows
@@ -93,28 +96,27 @@ def compact_numbers(rows: np.ndarray) -> range | np.ndarray:
 
 def nearest_among(
     segments: Sequence[Segment],
-    queries: Any,
+    queries: Matrix,
     k: int,
     groups: Groups | None,
     signals: np.ndarray,
     context: RunContext,
 ) -> Neighbours:
     """Each query's k nearest eligible rows, with NO_ROW in the places that none is left for."""
-    count, (largest, *others) = queries.shape[0], sorted(segments, key=lambda s: -s.size)
+    count = queries.shape[0]
     total = sum(segment.size for segment in segments)
-    row_filter, first_context = (
-        largest.row_filter(groups, signals),
-        context.share(largest.size / total),
-    )
+    largest, *others = sorted(segments, key=lambda segment: -segment.size)
+    row_filter = largest.row_filter(groups, signals)
+    share = context.share(largest.size / total)
     if row_filter.kinds or k > largest.size:
-        distances, places = largest.engine.on_cpu().search(
-            queries, count, k, first_context, row_filter
-        )
+        distances, places = largest.engine.on_cpu().search(queries, count, k, share, row_filter)
     else:
-        distances, places = largest.engine.search(queries, count, k, first_context)
-    rows, step = largest.renumbered(places), _PLACES_AT_ONCE // k + 1
+        distances, places = largest.engine.search(queries, count, k, share)
+    rows = largest.renumbered(places)
+    step = _PLACES_AT_ONCE // k + 1
     for segment in others:  # Each need only look as far as the k-th row found so far.
-        row_filter, share = segment.row_filter(groups, signals), context.share(segment.size / total)
+        row_filter = segment.row_filter(groups, signals)
+        share = context.share(segment.size / total)
         for first in range(0, count, step):
             part = slice(first, first + step)
             bounds = distances[part, -1].copy()
@@ -129,7 +131,7 @@ def nearest_among(
 
 def within_among(
     segments: Sequence[Segment],
-    queries: Any,
+    queries: Matrix,
     radii: np.ndarray,
     shape: tuple[int, int],
     by_row: bool,
@@ -138,9 +140,11 @@ def within_among(
     context: RunContext,
 ) -> RadiusGraph:
     """The graph, of this shape, from each query to the eligible rows within its radius."""
-    total, graphs = sum(segment.size for segment in segments), []
+    total = sum(segment.size for segment in segments)
+    graphs = []
     for segment in segments:
-        share, row_filter = context.share(segment.size / total), segment.row_filter(groups, signals)
+        share = context.share(segment.size / total)
+        row_filter = segment.row_filter(groups, signals)
         graph = segment.engine.on_cpu().within(queries, radii, by_row, share, row_filter)
         rows = segment.renumbered(graph.indices.astype(np.int64))
         graphs.append(graph._replace(indices=rows, shape=shape))

@@ -9,71 +9,28 @@ share the cost, and searches are much the slower for them.
 """
 
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
 from nearkin.search import inputs
-from nearkin.search.engines import dense
-from nearkin.search.engines.cpu import CpuEngine
-from nearkin.search.engines.cuda import CudaEngine
-from nearkin.search.engines.packing import packing_cost
+from nearkin.search.arrays import Matrix
 from nearkin.search.kernels.select.row_filter import BUDGET, make_signals
-from nearkin.search.metrics import Metric
 from nearkin.search.runtime.context import RunContext
-from nearkin.search.runtime.jobs import OverBudget
+from nearkin.search.runtime.jobs import NEIGHBOUR_COST, OverBudget
 from nearkin.search.runtime.threads import Threads
-from nearkin.search.segments.segment import Segment, compact_numbers
+from nearkin.search.segments.segment import Segment, Segments, compact_numbers
+from nearkin.search.segments.spec import IndexSpec
 
 Result = TypeVar("Result")
-Segments = tuple[Segment, ...]
 
-# Rough nanoseconds: to call an engine, to build one, to deliver a neighbour, to turn down a row.
-_CALL_COST, _BUILD_COST, _NEIGHBOUR_COST, REJECTION_COST = 6e4, 1e5, 40, 10
-_SPARSE_ROW_COST = 2000
+_CALL_COST = 6e4  # Rough nanoseconds to call an engine,
+REJECTION_COST = 10  # and to turn down a row.
 _MOST_REMOVED = 1 / 6  # Of a segment.
-_MANY_CHANGES, _MUCH_SLOWER = 1 / 8, 1 / 8  # Shares of the rows, and of a search's time.
+_MANY_CHANGES = 1 / 8  # Of the rows.
+_MUCH_SLOWER = 1 / 8  # Of a search's time.
 _MOST_MAPPED_VALUES = 2**24  # No more than this is ever copied from a file into memory.
-
-
-class IndexSpec(NamedTuple):
-    """What all segments of an index have in common."""
-
-    metric: Metric
-    width: int
-    sparse: bool
-    device: str
-
-    def build(self, matrix: Any, numbers: range | np.ndarray, threads: Threads) -> Segment:
-        if self.device == "cpu":
-            return Segment(CpuEngine(matrix, self.metric, threads), numbers, len(numbers))
-        return Segment(CudaEngine(matrix, self.metric, threads, self.device), numbers, len(numbers))
-
-    def rebuilt(self, segments: Sequence[Segment], threads: Threads) -> Segment:
-        """One segment of the eligible rows of several."""
-        rows = compact_numbers(np.concatenate([segment.rows() for segment in segments]))
-        return self.build(self.stacked([segment.points() for segment in segments]), rows, threads)
-
-    def stacked(self, matrices: list[Any]) -> Any:
-        if len(matrices) == 1:
-            return matrices[0]
-        if not self.sparse:
-            return np.concatenate(matrices or [np.empty((0, self.width))])
-        from scipy import sparse  # SciPy takes a while to import.
-
-        return sparse.vstack(matrices or [sparse.csr_array((0, self.width))], format="csr")
-
-    def search_cost(self, n_rows: int) -> float:
-        if not self.sparse:
-            return dense.search_cost((n_rows, self.width), self.metric)
-        from nearkin.search.engines.sparse import search_cost
-
-        return search_cost(n_rows)
-
-    def build_cost(self, n_rows: int) -> float:
-        rows = _SPARSE_ROW_COST * n_rows if self.sparse else packing_cost((n_rows, self.width))
-        return _BUILD_COST + rows
 
 
 class Snapshot:
@@ -81,7 +38,10 @@ class Snapshot:
         self, spec: IndexSpec, segments: Segments, issued: int, waste: float = 0, changed: int = 0
     ) -> None:
         """`issued` row numbers have been given out, and `changed` rows have come or gone."""
-        self.spec, self.issued, self._waste, self._changed = spec, issued, waste, changed
+        self.spec = spec
+        self.issued = issued
+        self._waste = waste
+        self._changed = changed
         self.segments = tuple(segment for segment in segments if segment.size)
         self.size = sum(segment.size for segment in segments)
         self._building = threading.Lock()
@@ -99,25 +59,31 @@ class Snapshot:
 
     def rows_spanned(self) -> int:
         """One more than the highest row number in use."""
-        for last in self.segments[-1:]:
-            highest = -1 if last.eligible is None else -1 - int(last.eligible[::-1].argmax())
-            return int(last.numbers[highest]) + 1
-        return 0
+        if not self.segments:
+            return 0
+        last = self.segments[-1]
+        highest = -1 if last.eligible is None else -1 - int(last.eligible[::-1].argmax())
+        return int(last.numbers[highest]) + 1
 
-    def points(self) -> Any:
+    def points(self) -> Matrix:
         return self.spec.stacked([segment.points() for segment in self.segments])
 
-    def with_added(self, matrix: Any, threads: Threads) -> "Snapshot":
+    def with_added(self, matrix: Matrix, threads: Threads) -> "Snapshot":
         """Segments stay at least twice as large as the next, so each row is built log n times."""
-        spec, count = self.spec, matrix.shape[0]
-        kept, size = list(self.segments), count
+        spec = self.spec
+        count = matrix.shape[0]
+        kept = list(self.segments)
         if self.size + count > inputs.MOST_ROWS and not any(part.mapped for part in kept):
             raise ValueError(f"An index in memory holds {inputs.MOST_ROWS:,} rows. Split the rows.")
         issued = self.issued + count
-        rows, matrices = [np.arange(self.issued, issued)], [_checked_like(matrix, spec)]
+        # The new segment takes in the last ones. Errors count rows before those go on top.
+        rows = [np.arange(self.issued, issued)]
+        matrices = [spec.checked(matrix)]
+        size = count
         while kept and kept[-1].size < 2 * size and not kept[-1].mapped:
             last = kept.pop()
-            rows, matrices = [last.rows(), *rows], [last.points(), *matrices]
+            rows.insert(0, last.rows())
+            matrices.insert(0, last.points())
             size += last.size
         new = spec.build(spec.stacked(matrices), compact_numbers(np.concatenate(rows)), threads)
         waste = self._waste if kept else 0
@@ -125,7 +91,9 @@ class Snapshot:
 
     def without(self, rows: np.ndarray, threads: Threads) -> "Snapshot":
         """A segment is built anew, which frees their memory, once enough of its rows are gone."""
-        segments, unknown, waste = [], np.ones(len(rows), bool), self._waste
+        segments = []
+        unknown = np.ones(len(rows), bool)
+        waste = self._waste
         for segment in self.segments:
             places = segment.places(rows)
             if (own := places >= 0).any():
@@ -134,7 +102,8 @@ class Snapshot:
                 keep[places[own]] = False
                 segment = segment.narrowed(keep)
                 if 0 < segment.size <= (1 - _MOST_REMOVED) * len(keep) and not segment.mapped:
-                    segment, waste = self.spec.rebuilt([segment], threads), 0
+                    segment = self.spec.rebuilt([segment], threads)
+                    waste = 0
             segments.append(segment)
         if unknown.any():
             row = rows[unknown][0]
@@ -169,17 +138,17 @@ class Snapshot:
         fragmented = self._split(self.segments)[1]
         if not fragmented:
             return ask(self.segments, make_signals(), context)
-        size, waste = (
-            sum(part.size for part in fragmented),
-            self._expected_waste(fragmented, count, k),
-        )
-        allowance, self._waste = self.spec.build_cost(size), self._waste + waste
-        needed = _CALL_COST + count * (self.spec.search_cost(size) + _NEIGHBOUR_COST * k)
+        size = sum(part.size for part in fragmented)
+        waste = self._expected_waste(fragmented, count, k)
+        self._waste += waste
+        allowance = self.spec.build_cost(size)
+        needed = _CALL_COST + count * (self.spec.search_cost(size) + NEIGHBOUR_COST * k)
         overdue = self._changed > _MANY_CHANGES * size and waste > _MUCH_SLOWER * needed
         if self._waste < allowance and not overdue and self.spec.device == "cpu":
             # Rows of a query's own group have to be turned down, however the segments are built.
             signals = make_signals(np.inf if grouped else allowance / REJECTION_COST)
-            budget, told = signals[BUDGET], list[float]()
+            budget = signals[BUDGET]
+            told: list[float] = []  # Progress, to take back if the search starts again.
             try:
                 result = ask(self.segments, signals, _recorded(context, told))
             except OverBudget:
@@ -200,12 +169,14 @@ class Snapshot:
         return (segments, ()) if len(rest) == 1 and rest[0].eligible is None else (kept, rest)
 
     def _expected_waste(self, segments: Segments, count: int, k: int) -> float:
-        each = -self.spec.search_cost(sum(part.size for part in segments)) - _NEIGHBOUR_COST * k
+        """How much longer the search takes than it would in one segment of the eligible rows."""
+        size = sum(part.size for part in segments)
+        each = -self.spec.search_cost(size) - NEIGHBOUR_COST * k
         for segment in segments:
             built = len(segment.numbers)
-            each += self.spec.search_cost(built) + _NEIGHBOUR_COST * k
+            each += self.spec.search_cost(built) + NEIGHBOUR_COST * k
             if segment.eligible is not None:  # Every row that is met has to be looked up.
-                each += _NEIGHBOUR_COST * min(k / segment.size, 1) * built
+                each += NEIGHBOUR_COST * min(k / segment.size, 1) * built
         return count * each + _CALL_COST * (len(segments) - 0.5)
 
     def _compact(self, threads: Threads) -> None:
@@ -229,15 +200,3 @@ def _recorded(context: RunContext, told: list[float]) -> RunContext:
         advance(more)
 
     return RunContext(context.threads, record)
-
-
-def _checked_like(matrix: Any, spec: IndexSpec) -> Any:
-    """New rows, dense or sparse as the index is. They are checked before any are stacked on top."""
-    if spec.sparse:
-        from scipy.sparse import csr_array
-
-        from nearkin.search.engines.sparse import canonical
-
-        starts, columns, values = canonical(matrix, "points")
-        return csr_array((values, columns, starts), shape=matrix.shape)
-    return spec.metric.checked(matrix, "points")

@@ -1,8 +1,7 @@
 """The part of a saved index that only saves time: its tree and codes, as plain arrays."""
 
 import hashlib
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,17 +13,25 @@ from nearkin.search.kernels.tree.kdtree import CELL, NODE, Tree
 from nearkin.search.metrics import Metric
 from nearkin.search.runtime.threads import run_over
 
-
-@cache
-def _engine_digest() -> bytes:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
+# Raise this whenever a stored tree or code would be written or read differently.
+CACHE_LAYOUT = 1
+# Release 0.1.0 wrote layout 1, and tagged it with this digest of its source.
+_FIRST_RELEASE = bytes.fromhex("3199f10e44f52bdef182a6794ed4ad56cfb47707492e3b9a9f61e28ed68ccaec")
 
 
 def cache_tag(metric: Metric) -> str:
-    """Differs wherever the codes might: by the engine's source, the CPU, and derived settings."""
-    digest = hashlib.sha256(_engine_digest() + metric.settings.tobytes()).hexdigest()
-    return f"{INSTRUCTION_SET}-{digest[:24]}"
+    """Differs wherever the codes might: by the layout, the CPU, and the derived settings."""
+    # A setting such as a Cholesky factor can differ in its last bit between machines.
+    settings = hashlib.sha256(metric.settings.tobytes()).hexdigest()[:16]
+    return f"layout{CACHE_LAYOUT}-{INSTRUCTION_SET}-{settings}"
+
+
+def fits_cache(tag: object, metric: Metric) -> bool:
+    """Whether a cache that was stored under this tag can be searched as it is."""
+    first_tag = hashlib.sha256(_FIRST_RELEASE + metric.settings.tobytes()).hexdigest()[:24]
+    if tag == f"{INSTRUCTION_SET}-{first_tag}":
+        return CACHE_LAYOUT == 1
+    return tag == cache_tag(metric)
 
 
 def describe_cache(packed: PackedRows) -> dict[str, Any]:
@@ -42,25 +49,26 @@ def describe_cache(packed: PackedRows) -> dict[str, Any]:
 
 def restore_cache(stored: np.ndarray, order: np.ndarray, saved: Any, metric: Metric) -> PackedRows:
     """Put the packed rows together again. Raises if any index in them leads astray."""
-    bound_filter = {
-        type(bound_filter).__name__: bound_filter
-        for bound_filter in metric.possible_filters(stored.shape[1])
-    }[saved["filter"]]
+    filters = {type(one).__name__: one for one in metric.possible_filters(stored.shape[1])}
+    bound_filter = filters[saved["filter"]]
     space = metric.space(stored.shape[1], float(saved["unit"]))
-    nodes, cells = flat(saved["nodes"], "i8").view(NODE), flat(saved["cells"], "i8").view(CELL)
+    nodes = flat(saved["nodes"], "i8").view(NODE)
+    cells = flat(saved["cells"], "i8").view(CELL)
     _check_nodes(nodes, cells["node"], space.width)
-    n_blocks, words = _check_cells(cells, len(stored)), bound_filter.block_words(space.width)
+    n_blocks = _check_cells(cells, len(stored))
+    words = bound_filter.block_words(space.width)
     blocks = flat(saved["blocks"], "i4", n_blocks * words)
     boxes = flat(saved["boxes"], "f8", len(nodes) * 2 * space.stride)
     origins = flat(saved["origins"], "f8", len(cells) * space.stride)
     tree = Tree(nodes, boxes, cells, origins, blocks, words, order)
     fits = run_over(partial(validation.blocks_fit, tree), len(cells), 5 * len(stored), None)
-    require(fits, "positions")
+    require(all(fits), "positions")
     return PackedRows(stored, tree, bound_filter, space, int(cells["distinct"].sum()))
 
 
 def checked_order(saved: Any, n_rows: int) -> np.ndarray:
-    order, seen = flat(saved, "i4", n_rows + 1), np.zeros(n_rows // 64 + 1, np.int64)
+    order = flat(saved, "i4", n_rows + 1)
+    seen = np.zeros(n_rows // 64 + 1, np.int64)  # A bit for each row.
     require(order[-1] == 0 and validation.is_permutation(order, n_rows, seen), "row orders")
     return order
 
@@ -72,7 +80,7 @@ def flat(saved: Any, dtype: str, length: int | None = None) -> np.ndarray:
     return saved
 
 
-def require(sound: Any, parts: str) -> None:
+def require(sound: bool | np.bool_ | np.ndarray, parts: str) -> None:
     if not np.all(sound):
         raise ValueError(f"its {parts} do not fit together")
 
@@ -83,7 +91,9 @@ def _check_nodes(nodes: np.ndarray, leaves: np.ndarray, width: int) -> None:
     left, parent, first, end = (nodes[name] for name in ("left", "parent", "first", "end"))
     inner = np.flatnonzero(left != np.arange(len(nodes)))
     require(len(inner) == len(leaves) - 1 and (leaves >= 0).all(), "nodes")
-    low, high, cells = left[inner], left[inner] + 1, np.arange(len(leaves))
+    low = left[inner]  # The two children of each inner node.
+    high = low + 1
+    cells = np.arange(len(leaves))
     for sound in (
         (nodes["column"] >= 0) & (nodes["column"] < width),
         (parent[0], first[0], end[0]) == (-1, 0, len(leaves)),

@@ -11,18 +11,22 @@ from typing import Any
 import numpy as np
 
 from nearkin.archive.container import FilePath, damaged, read_archive, writing_archive
+from nearkin.messages import remark
 from nearkin.search import inputs
+from nearkin.search.arrays import Matrix
 from nearkin.search.engines.cpu import CpuEngine
 from nearkin.search.engines.dense import in_row_order
 from nearkin.search.engines.packing import pack
 from nearkin.search.kernels.rows import STORED_TYPES
 from nearkin.search.runtime.threads import Threads, split_range
 from nearkin.search.segments.segment import Segment
-from nearkin.search.segments.snapshot import IndexSpec, Snapshot
+from nearkin.search.segments.snapshot import Snapshot
+from nearkin.search.segments.spec import IndexSpec
 from nearkin.search.storage.cache import (
     cache_tag,
     checked_order,
     describe_cache,
+    fits_cache,
     flat,
     require,
     restore_cache,
@@ -31,10 +35,11 @@ from nearkin.search.storage.cache import (
 _PART_BYTES = 2**28  # What building one part of a file may take.
 _ARRAYS_PER_PART = 8
 
+Settings = dict[str, Any]  # The metric's name and its options.
 Builders = Sequence[Callable[[], Segment]]  # Each segment is made only when its turn comes.
 
 
-def save(path: FilePath, snapshot: Snapshot, settings: Any, threads: Threads) -> None:
+def save(path: FilePath, snapshot: Snapshot, settings: Settings, threads: Threads) -> None:
     spec = snapshot.spec._replace(device="cpu")
 
     def clean(segment: Segment) -> Segment:
@@ -42,17 +47,12 @@ def save(path: FilePath, snapshot: Snapshot, settings: Any, threads: Threads) ->
         as_it_is = segment.eligible is None and isinstance(segment.engine, CpuEngine)
         return segment if as_it_is else spec.rebuilt([segment], threads)
 
-    _write(
-        path,
-        [partial(clean, part) for part in snapshot.segments],
-        spec,
-        snapshot.issued,
-        settings,
-    )
+    builders = [partial(clean, segment) for segment in snapshot.segments]
+    _write(path, builders, spec, snapshot.issued, settings)
 
 
 def build_in_file(
-    path: FilePath, matrix: Any, spec: IndexSpec, settings: Any, threads: Threads
+    path: FilePath, matrix: Matrix, spec: IndexSpec, settings: Settings, threads: Threads
 ) -> Snapshot:
     """Build from a part of the rows at a time into the file, and map it."""
     if spec.sparse or spec.device != "cpu":
@@ -60,7 +60,8 @@ def build_in_file(
             "path= is for dense rows on the CPU. Build this index in memory, and call save(path)."
         )
     _refuse_own_source(path, matrix)
-    n_rows, itemsize = matrix.shape[0], inputs.as_storable(matrix[:1]).itemsize
+    n_rows = matrix.shape[0]
+    itemsize = inputs.as_storable(matrix[:1]).itemsize
     copies = 1 if inputs.is_storable(matrix) else 2
     row_bytes = spec.width * (copies * itemsize + 1.5) + 48
 
@@ -73,7 +74,7 @@ def build_in_file(
     return restore(path, read_archive(path, mapped=True).content, spec, mapped=True)
 
 
-def _refuse_own_source(path: FilePath, matrix: Any) -> None:
+def _refuse_own_source(path: FilePath, matrix: Matrix) -> None:
     while matrix is not None and not isinstance(matrix, np.memmap):
         matrix = getattr(matrix, "base", None)
     source = getattr(matrix, "filename", None)
@@ -85,7 +86,9 @@ def _refuse_own_source(path: FilePath, matrix: Any) -> None:
         )
 
 
-def _write(path: FilePath, builders: Builders, spec: IndexSpec, issued: int, settings: Any) -> None:
+def _write(
+    path: FilePath, builders: Builders, spec: IndexSpec, issued: int, settings: Settings
+) -> None:
     options = {
         name: value if np.ndim(value) == 0 else np.asarray(value, np.float64)
         for name, value in settings["options"].items()
@@ -103,7 +106,8 @@ def _write(path: FilePath, builders: Builders, spec: IndexSpec, issued: int, set
 
 
 def _describe(segment: Segment) -> dict[str, Any]:
-    numbers, packed = segment.numbers, segment.engine.on_cpu().packed
+    numbers = segment.numbers
+    packed = segment.engine.on_cpu().packed
     part = {"numbers": numbers.start if isinstance(numbers, range) else numbers}
     if packed is None:
         points = segment.points()
@@ -134,9 +138,11 @@ def restore(path: FilePath, document: Any, spec: IndexSpec, mapped: bool) -> Sna
     """The snapshot that a document describes. With `mapped`, its rows stay out of memory."""
     if mapped and spec.device != "cpu":
         raise ValueError("mmap=True is for the CPU. Leave it out, or use device='cpu'.")
-    on_cpu, mapped = spec._replace(device="cpu"), mapped and not spec.sparse
+    on_cpu = spec._replace(device="cpu")
+    mapped = mapped and not spec.sparse
     with reporting_damage(path):
-        issued, cached = document["issued"], document["cache_tag"] == cache_tag(spec.metric)
+        issued = document["issued"]
+        cached = fits_cache(document["cache_tag"], spec.metric)
         builders = [partial(_segment, part, on_cpu, cached, mapped) for part in document["parts"]]
         _check_numbers(map(_numbers, document["parts"]), issued)
         if cached or not mapped:
@@ -153,12 +159,21 @@ def _through_scratch_file(
 ) -> Snapshot:
     """Build a stale cache again, in a file that is gone once it is no longer mapped."""
 
-    def blamed(build: Callable[[], Segment]) -> Segment:
+    if builders:
+        name = os.fspath(path)
+        remark(
+            f"{name!r} was saved by another release or on another kind of CPU, so it is being "
+            "indexed again in the temporary folder (TMPDIR). To spare later loads that, call "
+            f"save({name!r}) on the loaded index."
+        )
+
+    def checked(build: Callable[[], Segment]) -> Segment:
         with reporting_damage(path):
             return build()
 
     with tempfile.TemporaryDirectory(prefix="nearkin-", ignore_cleanup_errors=True) as folder:
-        scratch, builders = Path(folder, "index"), [partial(blamed, build) for build in builders]
+        scratch = Path(folder, "index")
+        builders = [partial(checked, build) for build in builders]
         _write(scratch, builders, spec, document["issued"], document["settings"])
         return restore(path, read_archive(scratch, mapped=True).content, spec, mapped=True)
 
@@ -188,7 +203,8 @@ def _segment(part: Any, spec: IndexSpec, cached: bool, mapped: bool) -> Segment:
         points = csr_array(arrays, shape=(len(numbers), spec.width), copy=True)
         points.check_format(full_check=True)
         return spec.build(points, numbers, None)
-    stored, order = part["points"], checked_order(part["order"], len(numbers))
+    stored = part["points"]
+    order = checked_order(part["order"], len(numbers))
     require(stored.dtype in STORED_TYPES and stored.shape[1:] == (spec.width,), "rows")
     if not cached:
         return spec.build(in_row_order(stored, order), numbers, None)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from nearkin.search import inputs
+from nearkin.search.arrays import Matrix
 from nearkin.search.engines.gpu.codes import CoordinateFrame, code_width
 from nearkin.search.engines.gpu.formulas import MANHATTAN
 from nearkin.search.engines.gpu.shard import Shard, TopK
@@ -34,7 +35,7 @@ def _free_bytes(device: torch.device) -> int:
     return int(torch.cuda.mem_get_info(device)[0] + cached)
 
 
-def _on_device(matrix: Any, device: torch.device, copy: bool = False) -> torch.Tensor:
+def _on_device(matrix: Matrix, device: torch.device, copy: bool = False) -> torch.Tensor:
     if not inputs.is_tensor(matrix):
         return torch.tensor(inputs.as_storable(matrix), device=device)
     dtype = matrix.dtype if matrix.dtype in _STORED_TYPES else torch.float64
@@ -47,7 +48,7 @@ def _check(values: torch.Tensor, name: str, first_row: int) -> None:
 
 
 class GpuSearcher:
-    def __init__(self, matrix: Any, metric: Metric, device: torch.device) -> None:
+    def __init__(self, matrix: Matrix, metric: Metric, device: torch.device) -> None:
         self.shape, self._metric, self.device = tuple(matrix.shape), metric, device
         (n_rows, width), kind = self.shape, GPU_METRICS.index(metric)
         sampled = inputs.as_storable(matrix[:: -(-n_rows // _SAMPLED)])
@@ -79,7 +80,7 @@ class GpuSearcher:
             ):
                 _check(values, "points", first)
 
-    def _parts(self, matrix: Any, step: int) -> Iterator[tuple[int, torch.Tensor]]:
+    def _parts(self, matrix: Matrix, step: int) -> Iterator[tuple[int, torch.Tensor]]:
         for first in range(0, matrix.shape[0], step):
             yield first, _on_device(matrix[first : first + step], self.device)
 
@@ -94,7 +95,7 @@ class GpuSearcher:
         return np.array(inputs.as_storable(self._values), copy=None if self._resident else True)
 
     def search(
-        self, queries: Any, distances: Any, rows: Any, advance: Callable[[int], None] | None
+        self, queries: Matrix, distances: Any, rows: Any, advance: Callable[[int], None] | None
     ) -> None:
         """Fill the two (queries, k) arrays or tensors. Without queries, rows skip themselves."""
         own = queries is None
