@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn import impute, neighbors
 from sklearn.cluster import DBSCAN
 from sklearn.datasets import make_blobs, make_classification
-from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
+from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier, BaggingRegressor
 from sklearn.manifold import TSNE, Isomap, trustworthiness
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -28,6 +28,14 @@ NAMES = [name for name in nearkin.__all__ if hasattr(neighbors, name)] + ["KNNIm
 
 DIABETES = Path(__file__).parents[3] / "shared" / "data" / "diabetes.csv"
 X, y = make_classification(150, 6, n_informative=4, n_classes=3, random_state=0)
+
+
+def declared_exceptions(estimator):
+    if not isinstance(estimator, nearkin.KNeighborsClassifier | nearkin.KNeighborsRegressor):
+        return {}
+    reason = "A weight multiplies a row's vote. Copies of the row would also take more of k places."
+    checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    return dict.fromkeys(checks, reason)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -46,6 +54,8 @@ X, y = make_classification(150, 6, n_informative=4, n_classes=3, random_state=0)
         nearkin.LocalOutlierFactor(novelty=True),
         nearkin.KNNImputer(),
     ],
+    expected_failed_checks=declared_exceptions,
+    xfail_strict=True,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -122,15 +132,79 @@ def test_saved_models_answer_alike(model, method, tmp_path):
         assert_array_equal(getattr(loaded, method)(X), expected)
 
 
-def test_bagging_gives_the_ensemble_that_scikit_learn_gives():
-    # Bagging resamples for scikit-learn's classifier, and passes counts as sample_weight to ours.
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+@pytest.mark.parametrize(
+    ("bagging", "name", "method"),
+    [
+        (BaggingClassifier, "KNeighborsClassifier", "predict_proba"),
+        (BaggingRegressor, "KNeighborsRegressor", "predict"),
+    ],
+)
+def test_bagging_gives_the_ensemble_that_scikit_learn_gives(
+    bagging, name, method, weights, form, routing
+):
+    # Bagging resamples for scikit-learn's estimator, and passes counts as sample_weight to ours.
+    def answers(library):
+        ensemble = bagging(getattr(library, name)(weights=weights), max_samples=50, random_state=0)
+        return getattr(ensemble.fit(form(X[:100]), y[:100]), method)(form(X[100:]))
+
+    with sklearn.config_context(enable_metadata_routing=routing):
+        assert_allclose(answers(nearkin), answers(neighbors))
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {3: 5}])
+def test_bagging_keeps_a_class_that_was_not_drawn(class_weight):
+    model = nearkin.KNeighborsClassifier(class_weight=class_weight)
+    ensemble = BaggingClassifier(model, max_samples=20, random_state=0).fit(X, np.r_[3, y[1:]])
+    assert {len(member.classes_) for member in ensemble.estimators_} == {4}
+    assert_allclose(ensemble.predict_proba(X).sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name[0].isupper()])
+def test_a_fitted_estimator_shows_only_documented_names(name):
     ours, theirs = (
-        BaggingClassifier(library.KNeighborsClassifier(), max_samples=0.5, random_state=0)
-        .fit(X[:100], y[:100])
-        .predict_proba(X[100:])
-        for library in (nearkin, neighbors)
+        getattr(library, name)().fit(X, y)
+        for library in (nearkin, impute if name == "KNNImputer" else neighbors)
     )
-    assert_allclose(ours, theirs)
+    added = {key for key in set(dir(ours)) - set(dir(theirs)) if not key.startswith("_")}
+    # scikit-learn makes set_fit_request for any fit that takes sample_weight.
+    assert added <= {"device", "class_weight", "set_fit_request"}
+
+
+@pytest.mark.filterwarnings("error:X .* feature names")
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        (nearkin.KNeighborsRegressor(), "predict"),
+        (nearkin.RadiusNeighborsRegressor(9), "predict"),
+        (nearkin.KNeighborsClassifier(), "predict_proba"),
+        (nearkin.LocalOutlierFactor(novelty=True), "score_samples"),
+    ],
+)
+def test_shap_explains_a_model_that_was_fitted_on_a_frame(model, method):
+    shap = pytest.importorskip("shap")
+    frame = pd.DataFrame(X[:, :3], columns=list("abc"))
+    answer = getattr(model.fit(frame, y), method)
+    values = shap.KernelExplainer(answer, frame[:10]).shap_values(frame[20:21], silent=True)
+    expected = answer(frame[20:21]) - answer(frame[:10]).mean(axis=0)
+    assert_allclose(values.sum(axis=1), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_set_output_gives_a_frame_with_names(library):
+    frame = pd.DataFrame({"a": [1, 2, 4], "empty": np.nan, "b": [10, np.nan, 40]}, index=[7, 8, 9])
+    imputer = nearkin.KNNImputer(n_neighbors=1, add_indicator=True)
+    pipeline = make_pipeline(imputer, StandardScaler()).set_output(transform=library)
+    names = ["a", "b", "missingindicator_empty", "missingindicator_b"]
+    assert list(pipeline.fit_transform(frame).columns) == names
+    filled = imputer.transform(frame)
+    assert type(filled).__module__.startswith(library)
+    assert list(filled["b"]) == [10, 10, 40]
+    with sklearn.config_context(transform_output=library):
+        assert list(nearkin.KNNImputer(add_indicator=True).fit_transform(frame).columns) == names
+        assert nearkin.LocalOutlierFactor(2).fit_predict(frame[["a"]]).shape == (3,)
 
 
 def test_boosting_starts_from_the_unweighted_model():

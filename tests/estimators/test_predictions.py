@@ -110,19 +110,50 @@ def test_the_winner_has_most_votes_and_then_sorts_first(weights, n_classes, dtyp
     assert model.fit(X, labels).predict(many).tolist() == expected * 20
 
 
-@pytest.mark.parametrize("weights", WEIGHTS[:-1])
+@pytest.mark.filterwarnings("ignore:.*no neighbors")
+@pytest.mark.parametrize("weights", WEIGHTS)
 @quick
-@given(seed=seeds, k=st.integers(1, 6), share_kept=st.sampled_from([0.3, 1.0]))
-def test_whole_sample_weights_are_copies(weights, seed, k, share_kept):
+@given(
+    seed=seeds,
+    k=st.integers(1, 6),
+    share_kept=st.sampled_from([0.3, 1.0]),
+    unit=st.sampled_from([2.0**-1060, 0.1, 1, 100, 5e307]),
+)
+def test_a_sample_weight_multiplies_a_vote_and_zero_leaves_the_row_out(
+    weights, seed, k, share_kept, unit
+):
     rng, X, queries = grid(seed, 60)
     y = rng.normal(size=60)
     counts = rng.integers(1, 4, 60) * (rng.random(60) < share_kept)
-    for model in (
-        KNeighborsRegressor(k, weights=weights),
-        RadiusNeighborsRegressor(5.5, weights=weights),
+    kept = np.flatnonzero(counts)
+
+    def expected(query, rows, **reach):
+        voters = naive_voters(X[rows], query, weights, **reach)
+        return naive_mean({rows[at]: vote * counts[rows[at]] for at, vote in voters.items()}, y)
+
+    for model, reach in (
+        (KNeighborsRegressor(k, weights=weights), {"k": k}),
+        (RadiusNeighborsRegressor(5.5, weights=weights), {"radius": 5.5}),
     ):
-        expected = model.fit(X.repeat(counts, axis=0), y.repeat(counts)).predict(queries)
-        assert_allclose(model.fit(X, y, counts).predict(queries), expected, atol=1e-12)
+        model.fit(X, y, counts * unit)
+        means = [expected(query, kept, **reach) for query in queries]
+        assert_allclose(model.predict(queries), means, atol=1e-12)
+        means = [expected(X[row], kept[kept != row], **reach) for row in range(60)]
+        assert_allclose(model.predict(None), means, atol=1e-12)
+
+
+@pytest.mark.parametrize("unit", [0.1, 1, 100, 1 / 3])
+def test_a_tied_vote_stays_tied_in_any_unit_of_weight(unit):
+    X, y = [[0], [1], [2]], ["b", "b", "a"]
+    sample_weight = np.array([1, 2, 3]) * unit
+    assert KNeighborsClassifier(3).fit(X, y, sample_weight).predict([[0]]).tolist() == ["a"]
+    model = RadiusNeighborsClassifier(9, outlier_label="most_frequent").fit(X, y, sample_weight)
+    assert model.predict([[0], [99]]).tolist() == ["a", "a"]
+
+
+def test_equal_sample_weights_change_nothing():
+    model = KNeighborsRegressor(3).fit([[0], [1], [2]], [0, 10, 50], [100] * 3)
+    assert model.predict([[0]]).tolist() == [20]
 
 
 @pytest.mark.parametrize("k", [1, 3, 7, 8, 20])
@@ -136,23 +167,21 @@ def test_a_prediction_does_not_depend_on_the_batch(k, weights):
         assert_array_equal(model.predict(queries), in_parts)
 
 
-def test_a_row_never_votes_for_itself_when_few_rows_have_a_weight():
-    model = KNeighborsRegressor(3).fit([[0], [1], [2], [3]], [10, 20, 30, 40], [1, 0, 0, 1])
-    assert_array_equal(model.predict(None), [40, 25, 25, 10])
-
-
-def test_sample_weights_below_one_scale_the_votes():
-    model = KNeighborsRegressor(2).fit([[0], [1], [2]], [10, 20, 90], [0.03, 0.01, 0.9])
-    assert_allclose(model.predict([[0]]), [12.5])
+@pytest.mark.parametrize("k", [2, 3])
+@pytest.mark.parametrize("weights", WEIGHTS)
+def test_a_row_never_votes_for_itself_when_few_rows_have_a_weight(k, weights):
+    model = KNeighborsRegressor(k, weights=weights)
+    model.fit([[0], [2], [2], [4]], [10, 20, 30, 40], [1, 0, 0, 1])
+    assert_allclose(model.predict(None), [40, 25, 25, 10])
 
 
 def test_rows_of_weight_zero_are_passed_over_but_keep_their_numbers():
-    X, y, masses = np.array([[0.0], [1], [3], [7], [15]]), [1, 2, 3, 4, 5], [1, 0, 0, 1, 1]
-    model = KNeighborsRegressor(1).fit(X, y, masses)
+    X, y, sample_weight = np.array([[0.0], [1], [3], [7], [15]]), [1, 2, 3, 4, 5], [1, 0, 0, 1, 1]
+    model = KNeighborsRegressor(1).fit(X, y, sample_weight)
     assert_array_equal(model.predict(None), [4, 1, 1, 1, 4])
     assert model.kneighbors([[3]], return_distance=False).tolist() == [[2]]
     graph = KNeighborsTransformer(n_neighbors=3).fit_transform(X)
-    model = KNeighborsRegressor(1, metric="precomputed").fit(graph, y, masses)
+    model = KNeighborsRegressor(1, metric="precomputed").fit(graph, y, sample_weight)
     assert_array_equal(model.predict(None), [4, 1, 1, 1, 4])
     assert_array_equal(model.predict(graph), [1, 1, 1, 4, 5])
 
@@ -217,9 +246,10 @@ def test_a_mean_is_a_float_whatever_the_targets_are(model, given, returned):
 
 
 def test_targets_and_weights_are_copied():
-    y, masses = np.array([1, 0, 0]), np.array([0.9, 0.1, 0.1])
+    y, sample_weight = np.array([1, 0, 0]), np.array([0.9, 0.1, 0.1])
     models = [
-        kind(3).fit(np.eye(3), y, masses) for kind in (KNeighborsClassifier, KNeighborsRegressor)
+        kind(3).fit(np.eye(3), y, sample_weight)
+        for kind in (KNeighborsClassifier, KNeighborsRegressor)
     ]
-    y[:], masses[:] = 7, [0, 1, 1]
+    y[:], sample_weight[:] = 7, [0, 1, 1]
     assert_allclose([model.predict(np.eye(3))[0] for model in models], [1, 9 / 11])

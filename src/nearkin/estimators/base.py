@@ -2,9 +2,10 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
@@ -22,9 +23,18 @@ from nearkin.estimators.metrics import (
     tree_metric,
 )
 from nearkin.estimators.parameters import COUNT, check_parameter, check_parameters
+from nearkin.search import Index, radius_graph
+from nearkin.search.arrays import Matrix, Neighbours, RowNumbers
 from nearkin.search.engines.radius import RadiusGraph
+from nearkin.search.index import Order
 from nearkin.voting.layout import split_by_query
 
+if TYPE_CHECKING:
+    from nearkin.search.arrays import CsrArray, CsrMatrix
+
+    Graph: TypeAlias = CsrMatrix | CsrArray  # As scikit-learn's `sparse_interface` is set.
+
+Ragged = NDArray[np.object_]  # One array for each query.
 Metric = str | Callable[..., float]
 
 
@@ -62,13 +72,16 @@ class NeighborsBase(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_samples_fit_")
 
-    def _training_rows(self, X: Any) -> Any:
+    def _training_rows(self, X: Any) -> Matrix:
         """Start a fit: check the parameters, settle the metric and return X as a matrix."""
-        metric, params = self.metric, self.metric_params
+        metric = self.metric
+        params = self.metric_params
         if isinstance(X, BaseEstimator):
             X = _rows_of(X)
         elif hasattr(X, "get_arrays"):  # a KDTree or BallTree
-            X, metric, params = np.asarray(X.data), tree_metric(X), None
+            metric = tree_metric(X)
+            params = None
+            X = np.asarray(X.data)
         # A refit that fails must not leave the old index beside new settings.
         self.__dict__.pop("n_samples_fit_", None)
         check_parameters(vars(self))
@@ -77,7 +90,7 @@ class NeighborsBase(BaseEstimator):
         self.effective_metric_, self.effective_metric_params_ = metric, params
         return self._check_rows(X, reset=True)
 
-    def _build(self, rows: Any) -> None:
+    def _build(self, rows: Matrix) -> None:
         """Finish a fit by indexing the rows."""
         self._sparse_fit = sparse.issparse(rows)
         if self.effective_metric_ == "haversine" and rows.shape[1] != 2 and not self._sparse_fit:
@@ -91,11 +104,11 @@ class NeighborsBase(BaseEstimator):
             )
         self.n_samples_fit_ = rows.shape[0]
 
-    def _index_of(self, rows: Any) -> AnyIndex:
+    def _index_of(self, rows: Matrix) -> AnyIndex:
         metric, params = self.effective_metric_, self.effective_metric_params_
         return build_index(rows, metric, params, self.n_jobs, self.device)
 
-    def _check_rows(self, X: Any, *, reset: bool) -> Any:
+    def _check_rows(self, X: Any, *, reset: bool) -> Matrix:
         metric = self.effective_metric_
         if metric != "precomputed":
             return check_rows(self, X, reset=reset, allow_nan=metric == "nan_euclidean")
@@ -103,7 +116,7 @@ class NeighborsBase(BaseEstimator):
         matrix = check_rows(self, X, reset=reset, allow_nan=False, accept_sparse=True)
         return check_distances(matrix)
 
-    def _queries(self, X: Any) -> Any:
+    def _queries(self, X: Any) -> Matrix:
         """Start a query: ready the index and return X as a matrix, or None for None."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
@@ -123,12 +136,14 @@ class NeighborsBase(BaseEstimator):
             )
         return queries
 
-    def _is_graph(self, queries: Any) -> bool:
+    def _is_graph(self, queries: Matrix) -> bool:
         """Tell whether the candidates are just the stored entries of a precomputed graph."""
         is_sparse = self._sparse_fit if queries is None else sparse.issparse(queries)
         return is_sparse and self.effective_metric_ == "precomputed"
 
-    def _graph(self, distances: np.ndarray, rows: np.ndarray, starts: np.ndarray, mode: str) -> Any:
+    def _graph(
+        self, distances: np.ndarray, rows: np.ndarray, starts: np.ndarray, mode: str
+    ) -> "Graph":
         """Pack flat results into the kind of CSR that scikit-learn is set to return."""
         as_array = get_config()["sparse_interface"] == "sparray"
         # Much of scikit-learn's compiled code takes only 32-bit indices.
@@ -145,9 +160,25 @@ class KNeighborsMixin(NeighborsBase):
 
     n_neighbors: int
 
+    @overload
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: Literal[True] = True
+    ) -> Neighbours: ...
+    @overload
+    def kneighbors(
+        self, X: Any, n_neighbors: int | None, return_distance: Literal[False]
+    ) -> RowNumbers: ...
+    @overload
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, *, return_distance: Literal[False]
+    ) -> RowNumbers: ...
+    @overload
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> Any:
+    ) -> Neighbours | RowNumbers: ...
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Neighbours | RowNumbers:
         """Return the distances and row numbers of each query's nearest training rows.
 
         Both have shape (queries, n_neighbors) and are ordered by (distance, row number).
@@ -158,15 +189,15 @@ class KNeighborsMixin(NeighborsBase):
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> Any:
+    ) -> "Graph":
         """Return `kneighbors` as a CSR graph of ones or, with `mode="distance"`, of distances."""
         check_mode(mode)
         return self._k_graph(*self._search(self._queries(X), n_neighbors), mode)
 
-    def _search(self, queries: Any, k: int | None) -> tuple[np.ndarray, np.ndarray]:
+    def _search(self, queries: Matrix, k: int | None) -> Neighbours:
         return self._index.search(queries, k=self._checked_k(k, queries, queries is None))
 
-    def _checked_k(self, k: int | None, queries: Any, skips_self: bool) -> int:
+    def _checked_k(self, k: int | None, queries: Matrix, skips_self: bool) -> int:
         k = self.n_neighbors if k is None else k
         check_parameter("n_neighbors", k, COUNT)
         n_rows = self.n_samples_fit_
@@ -178,20 +209,19 @@ class KNeighborsMixin(NeighborsBase):
             )
         return int(k)
 
-    def _graph_with_self(self, k: int | None, mode: str) -> Any:
+    def _graph_with_self(self, k: int | None, mode: str) -> "Graph":
         """Link each training row to itself and then to its k - 1 nearest others."""
         check_mode(mode)
         k = self._checked_k(k, self._queries(None), skips_self=False)
-        distances, rows = (
-            np.zeros((self.n_samples_fit_, 1)),
-            np.arange(self.n_samples_fit_)[:, None],
-        )
+        distances = np.zeros((self.n_samples_fit_, 1))
+        rows = np.arange(self.n_samples_fit_)[:, None]
         if k > 1:
             further, others = self._search(None, k - 1)
-            distances, rows = np.hstack([distances, further]), np.hstack([rows, others])
+            distances = np.hstack([distances, further])
+            rows = np.hstack([rows, others])
         return self._k_graph(distances, rows, mode)
 
-    def _k_graph(self, distances: np.ndarray, rows: np.ndarray, mode: str) -> Any:
+    def _k_graph(self, distances: np.ndarray, rows: np.ndarray, mode: str) -> "Graph":
         starts = np.arange(0, rows.size + 1, rows.shape[1])
         return self._graph(distances.ravel(), rows.ravel(), starts, mode)
 
@@ -201,13 +231,46 @@ class RadiusNeighborsMixin(NeighborsBase):
 
     radius: float
 
+    @overload
     def radius_neighbors(
         self,
         X: Any = None,
-        radius: Any = None,
+        radius: ArrayLike | None = None,
+        return_distance: Literal[True] = True,
+        sort_results: bool = False,
+    ) -> tuple[Ragged, Ragged]: ...
+    @overload
+    def radius_neighbors(
+        self,
+        X: Any,
+        radius: ArrayLike | None,
+        return_distance: Literal[False],
+        sort_results: bool = False,
+    ) -> Ragged: ...
+    @overload
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: ArrayLike | None = None,
+        *,
+        return_distance: Literal[False],
+        sort_results: bool = False,
+    ) -> Ragged: ...
+    @overload
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: ArrayLike | None = None,
         return_distance: bool = True,
         sort_results: bool = False,
-    ) -> Any:
+    ) -> tuple[Ragged, Ragged] | Ragged: ...
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: ArrayLike | None = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> tuple[Ragged, Ragged] | Ragged:
         """Return the distances and row numbers of the training rows within `radius` of each query.
 
         Both are object arrays with one array for each query, in row order or, with `sort_results`,
@@ -224,24 +287,30 @@ class RadiusNeighborsMixin(NeighborsBase):
     def radius_neighbors_graph(
         self,
         X: Any = None,
-        radius: Any = None,
+        radius: ArrayLike | None = None,
         mode: str = "connectivity",
         sort_results: bool = False,
-    ) -> Any:
+    ) -> "Graph":
         """Return `radius_neighbors` as a CSR graph of ones or, by `mode`, of distances."""
         check_mode(mode)
         return self._radius_graph(self._queries(X), radius, mode, sort_results)
 
-    def _radius_graph(self, queries: Any, radius: Any, mode: str, sort_results: bool) -> Any:
+    def _radius_graph(
+        self, queries: Matrix, radius: ArrayLike | None, mode: str, sort_results: bool
+    ) -> "Graph":
         found = self._within(queries, radius, sort_results)
         return self._graph(found.data, found.indices, found.indptr, mode)
 
-    def _within(self, queries: Any, radius: Any, nearest_first: bool) -> RadiusGraph:
+    def _within(
+        self, queries: Matrix, radius: ArrayLike | None, nearest_first: bool
+    ) -> RadiusGraph:
         radius = self.radius if radius is None else radius
         if radius is None:
             raise ValueError("radius is None. Give a distance, to the estimator or to this call.")
-        order = "distance" if nearest_first or self._is_graph(queries) else "row"
-        return self._index.pairs_within(queries, radius, order)
+        order: Order = "distance" if nearest_first or self._is_graph(queries) else "row"
+        if isinstance(self._index, Index):
+            return radius_graph(self._index, queries, radius, order)
+        return self._index.within(queries, radius, order)
 
 
 def check_mode(mode: str) -> None:
@@ -250,7 +319,7 @@ def check_mode(mode: str) -> None:
         raise ValueError(f"Unsupported mode {mode!r}. Use 'connectivity' or 'distance'.")
 
 
-def _rows_of(estimator: BaseEstimator) -> Any:
+def _rows_of(estimator: BaseEstimator) -> Matrix:
     """Return the training rows of a neighbours estimator, ours or scikit-learn's."""
     check_is_fitted(estimator)
     if isinstance(estimator, NeighborsBase):

@@ -2,19 +2,27 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, compute_class_weight
+from sklearn.utils.metadata_routing import UNUSED
 
+from nearkin.estimators.bagging import drawn_rows
 from nearkin.estimators.base import Metric, NeighborsBase
 from nearkin.estimators.inputs import Encoded, check_sample_weight, encode_outputs
-from nearkin.estimators.supervised import KVotersMixin, RadiusVotersMixin, require_votes
+from nearkin.estimators.supervised import KNeighborsVoteMixin, RadiusVoteMixin, require_votes
 from nearkin.voting.tally import WeightedNeighbours
 from nearkin.voting.weights import Weights
 
 ClassWeight = str | dict[Any, float] | list[dict[Any, float]] | None
+# An array, or with several outputs a list of them. Naming the list would fail every `[:, 1]`.
+Probabilities = NDArray[np.float64] | Any
+
+# Weights of 0.1 and 0.2 must tie with 0.3, as 1 and 2 do with 3.
+_TIE_TOLERANCE = 1e-12
 
 
 class _Classifier(ClassifierMixin, NeighborsBase):
@@ -27,11 +35,29 @@ class _Classifier(ClassifierMixin, NeighborsBase):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Index the rows of X and keep their labels, which may have a column for each output."""
+    __metadata_request__fit: ClassVar = {"check_input": UNUSED}
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        check_input: bool | None = None,
+    ) -> Self:
+        """Index the rows of X and keep their labels, which may have a column for each output.
+
+        A sample weight multiplies the row's vote, and 0 leaves the row out. `check_input` is for
+        scikit-learn's bagging alone, whose `sample_weight` counts how often each row was drawn.
+        """
         rows = self._training_rows(X)
         self._sample_weight = check_sample_weight(sample_weight, rows.shape[0])
-        self._learn_labels(encode_outputs(self, y, rows.shape[0]))
+        encoded = encode_outputs(self, y, rows.shape[0])
+        if (drawn := drawn_rows(sample_weight, check_input, self.metric)) is not None:
+            rows = rows[drawn]
+            encoded = [(classes, codes[drawn]) for classes, codes in encoded]
+            self._sample_weight = None
+        self._learn_labels(encoded)
         self._build(rows)
         return self
 
@@ -41,18 +67,23 @@ class _Classifier(ClassifierMixin, NeighborsBase):
         self._codes = [codes for _, codes in encoded]
         asked = self._per_output("class_weight", self.class_weight)
         self._class_weights = [
-            self._weigh_classes(wish, *output) for wish, output in zip(asked, encoded, strict=True)
+            self._weigh_classes(class_weight, *output)
+            for class_weight, output in zip(asked, encoded, strict=True)
         ]
 
-    def _weigh_classes(self, wish: Any, classes: np.ndarray, codes: np.ndarray) -> Any:
-        if wish is None:
+    def _weigh_classes(
+        self, class_weight: Any, classes: np.ndarray, codes: np.ndarray
+    ) -> np.ndarray | None:
+        if class_weight is None:
             return None
-        if wish == "balanced":
-            masses = np.bincount(codes, self._sample_weight)
-            return masses.mean() / np.where(masses > 0, masses, np.inf)
-        weights = compute_class_weight(wish, classes=classes, y=classes)
+        if class_weight == "balanced":
+            totals = np.bincount(codes, self._sample_weight, minlength=len(classes))
+            return totals.mean() / np.where(totals > 0, totals, np.inf)
+        weights = compute_class_weight(class_weight, classes=classes, y=classes)
         if not (np.isfinite(weights).all() and weights.min() >= 0):
-            raise ValueError(f"class_weight={wish} is invalid. Use finite weights of at least 0.")
+            raise ValueError(
+                f"class_weight={class_weight} is invalid. Use finite weights of at least 0."
+            )
         return weights
 
     def _per_output(self, name: str, value: Any) -> list[Any]:
@@ -69,15 +100,25 @@ class _Classifier(ClassifierMixin, NeighborsBase):
     def _classes(self) -> list[np.ndarray]:
         return self.classes_ if self.outputs_2d_ else [self.classes_]
 
-    def _ballots(
-        self, voters: WeightedNeighbours
+    def _votes_by_output(
+        self, neighbours: WeightedNeighbours
     ) -> Iterator[tuple[np.ndarray, np.ndarray, WeightedNeighbours]]:
-        """Yield, for each output, its classes, each voter's class number and the voters."""
+        """Yield, for each output, its classes, each neighbour's class number and the neighbours."""
         for classes, codes, factors in zip(
             self._classes(), self._codes, self._class_weights, strict=True
         ):
-            votes = codes.take(voters.rows)
-            yield classes, votes, voters if factors is None else voters.scaled(factors[votes])
+            votes = codes.take(neighbours.rows)
+            yield (
+                classes,
+                votes,
+                neighbours if factors is None else neighbours.scaled(factors[votes]),
+            )
+
+    def _winners(
+        self, neighbours: WeightedNeighbours, votes: np.ndarray, n_classes: int
+    ) -> np.ndarray:
+        tolerance = 0.0 if self._sample_weight is None else _TIE_TOLERANCE
+        return neighbours.winners(votes, n_classes, tolerance)
 
     def _one_or_all(self, results: list[np.ndarray]) -> Any:
         return results if self.outputs_2d_ else results[0]
@@ -86,7 +127,7 @@ class _Classifier(ClassifierMixin, NeighborsBase):
         return np.column_stack(labels) if self.outputs_2d_ else labels[0]
 
 
-class KNeighborsClassifier(_Classifier, KVotersMixin):
+class KNeighborsClassifier(_Classifier, KNeighborsVoteMixin):
     """Predict the label with the most votes among the `n_neighbors` nearest training rows.
 
     `weights` is "uniform", "distance", "gaussian", "triangular", "epanechnikov", "rank" or a
@@ -121,21 +162,21 @@ class KNeighborsClassifier(_Classifier, KVotersMixin):
     def predict(self, X: Any) -> np.ndarray:
         """Return a label for each row; `X=None` predicts each training row from the others."""
         labels = []
-        for classes, votes, voters in self._ballots(self._voters(X)):
-            require_votes(voters)
-            labels.append(classes.take(voters.winners(votes, len(classes))))
+        for classes, votes, neighbours in self._votes_by_output(self._weighted_neighbours(X)):
+            require_votes(neighbours)
+            labels.append(classes.take(self._winners(neighbours, votes, len(classes))))
         return self._as_columns(labels)
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any) -> Probabilities:
         """Return each class's share of the vote; with several outputs, a list of such arrays."""
         shares = []
-        for classes, votes, voters in self._ballots(self._voters(X)):
-            require_votes(voters)
-            shares.append(voters.shares(votes, len(classes)))
+        for classes, votes, neighbours in self._votes_by_output(self._weighted_neighbours(X)):
+            require_votes(neighbours)
+            shares.append(neighbours.shares(votes, len(classes)))
         return self._one_or_all(shares)
 
 
-class RadiusNeighborsClassifier(_Classifier, RadiusVotersMixin):
+class RadiusNeighborsClassifier(_Classifier, RadiusVoteMixin):
     """Predict the label with the most votes among the training rows within `radius`.
 
     A query with no neighbours is an error, unless `outlier_label` is a label, a label for each
@@ -170,21 +211,25 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVotersMixin):
     def predict(self, X: Any) -> np.ndarray:
         """Return a label for each row; `X=None` predicts each training row from the others."""
         labels = []
-        for output, (classes, votes, voters) in enumerate(self._ballots(self._voters(X))):
-            winners = voters.winners(votes, len(classes))
-            outliers, place = self._outliers(voters, output)
+        for output, (classes, votes, neighbours) in enumerate(
+            self._votes_by_output(self._weighted_neighbours(X))
+        ):
+            winners = self._winners(neighbours, votes, len(classes))
+            outliers, place = self._outliers(neighbours, output)
             if place == len(classes):
                 classes = np.append(classes, self.outlier_label_[output])
             winners[outliers] = place
             labels.append(classes.take(winners))
         return self._as_columns(labels)
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any) -> Probabilities:
         """Return each class's share of the vote; with several outputs, a list of such arrays."""
         shares = []
-        for output, (classes, votes, voters) in enumerate(self._ballots(self._voters(X))):
-            shares.append(voters.shares(votes, len(classes)))
-            outliers, place = self._outliers(voters, output)
+        for output, (classes, votes, neighbours) in enumerate(
+            self._votes_by_output(self._weighted_neighbours(X))
+        ):
+            shares.append(neighbours.shares(votes, len(classes)))
+            outliers, place = self._outliers(neighbours, output)
             if place < len(classes):
                 shares[-1][outliers, place] = 1
         return self._one_or_all(shares)
@@ -193,19 +238,21 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVotersMixin):
         super()._learn_labels(encoded)
         self.outlier_label_: Any = None
         if isinstance(self.outlier_label, str) and self.outlier_label == "most_frequent":
-            everyone = WeightedNeighbours(np.arange(len(self._codes[0])), self._sample_weight)
+            n_rows = len(self._codes[0])
+            starts = np.array([0, n_rows])  # One query, for which every row votes.
+            everyone = WeightedNeighbours(np.arange(n_rows), self._sample_weight, starts)
             self.outlier_label_ = [
-                classes[np.bincount(votes, voters.weights).argmax()]
-                for classes, votes, voters in self._ballots(everyone)
+                classes[self._winners(neighbours, votes, len(classes))[0]]
+                for classes, votes, neighbours in self._votes_by_output(everyone)
             ]
         elif self.outlier_label is not None:
             self.outlier_label_ = self._per_output("outlier_label", self.outlier_label)
             for label, classes in zip(self.outlier_label_, self._classes(), strict=True):
                 _check_outlier_label(label, classes)
 
-    def _outliers(self, voters: WeightedNeighbours, output: int) -> tuple[np.ndarray, int]:
+    def _outliers(self, neighbours: WeightedNeighbours, output: int) -> tuple[np.ndarray, int]:
         """Return the queries that got no vote, and their class number: one too many if unknown."""
-        outliers = np.flatnonzero(voters.total_weights() == 0)
+        outliers = np.flatnonzero(neighbours.total_weights() == 0)
         if not len(outliers):
             return outliers, 0
         if self.outlier_label_ is None:
@@ -214,7 +261,8 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVotersMixin):
                 f"for {len(outliers)} queries, row {outliers[0]} first. Use a larger radius, or "
                 "name a class for them with outlier_label."
             )
-        label, classes = self.outlier_label_[output], self._classes()[output].tolist()
+        label = self.outlier_label_[output]
+        classes = self._classes()[output].tolist()
         if label in classes:
             return outliers, classes.index(label)
         warnings.warn(

@@ -1,6 +1,6 @@
 """Neighbours with no target: as arrays, or as graphs for other estimators to consume."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -13,6 +13,9 @@ from nearkin.estimators.base import (
     check_mode,
 )
 from nearkin.estimators.parameters import COUNT, ParameterError, check_parameter
+
+if TYPE_CHECKING:
+    from nearkin.estimators.base import Graph
 
 
 class _Unsupervised(NeighborsBase):
@@ -95,11 +98,11 @@ class KNeighborsTransformer(_Transformer, KNeighborsMixin):
         self.mode = mode
         self.n_neighbors = n_neighbors
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any) -> "Graph":
         """Return the graph from the rows of X to the training rows."""
         return self.kneighbors_graph(X, self._entries_per_row(), self.mode)
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: Any, y: Any = None) -> "Graph":
         """Fit, and return the training rows' graph, in which each row comes first in its own."""
         return self.fit(X)._graph_with_self(self._entries_per_row(), self.mode)
 
@@ -131,7 +134,7 @@ class RadiusNeighborsTransformer(_Transformer, RadiusNeighborsMixin):
         self.mode = mode
         self.radius = radius
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any) -> "Graph":
         """Return the graph from the rows of X to the training rows."""
         return self.radius_neighbors_graph(X, mode=self.mode, sort_results=True)
 
@@ -147,7 +150,7 @@ def kneighbors_graph(
     include_self: bool | str = False,
     n_jobs: int | None = None,
     device: str = "cpu",
-) -> Any:
+) -> "Graph":
     """Return the CSR graph that links each row of X to its `n_neighbors` nearest rows.
 
     X may be a fitted estimator. `include_self` gives the first place to the row itself; "auto"
@@ -176,7 +179,7 @@ def radius_neighbors_graph(
     include_self: bool | str = False,
     n_jobs: int | None = None,
     device: str = "cpu",
-) -> Any:
+) -> "Graph":
     """Return the CSR graph that links each row of X to the rows within `radius` of it.
 
     The other parameters are those of `kneighbors_graph`.

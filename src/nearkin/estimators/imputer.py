@@ -159,16 +159,18 @@ class KNNImputer(TransformerMixin, BaseEstimator):
 
     def _fills(self, X: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Return a value for each gap; the gaps are listed in row order."""
-        k, n_rows = self.n_neighbors, len(self._values)
+        k = self.n_neighbors
+        n_rows = len(self._values)
         width = min(2 * k + 6, n_rows)
         fills = np.full(len(rows), np.nan)
         short = np.ones(len(rows), bool)
         # A column too sparse to expect k donors among `width` rows goes straight to its own search.
-        hopeful = np.flatnonzero(self._n_donors[columns] * width >= k * n_rows)
-        for gaps in _batches(hopeful, width):
+        well_supplied = np.flatnonzero(self._n_donors[columns] * width >= k * n_rows)
+        for gaps in _batches(well_supplied, width):
             asking, asker = np.unique(rows[gaps], return_inverse=True)
             distances, found = self._index.search(self._as_queries(X[asking]), k=width)
-            distances, values = distances[asker], self._values[found[asker], columns[gaps, None]]
+            distances = distances[asker]  # (gaps, width)
+            values = self._values[found[asker], columns[gaps, None]]
             usable = ~np.isnan(values)
             # Past a NaN distance there are only more of them.
             short[gaps] = (usable.sum(axis=1) < k) & ~np.isnan(distances[:, -1])
@@ -179,9 +181,10 @@ class KNNImputer(TransformerMixin, BaseEstimator):
                 fills[gaps[done]] = self._donated(distances[done], values[chosen][done])
         for column in np.unique(columns[short]):
             donors = self._values[~np.isnan(self._values[:, column])]
-            index, reach = self._index_of(donors), min(k, len(donors))
-            for gaps in _batches(np.flatnonzero(short & (columns == column)), reach):
-                distances, found = index.search(self._as_queries(X[rows[gaps]]), k=reach)
+            index = self._index_of(donors)
+            n_wanted = min(k, len(donors))
+            for gaps in _batches(np.flatnonzero(short & (columns == column)), n_wanted):
+                distances, found = index.search(self._as_queries(X[rows[gaps]]), k=n_wanted)
                 fills[gaps] = self._donated(distances, donors[found, column])
         return np.where(np.isnan(fills), self._means[columns], fills)
 

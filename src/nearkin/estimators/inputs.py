@@ -9,11 +9,13 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning, EfficiencyWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, validate_data
 
+from nearkin.search.arrays import Matrix
 from nearkin.search.engines.precomputed import is_nearest_first
 
 # Larger frames gain nothing from the shortcut, and may be costly to convert only to be looked at.
@@ -24,7 +26,7 @@ Encoded = tuple[np.ndarray, np.ndarray]  # An output's sorted classes, and each 
 
 def check_rows(
     estimator: Any, X: Any, *, reset: bool, allow_nan: bool, accept_sparse: Any = "csr"
-) -> Any:
+) -> Matrix:
     """Return X as a numeric matrix; record its columns if `reset`, or else compare them."""
     rows, names = _plain_rows(X)
     if rows is not None and _is_clean(rows, allow_nan) and (accept_sparse or _is_dense(rows)):
@@ -34,7 +36,8 @@ def check_rows(
             if names:
                 estimator.feature_names_in_ = np.array(names, dtype=object)
             return rows
-        known = list(getattr(estimator, "feature_names_in_", ()))
+        fitted_names = getattr(estimator, "feature_names_in_", None)  # shap sets it to None.
+        known = [] if fitted_names is None else list(fitted_names)
         if rows.shape[1] == estimator.n_features_in_ and names == known:
             return rows
     options = {
@@ -46,7 +49,7 @@ def check_rows(
     return rows if rows.dtype.kind in "fiub" else check_array(rows, dtype=np.float64, **options)
 
 
-def check_distances(matrix: Any) -> Any:
+def check_distances(matrix: Matrix) -> Matrix:
     """Return precomputed distances as an array or a CSR graph."""
     values = matrix
     if sparse.issparse(matrix):
@@ -93,14 +96,14 @@ def check_targets(estimator: Any, y: Any, n_rows: int) -> np.ndarray:
     return y
 
 
-def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray | None:
-    """Return a copy of the weights, or None where they would change nothing."""
+def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray | None:
+    """Return weights in the same ratios, or None where they would change nothing."""
     if sample_weight is None:
         return None
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
     weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
     )
     if weights.shape != (n_rows,):
         raise ValueError(
@@ -111,7 +114,10 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray | None:
             f"sample_weight runs from {weights.min()} to {weights.max()}. "
             "Use no negative weight, and at least one above zero."
         )
-    return None if (weights == 1).all() else weights
+    if weights.min() == weights.max():
+        return None
+    # A power of two rounds nothing, and keeps the sums of huge or tiny weights in range.
+    return np.ldexp(weights, -np.frexp(weights.max())[1])
 
 
 def encode_outputs(estimator: Any, y: Any, n_rows: int) -> list[Encoded]:
@@ -187,14 +193,15 @@ def _plain_rows(X: Any) -> tuple[Any, list[str]]:
         except ValueError:
             return None, names
     plain = type(X) in (np.ndarray, sparse.csr_array, sparse.csr_matrix)
-    return X if plain and X.ndim == 2 and X.dtype.kind in "fiub" and all(X.shape) else None, names
+    usable = plain and X.ndim == 2 and X.dtype.kind in "fiub" and all(X.shape)
+    return (X if usable else None), names
 
 
-def _is_dense(matrix: Any) -> bool:
+def _is_dense(matrix: Matrix) -> bool:
     return isinstance(matrix, np.ndarray)
 
 
-def _is_clean(matrix: Any, allow_nan: bool) -> bool:
+def _is_clean(matrix: Matrix, allow_nan: bool) -> bool:
     values = matrix if _is_dense(matrix) else matrix.data
     if values.dtype.kind != "f":
         return True

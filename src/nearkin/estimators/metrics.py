@@ -9,6 +9,7 @@ import numpy as np
 
 from nearkin.estimators.parameters import POWER, ParameterError, check_parameter, thread_count
 from nearkin.search import Index
+from nearkin.search.arrays import Matrix
 from nearkin.search.engines.precomputed import CallableIndex, PrecomputedIndex
 
 AnyIndex = Index | CallableIndex | PrecomputedIndex
@@ -48,7 +49,8 @@ def effective_metric(
         )
     if metric not in ("minkowski", "p"):
         return metric, params
-    p, w = params.pop("p", p), params.pop("w", None)
+    p = params.pop("p", p)
+    w = params.pop("w", None)
     check_parameter("p", p, POWER)
     if w is None and p in _NAMED_POWERS:
         return _NAMED_POWERS[p], params
@@ -75,7 +77,7 @@ def check_algorithm(algorithm: str, metric: Any, params: dict[str, Any]) -> None
 
 
 def build_index(
-    rows: Any, metric: Any, params: dict[str, Any], n_jobs: int | None, device: str
+    rows: Matrix, metric: Any, params: dict[str, Any], n_jobs: int | None, device: str
 ) -> AnyIndex:
     """Index a copy of the rows under an effective metric."""
     if _is_object(metric):

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import OutlierMixin
@@ -17,7 +17,12 @@ _REACH_OF_COPIES = 1e-10
 _SUSPECT_SCORE = -1e7
 
 
-def _needs_novelty(wanted: bool) -> Callable[["LocalOutlierFactor"], bool]:
+Method = TypeVar("Method", bound=Callable[..., np.ndarray])
+
+
+def _needs_novelty(wanted: bool) -> Callable[[Method], Method]:
+    """Give the estimator a method only while its `novelty` is as wanted."""
+
     def check(model: "LocalOutlierFactor") -> bool:
         if bool(model.novelty) != wanted:
             use = "score new rows" if wanted else "label the training rows"
@@ -27,7 +32,7 @@ def _needs_novelty(wanted: bool) -> Callable[["LocalOutlierFactor"], bool]:
             )
         return True
 
-    return check
+    return available_if(check)
 
 
 class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
@@ -96,22 +101,22 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
             )
         return self
 
-    @available_if(_needs_novelty(False))
+    @_needs_novelty(False)
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
         """Fit, and return -1 for each outlier among the rows of X and 1 for the rest."""
         return self.fit(X)._labels(None)
 
-    @available_if(_needs_novelty(True))
+    @_needs_novelty(True)
     def predict(self, X: Any = None) -> np.ndarray:
         """Return -1 for each outlier among new rows and 1 for the rest."""
         return self._labels(X)
 
-    @available_if(_needs_novelty(True))
+    @_needs_novelty(True)
     def decision_function(self, X: Any) -> np.ndarray:
         """Return `score_samples` less `offset_`, which is negative for outliers."""
         return self._score_rows(X) - self.offset_
 
-    @available_if(_needs_novelty(True))
+    @_needs_novelty(True)
     def score_samples(self, X: Any) -> np.ndarray:
         """Return minus the outlier factor of new rows: about -1 for an ordinary one."""
         return self._score_rows(X)

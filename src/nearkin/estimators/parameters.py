@@ -9,6 +9,7 @@ import numpy as np
 from joblib import cpu_count
 from joblib.parallel import get_active_backend
 
+from nearkin.messages import check_device
 from nearkin.voting.weights import WEIGHT_NAMES
 
 Rule = tuple[Callable[[Any], Any], str]
@@ -69,7 +70,8 @@ def check_parameter(name: str, value: Any, rule: Rule | None = None) -> None:
 
 
 def check_parameters(attributes: Mapping[str, Any]) -> None:
-    """Check every attribute of an estimator that has a rule."""
+    """Check an estimator's device, and each of its attributes that has a rule."""
+    check_device(attributes["device"])
     for name, value in attributes.items():
         if name in _RULES:
             check_parameter(name, value)

@@ -1,20 +1,36 @@
 """Regressors: the weighted mean target of a query's neighbours."""
 
 import warnings
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
+from sklearn.utils.metadata_routing import UNUSED
 
+from nearkin.estimators.bagging import drawn_rows
 from nearkin.estimators.base import Metric, NeighborsBase
 from nearkin.estimators.inputs import check_sample_weight, check_targets
-from nearkin.estimators.supervised import KVotersMixin, RadiusVotersMixin, require_votes
+from nearkin.estimators.supervised import KNeighborsVoteMixin, RadiusVoteMixin, require_votes
 from nearkin.voting.weights import Weights
 
 
 class _Regressor(RegressorMixin, NeighborsBase):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Index the rows of X and keep their targets, which may have a column for each output."""
+    __metadata_request__fit: ClassVar = {"check_input": UNUSED}
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        check_input: bool | None = None,
+    ) -> Self:
+        """Index the rows of X and keep their targets, which may have a column for each output.
+
+        A sample weight multiplies the row's vote, and 0 leaves the row out. `check_input` is for
+        scikit-learn's bagging alone, whose `sample_weight` counts how often each row was drawn.
+        """
         rows = self._training_rows(X)
         y = check_targets(self, y, rows.shape[0])
         try:
@@ -28,11 +44,15 @@ class _Regressor(RegressorMixin, NeighborsBase):
         if not np.isfinite(self._targets).all():
             raise ValueError("y contains None, NaN or infinity. Drop the rows that have no target.")
         self._sample_weight = check_sample_weight(sample_weight, len(y))
+        if (drawn := drawn_rows(sample_weight, check_input, self.metric)) is not None:
+            rows = rows[drawn]
+            self._targets = self._targets[drawn]
+            self._sample_weight = None
         self._build(rows)
         return self
 
 
-class KNeighborsRegressor(_Regressor, KVotersMixin):
+class KNeighborsRegressor(_Regressor, KNeighborsVoteMixin):
     """Predict the mean target of the `n_neighbors` nearest training rows.
 
     `weights` is "uniform", "distance", "gaussian", "triangular", "epanechnikov", "rank" or a
@@ -62,12 +82,12 @@ class KNeighborsRegressor(_Regressor, KVotersMixin):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return a target for each row; `X=None` predicts each training row from the others."""
-        voters = self._voters(X)
-        require_votes(voters)
-        return voters.means(self._targets[voters.rows])
+        neighbours = self._weighted_neighbours(X)
+        require_votes(neighbours)
+        return neighbours.means(self._targets[neighbours.rows])
 
 
-class RadiusNeighborsRegressor(_Regressor, RadiusVotersMixin):
+class RadiusNeighborsRegressor(_Regressor, RadiusVoteMixin):
     """Predict the mean target of the training rows within `radius`, or NaN if there are none.
 
     The other parameters are those of `KNeighborsRegressor`.
@@ -96,8 +116,8 @@ class RadiusNeighborsRegressor(_Regressor, RadiusVotersMixin):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return a target for each row; `X=None` predicts each training row from the others."""
-        voters = self._voters(X)
-        means = voters.means(self._targets[voters.rows])
+        neighbours = self._weighted_neighbours(X)
+        means = neighbours.means(self._targets[neighbours.rows])
         if np.isnan(means).any():
             warnings.warn(
                 f"Some queries have no neighbors within radius={self.radius}, or only ones with "

@@ -1,4 +1,4 @@
-"""Decide which training rows have a say in each prediction, and how much."""
+"""Decide which training rows vote in each prediction, and with what weight."""
 
 from typing import Any, NamedTuple
 
@@ -7,7 +7,8 @@ from scipy import sparse
 
 from nearkin.estimators.base import KNeighborsMixin, RadiusNeighborsMixin
 from nearkin.estimators.metrics import set_threads
-from nearkin.voting.layout import first_usable
+from nearkin.search import without_own
+from nearkin.search.arrays import Matrix, Neighbours
 from nearkin.voting.tally import WeightedNeighbours
 from nearkin.voting.weights import Weights, neighbour_weights
 
@@ -20,12 +21,10 @@ class Shortlist(NamedTuple):
     rows: np.ndarray
 
 
-class KVotersMixin(KNeighborsMixin):
-    """The k nearest rows vote.
+class KNeighborsVoteMixin(KNeighborsMixin):
+    """The k nearest rows vote, each in proportion to its sample weight.
 
-    A sample weight above 1 stands for that many copies of the row, so it takes up as many of the
-    k places; this is what scikit-learn's ensembles expect. A weight below 1 takes one place and
-    has a smaller vote. A row of weight 0 is passed over.
+    A row of weight 0 is passed over, so the next row takes its place.
     """
 
     weights: Weights
@@ -33,17 +32,17 @@ class KVotersMixin(KNeighborsMixin):
     # `sweep_k` sets this to a list, which then keeps the first search for later predictions.
     _shortlists: list[Shortlist] | None = None
 
-    def _build(self, rows: Any) -> None:
+    def _build(self, rows: Matrix) -> None:
         super()._build(rows)
         self.__dict__.pop("_shortlists", None)
         self._kept: Any = None
         self._kept_index: Any = None
         if self._sample_weight is not None and not self._sample_weight.all():
-            # `kneighbors` still answers from every row, so the voters get an index of their own.
+            # `kneighbors` still answers from every row, so the voting rows get their own index.
             self._kept = np.flatnonzero(self._sample_weight)
             self._kept_index = self._index_of(self._against_kept(rows[self._kept]))
 
-    def _candidates(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _candidates(self, X: Any) -> Neighbours:
         k = self.n_neighbors
         for known in self._shortlists or ():
             if k <= known.rows.shape[1] and _same_rows(known.X, X):
@@ -55,55 +54,56 @@ class KVotersMixin(KNeighborsMixin):
             self._shortlists.append(Shortlist(X, distances, rows))
         return distances, rows
 
-    def _voters(self, X: Any) -> WeightedNeighbours:
+    def _weighted_neighbours(self, X: Any) -> WeightedNeighbours:
         distances, rows = self._candidates(X)
+        neighbours = WeightedNeighbours(rows, neighbour_weights(distances, self.weights))
         if self._sample_weight is None:
-            return WeightedNeighbours(rows, neighbour_weights(distances, self.weights))
-        masses = self._sample_weight[rows]
-        if X is None:
-            masses[rows == np.arange(len(rows))[:, None]] = 0
-        places = np.where(masses > 0, np.clip(masses, 1, self.n_neighbors), 0)
-        free = self.n_neighbors - (np.cumsum(places, axis=1) - places)
-        shares = np.clip(free, 0, places) * np.minimum(masses, 1)
-        # Rows left without a place must not widen a kernel or count as exact matches.
-        farthest = np.fmax.reduce(np.where(shares > 0, distances, 0), axis=1, keepdims=True)
-        distances = np.where(shares > 0, distances, farthest)
-        return WeightedNeighbours(rows, neighbour_weights(distances, self.weights)).scaled(shares)
+            return neighbours
+        return neighbours.scaled(self._sample_weight[rows])
 
-    def _search_kept(self, queries: Any, k: int | None) -> tuple[np.ndarray, np.ndarray]:
-        """Search the rows that have a weight. If they are too few, a row may find itself last."""
+    def _search_kept(self, queries: Matrix | None, k: int | None) -> Neighbours:
+        """Search the rows that have a weight, of which there may be fewer than k."""
         own = queries is None
-        k = self._checked_k(k, queries, own)
+        wanted = self._checked_k(k, queries, own) + own
         set_threads(self._kept_index, self.n_jobs)
-        distances, found = self._kept_index.search(
+        distances, places = self._kept_index.search(
             self._against_kept(self._index.points if own else queries),
-            k=min(k + own, len(self._kept)),
+            k=min(wanted, len(self._kept)),
         )
-        rows = self._kept[found]
+        rows = self._kept[places]
         if not own:
             return distances, rows
-        others = first_usable(rows != np.arange(len(rows))[:, None], k)
-        return distances[others], rows[others]
+        if wanted > len(self._kept):
+            # No real neighbour can be spared, so a row of weight 0 fills one more place.
+            filler = np.setdiff1d(np.arange(len(rows)), self._kept)[0]
+            distances = np.pad(distances, ((0, 0), (0, 1)), constant_values=np.nan)
+            rows = np.pad(rows, ((0, 0), (0, 1)), constant_values=filler)
+        return without_own((distances, rows), np.arange(len(rows)))
 
-    def _against_kept(self, X: Any) -> Any:
+    def _against_kept(self, X: Matrix) -> Matrix:
         return X[:, self._kept] if self.effective_metric_ == "precomputed" else X
 
 
-class RadiusVotersMixin(RadiusNeighborsMixin):
+class RadiusVoteMixin(RadiusNeighborsMixin):
     """Every row within the radius votes, in proportion to its sample weight."""
 
     weights: Weights
     _sample_weight: np.ndarray | None
 
-    def _voters(self, X: Any) -> WeightedNeighbours:
+    def _weighted_neighbours(self, X: Any) -> WeightedNeighbours:
         found = self._within(self._queries(X), None, nearest_first=self.weights == "rank")
         distances, rows, starts = found.data, found.indices, found.indptr
         if self._sample_weight is not None:
             kept = np.flatnonzero(self._sample_weight[rows])
-            distances, rows, starts = distances[kept], rows[kept], np.searchsorted(kept, starts)
+            distances, rows = distances[kept], rows[kept]
+            starts = np.searchsorted(kept, starts)
         weights = neighbour_weights(distances, self.weights, starts, self.radius)
-        voters = WeightedNeighbours(rows, weights, starts)
-        return voters if self._sample_weight is None else voters.scaled(self._sample_weight[rows])
+        neighbours = WeightedNeighbours(rows, weights, starts)
+        return (
+            neighbours
+            if self._sample_weight is None
+            else neighbours.scaled(self._sample_weight[rows])
+        )
 
 
 def _same_rows(a: Any, b: Any) -> bool:
@@ -114,14 +114,14 @@ def _same_rows(a: Any, b: Any) -> bool:
     return not (a != b).nnz if sparse.issparse(a) else np.array_equal(a, b)
 
 
-def require_votes(voters: WeightedNeighbours) -> None:
+def require_votes(neighbours: WeightedNeighbours) -> None:
     """Refuse to predict for a query whose k neighbours have no weight between them."""
-    if voters.weights is None or voters.weights[:, 0].all():
+    if neighbours.weights is None or neighbours.weights[:, 0].all():
         return
-    silent = np.flatnonzero(~voters.weights.any(axis=1))
-    if len(silent):
+    voteless = np.flatnonzero(~neighbours.weights.any(axis=1))
+    if len(voteless):
         raise ValueError(
-            f"The neighbours of {len(silent)} queries, row {silent[0]} first, all have zero "
+            f"The neighbours of {len(voteless)} queries, row {voteless[0]} first, all have zero "
             "weights. Raise n_neighbors, change weights or class_weight, or drop queries that "
             "share no observed column with the training rows."
         )
