@@ -1,11 +1,11 @@
 """A real cluster of two worker processes gives `Index`'s answers, bit for bit."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
-import threading
-import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -84,6 +84,10 @@ def test_bad_input_names_its_place(client, tied):
         DaskIndex(tied)
     with pytest.raises(ValueError, match="Did you mean 'cosine'"):
         DaskIndex(da.from_array(tied), "cosin")
+    with pytest.raises(ValueError, match=r"^device='gpu' is no device"):
+        DaskIndex(da.from_array(tied), device="gpu")
+    with pytest.raises(ValueError, match=r"In partition .*use device='cpu'"):  # The workers decide.
+        DaskIndex(da.from_array(tied), device="cuda:99")
     with pytest.raises(ValueError, match="empty"):
         DaskIndex(da.from_array(tied[:0]))
     tied[503, 1] = np.nan
@@ -91,19 +95,46 @@ def test_bad_input_names_its_place(client, tied):
         DaskIndex(da.from_array(tied, (500, 5)))
 
 
-def test_indexes_stay_where_they_were_built(client):
+@pytest.fixture
+def no_balancing(client):
+    """Stop Dask from moving tasks and data of its own accord, which it does by the clock."""
+
+    async def stealing(dask_scheduler, action):
+        await getattr(dask_scheduler.extensions["stealing"], action)()
+
+    client.run_on_scheduler(stealing, action="stop")
+    client.amm.stop()
+    yield
+    client.amm.start()
+    client.run_on_scheduler(stealing, action="start")
+
+
+def test_a_search_sends_no_index_to_another_worker(client, no_balancing):
+    def index_holders():
+        return {key: held for key, held in client.who_has().items() if key not in others}
+
     rng = np.random.default_rng(1)
-    # Loading the kernels makes a first search look slow enough to be worth moving.
-    DaskIndex(da.from_array(rng.normal(size=(400, 5)), (20, 5))).search(np.zeros(5), 3)
-    spread = DaskIndex(da.from_array(rng.normal(size=(200_000, 5)), (50_000, 5)))
-    futures = [partition.index for partition in spread._partitions]
-    homes = client.who_has(futures)
-    spread.search(rng.normal(size=(2000, 5)), 3)
-    dask.compute(*spread.search(da.from_array(rng.normal(size=(2000, 5)), (500, 5)), 3))
-    assert client.who_has(futures) == homes
+    others = set(client.who_has())
+    # Beside indexes this small, Dask left to itself would run a search where its queries are.
+    spread = DaskIndex(da.from_array(rng.normal(size=(400, 5)), (100, 5)))
+    built = {key: held for key, held in index_holders().items() if str(key).startswith("build")}
+    assert [len(held) for held in built.values()] == [1] * 4
+    queries = rng.normal(size=(20_000, 5))
+    spread.search(queries, 3)
+    dask.compute(*spread.search(da.from_array(queries, (5000, 5)), 3))
+    dask.compute(*spread.search(k=3))
+    distances, _ = dask.persist(*spread.search(k=3))
+    assert distances.min().compute() > 0
+    assert {key: index_holders()[key] for key in built} == built
 
 
-def test_a_table_model_predicts_over_a_frame_and_travels_once(client, tmp_path):
+def test_the_index_shows_only_documented_names(client):
+    page = (Path(__file__).parents[2] / "docs/large-indexes.md").read_text(encoding="utf-8")
+    shown = {name for name in dir(DaskIndex(da.ones((2, 2)))) if not name.startswith("_")}
+    assert shown == set(re.findall(r"`spread\.(\w+)", page))
+
+
+def test_a_table_model_predicts_over_a_frame_and_travels_once(client, no_balancing, tmp_path):
     rng = np.random.default_rng(2)
     frame = pd.DataFrame({"x": rng.normal(size=400), "soil": rng.choice(["clay", "sand"], 400)})
     frame.index *= 2
@@ -133,29 +164,21 @@ def test_a_table_model_predicts_over_a_frame_and_travels_once(client, tmp_path):
 
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX processes")
-def test_a_worker_killed_during_the_search(client):
+def test_a_worker_killed_during_the_search(client, no_balancing):
     rng = np.random.default_rng(3)
-    points, queries = rng.integers(0, 9, (60_000, 5)) * 1.0, rng.integers(0, 9, (4000, 5)) * 1.0
-    spread = DaskIndex(da.from_array(points, (10_000, 5)), "canberra")
-    killed = []
+    points, queries = rng.integers(0, 9, (6000, 5)) * 1.0, rng.integers(0, 9, (400, 5)) * 1.0
+    others = set(client.who_has())
+    spread = DaskIndex(da.from_array(points, (1000, 5)), "canberra")
 
-    def kill_a_busy_worker():
-        pids = client.run(os.getpid)
-        while not killed and not finished.is_set():
-            for worker, keys in client.processing().items():
-                if not killed and any("search" in str(key) for key in keys):
-                    os.kill(pids[worker], signal.SIGKILL)
-                    killed.append(worker)
-            time.sleep(0.005)
+    def die_on_searching():
+        Index.search = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        return os.getpid()
 
-    finished, killer = threading.Event(), threading.Thread(target=kill_a_busy_worker)
-    killer.start()
-    try:
-        found = spread.search(queries, 5)
-    finally:
-        finished.set()
-        killer.join()
-    assert killed
+    holders = client.who_has()
+    victim = next(holders[key][0] for key in set(holders) - others if str(key).startswith("build"))
+    pid = client.run(die_on_searching, workers=[victim])[victim]
+    found = spread.search(queries, 5)
+    assert pid not in client.run(os.getpid, on_error="ignore").values()
     assert_same(found, Index(points, "canberra").search(queries, 5))
 
 

@@ -1,6 +1,6 @@
 """Predict over a Dask frame with a model that was fitted on one machine."""
 
-from typing import Any
+from typing import Any, Literal, overload
 
 import dask
 import dask.dataframe as dd
@@ -11,9 +11,25 @@ from dask.distributed import Client
 from nearkin.distributed.index import current_client
 
 
+@overload
 def predict(
-    model: Any, frame: Any, *, probabilities: bool = False, client: Client | None = None
-) -> Any:
+    model: Any,
+    frame: dd.DataFrame,
+    *,
+    probabilities: Literal[False] = False,
+    client: Client | None = None,
+) -> dd.Series: ...
+@overload
+def predict(
+    model: Any, frame: dd.DataFrame, *, probabilities: Literal[True], client: Client | None = None
+) -> dd.DataFrame: ...
+@overload
+def predict(
+    model: Any, frame: dd.DataFrame, *, probabilities: bool, client: Client | None = None
+) -> dd.Series | dd.DataFrame: ...
+def predict(
+    model: Any, frame: dd.DataFrame, *, probabilities: bool = False, client: Client | None = None
+) -> dd.Series | dd.DataFrame:
     """Return a lazy Dask series of the model's `prediction` for each row, on the frame's index.
 
     With `probabilities`, it is a frame with a column for each class. The model goes to each worker

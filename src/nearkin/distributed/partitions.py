@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from nearkin.search import Index, inputs
+from nearkin.search.arrays import Matrix, Neighbours
 from nearkin.search.kernels.select.selection import NO_ROW
-from nearkin.search.segments.merging import Neighbours, merge_nearest, without_own
+from nearkin.search.segments.merging import merge_nearest, without_own
 
 
 def build(block: Any, number: int, metric: str, options: dict[str, Any]) -> Index | None:
@@ -19,10 +20,12 @@ def build(block: Any, number: int, metric: str, options: dict[str, Any]) -> Inde
 
 
 def length(block: Any) -> int:
-    return 0 if block is None else len(block) if isinstance(block, Index) else block.shape[0]
+    if block is None:
+        return 0
+    return len(block) if isinstance(block, Index) else block.shape[0]
 
 
-def points_of(index: Index) -> Any:
+def points_of(index: Index) -> Matrix:
     return index.points
 
 
@@ -37,9 +40,8 @@ def search(index: Index, first_row: int, queries: Any, first_query: int, k: int)
     if k <= len(index):
         return distances, rows
     spare = (0, 0), (0, k - len(index))
-    return np.pad(distances, spare, constant_values=np.nan), np.pad(
-        rows, spare, constant_values=NO_ROW
-    )
+    distances = np.pad(distances, spare, constant_values=np.nan)
+    return distances, np.pad(rows, spare, constant_values=NO_ROW)
 
 
 def merge(*answers: Neighbours) -> Neighbours:
