@@ -23,9 +23,9 @@ if TYPE_CHECKING:
     from nearkin.loading import load
     from nearkin.search import Index, distances
     from nearkin.table_io import read_table
-    from nearkin.tables.imputer import TableImputer
-    from nearkin.tables.neighbors import TableNeighbors
-    from nearkin.tables.predictors import TableClassifier, TableRegressor
+    from nearkin.tables.estimators import TableClassifier, TableRegressor
+    from nearkin.tables.impute.imputer import TableImputer
+    from nearkin.tables.similar.neighbors import TableNeighbors
 
 __all__ = [
     "Index",
@@ -66,10 +66,10 @@ _HOMES = {
     "Index": "search",
     "distances": "search",
     "read_table": "table_io",
-    "TableNeighbors": "tables.neighbors",
-    "TableClassifier": "tables.predictors",
-    "TableRegressor": "tables.predictors",
-    "TableImputer": "tables.imputer",
+    "TableNeighbors": "tables.similar.neighbors",
+    "TableClassifier": "tables.estimators",
+    "TableRegressor": "tables.estimators",
+    "TableImputer": "tables.impute.imputer",
     "evaluate": "evaluation.evaluating",
     "sweep_k": "evaluation.sweep",
     "load": "loading",

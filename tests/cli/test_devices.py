@@ -1,5 +1,7 @@
 """`--device` takes what the library takes."""
 
+from dataclasses import replace
+
 import pytest
 from shell import invoke
 
@@ -17,12 +19,12 @@ def test_an_unknown_device_is_refused_before_any_file_is_read(command):
 
 def test_a_gpus_number_reaches_the_model(monkeypatch):
     devices = []
-    real = neighbours.TableNeighbors
+    real = neighbours.RowFinder
 
-    def on_the_cpu(device, **settings):
-        devices.append(device)
-        return real(**settings)
+    def on_the_cpu(table, settings):
+        devices.append(settings.device)
+        return real(table, replace(settings, device="cpu"))
 
-    monkeypatch.setattr(neighbours, "TableNeighbors", on_the_cpu)
+    monkeypatch.setattr(neighbours, "RowFinder", on_the_cpu)
     result = invoke("similar", "-", "--row", 0, "--device", "cuda:1", stdin="a\n1\n2\n4\n")
     assert (result.exit_code, devices) == (0, ["cuda:1"])

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from nearkin import evaluate
-from nearkin.evaluation.scores import FoldScores, Target
+from nearkin.evaluation.scores import FoldScores, Truth
 
 
 def table(n=300, noise=0.7, classify=False):
@@ -89,7 +89,7 @@ def test_a_rare_class_that_is_missed():
 
 @pytest.mark.parametrize("wrong", [0, 1, 36, 154])
 def test_the_interval_is_wilsons(wrong):
-    target = Target.read(pl.Series([True, False]), True, np.arange(2))
+    target = Truth.read(pl.Series([True, False]), True, np.arange(2))
     interval = target.interval((np.arange(154) < wrong).astype(float), None)
     expected = stats.binomtest(154 - wrong, 154).proportion_ci(method="wilson")
     np.testing.assert_allclose(interval, expected, atol=1e-3)
@@ -97,7 +97,7 @@ def test_the_interval_is_wilsons(wrong):
 
 def test_equal_models_are_seldom_told_apart():
     rng, fold_ids = np.random.default_rng(0), np.arange(200) % 5
-    target = Target.read(pl.Series([True, False]), True, np.arange(2))
+    target = Truth.read(pl.Series([True, False]), True, np.arange(2))
 
     def model(error_rate):
         return FoldScores.of(target, (rng.random(200) < error_rate) * 1.0, fold_ids, pooled=False)
@@ -108,7 +108,7 @@ def test_equal_models_are_seldom_told_apart():
 
 @pytest.mark.parametrize(("factor", "lead"), [(1.002, 0), (1.02, 1)])
 def test_a_sure_but_trifling_difference_is_no_lead(factor, lead):
-    target = Target.read(pl.Series([0.0, 1.0]), False, np.arange(2))
+    target = Truth.read(pl.Series([0.0, 1.0]), False, np.arange(2))
     losses, fold_ids = np.random.default_rng(0).random(5000), np.arange(5000) % 5
     one, other = (
         FoldScores.of(target, x, fold_ids, pooled=False) for x in (losses, losses * factor)

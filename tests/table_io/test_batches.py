@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearkin import read_table
-from nearkin.schema.parsing.columns import Table
+from nearkin.schema.columns import Schema
 from nearkin.table_io import decoding, records
 from nearkin.table_io.batches import new_rows
 from nearkin.table_io.options import ReadOptions
@@ -30,9 +30,14 @@ COLUMNS = [
 ]
 
 
+def schema_of(columns):
+    frame = pl.DataFrame(columns)
+    return Schema.of(frame).with_labels(frame)
+
+
 def whole_and_batched(content, like, block=1500):
     def is_unused(name):
-        return name not in like.frame
+        return name not in like.columns
 
     def batched():
         with (
@@ -76,7 +81,7 @@ def files(draw):
     lines += draw(st.sampled_from([[], ["", "Source: our own survey"], ["Total;79800;;"]]))
     text = draw(st.sampled_from(["\n", "\r\n", "\r"])).join(lines)
     content = text.encode(draw(st.sampled_from(["utf-8", "utf-16", "cp1252"])))
-    return content, Table(pl.DataFrame(known))
+    return content, schema_of(known)
 
 
 @settings(max_examples=50)
@@ -103,7 +108,7 @@ def test_other_formats_in_batches(form):
     else:
         content = "\n".join(map(json.dumps, rows)).encode()
         content = gzip.compress(content) if form == "gzip" else content
-    whole, batched = whole_and_batched(content, Table(pl.DataFrame({"x": [0.5]})), block=9000)
+    whole, batched = whole_and_batched(content, schema_of({"x": [0.5]}), block=9000)
     assert batched == whole == (frame.schema, frame.rows())
 
 

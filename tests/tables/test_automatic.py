@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from nearkin import TableClassifier, TableRegressor
-from nearkin.tables.learned import fitting
+from nearkin.tables.auto import fitting
 
 
 def rmse(guess, truth):
@@ -60,8 +60,8 @@ def test_it_comes_close_to_the_noise_and_beats_the_textbook(priced):
 
 def test_neighbours_are_the_nearest_by_a_naive_search(priced):
     (train, _), (new, _) = mixed_table(1500), mixed_table(20, seed=1)
-    model = priced.model_
-    points, asked = (model.panel.encoder.place(model.reader.read(t))[0] for t in (train, new))
+    model = priced._model
+    points, asked = (model.knn.encoder.transform(model.read(t))[0] for t in (train, new))
     apart = np.abs(asked[:, None].astype(float) - points).sum(axis=2)
     found = priced.explain(new)["row"].to_numpy().reshape(20, priced.k_)
     np.testing.assert_array_equal(found, np.argsort(apart, axis=1)[:, : priced.k_])

@@ -87,7 +87,9 @@ def test_too_many_columns_are_refused(wrap):
 
 
 def test_too_many_categories_or_classes_are_refused():
-    table = pl.select(shop=pl.int_range(1_000_001).cast(pl.String), x=pl.int_range(1_000_001) / 3)
+    table = pl.select(
+        shop=pl.format("shop {}", pl.int_range(1_000_001)), x=pl.int_range(1_000_001) / 3
+    )
     with pytest.raises(ValueError, match="'shop' has 1,000,001 categories"):
         TableRegressor(columns="shop").fit(table, table["x"])
     with pytest.raises(ValueError, match="1,000,001 classes, and the limit is 100,000"):

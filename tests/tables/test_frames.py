@@ -31,7 +31,7 @@ def test_dates_and_amounts_in_text_act_as_their_values(style, k, caplog):
     assert_array_equal(model.predict(text), expected)
     assert_array_equal(model.predict(TYPED), expected)
     assert_array_equal(model.predict(text[5:6]), expected[5:6])
-    with pytest.raises(ValueError, match="'day' held dates in training, but row 1 has '1/2/24'"):
+    with pytest.raises(ValueError, match=r"told apart in '1/2/24' in column 'day' \(row 1\)"):
         model.predict({"day": ["2024-01-02", "1/2/24"], "total": [1, 2]})
 
 
@@ -42,9 +42,8 @@ def test_dates_and_amounts_in_text_act_as_their_values(style, k, caplog):
         ["2024-01-02", "soon"] * 30,
         ["2024-01-02", "2024-13-45"] * 30,
         ["01/02/2024", "02/03/2024"] * 30,
-        ["250.01", "401.9", "38"] * 20,
-        [str(1000 + n % 40) for n in range(60)],
-        [f"0{n % 40}.5" for n in range(60)],
+        pl.Series(["250.01", "401.9", "38"] * 20, dtype=pl.Categorical),
+        [f"0{n % 40}" for n in range(60)],
     ],
 )
 def test_other_text_stays_labels(cells):
@@ -64,7 +63,8 @@ def test_a_gap_among_dates_in_text_is_filled_with_text():
     text = as_text().assign(sales=SALES)
     filled = TableImputer().fit_transform(text)
     assert DAYS.min() <= pd.Timestamp(filled["day"][5]) <= DAYS.max()
-    assert filled.drop(index=5).equals(text.drop(index=5))
+    assert 0 < float(filled["total"][3]) < 900
+    assert filled.drop(index=[3, 5]).equals(text.drop(index=[3, 5]))
 
 
 def test_the_command_line_keeps_text_that_was_declared(tmp_path):
@@ -76,7 +76,9 @@ def test_the_command_line_keeps_text_that_was_declared(tmp_path):
 def test_bins_and_periods_of_pandas():
     months = pd.period_range("2020-01", periods=60, freq="M")
     table = pd.DataFrame({"month": months, "bin": pd.cut(np.arange(60), 4)})
-    plain = pd.DataFrame({"month": months.to_timestamp(), "bin": table["bin"].astype(str)})
+    plain = pd.DataFrame(
+        {"month": months.to_timestamp(), "bin": table["bin"].cat.rename_categories(str)}
+    )
     found, expected = (TableRegressor(3).fit(t, np.arange(60) ** 2) for t in (table, plain))
     assert_array_equal(found.predict(table), expected.predict(plain))
     table.loc[7, "bin"] = table.loc[30, "month"] = None

@@ -125,12 +125,12 @@ def test_a_changed_or_cut_file_is_refused(tmp_path_factory, data):
     ],
 )
 def test_an_unsound_model_with_a_good_checksum_is_refused(tmp_path, name, place, change):
-    kind, document, _ = container.read_archive(FORMAT_1 / f"{name}.nearkin")
+    kind, document, format = container.read_archive(FORMAT_1 / f"{name}.nearkin")
     part, (*parents, last) = document["model"], place.split(".")
     for parent in parents:
         part = part[parent]
     part[last] = change(part[last])
-    container.write_archive(tmp_path / "model", kind, document)
+    container.write_archive(tmp_path / "model", kind, document, format)
     with pytest.raises(ValueError, match="damaged"):
         nearkin.load(tmp_path / "model")
 
@@ -150,7 +150,7 @@ def alterations(value):
 @settings(max_examples=200)
 @given(st.sampled_from(["automatic", "textbook"]), st.randoms(use_true_random=False))
 def test_any_altered_field_is_refused_or_harmless(tmp_path_factory, name, random):
-    kind, document, _ = container.read_archive(FORMAT_1 / f"{name}.nearkin")
+    kind, document, format = container.read_archive(FORMAT_1 / f"{name}.nearkin")
     places, holders = [], [document["model"]]
     for holder in holders:
         for key in holder if isinstance(holder, dict) else range(min(len(holder), 2)):
@@ -158,7 +158,9 @@ def test_any_altered_field_is_refused_or_harmless(tmp_path_factory, name, random
             holders += [holder[key]] if isinstance(holder[key], dict | list) else []
     holder, key = random.choice(places)
     holder[key] = random.choice(alterations(holder[key]))
-    container.write_archive(path := tmp_path_factory.getbasetemp() / "altered", kind, document)
+    container.write_archive(
+        path := tmp_path_factory.getbasetemp() / "altered", kind, document, format
+    )
     try:
         model, new = nearkin.load(path), orders(20)[0]
         lines = model.explain(new)
@@ -179,8 +181,8 @@ def test_other_files_get_a_clear_message(tmp_path):
     path.write_bytes(pickle.dumps([1, 2]))
     with pytest.raises(ValueError, match="not a nearkin file"):
         nearkin.load(path)
-    save_file({"a": np.ones(1)}, path, {"nearkin": "2"})
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
+    save_file({"a": np.ones(1)}, path, {"nearkin": "3"})
+    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
         nearkin.load(path)
 
 

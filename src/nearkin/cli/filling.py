@@ -5,13 +5,16 @@ from dataclasses import replace
 
 from nearkin.cli.inputs import blaming, column_settings, read_options, unused_columns
 from nearkin.cli.options import Columns, Output, Reading
-from nearkin.cli.output.destination import Destination, in_own_words
+from nearkin.cli.output.destination import Destination
 from nearkin.cli.output.progress import progress
 from nearkin.messages import counted, listing, remark
-from nearkin.table_io.patching import in_own_precision, patched_cells, with_own_labels
+from nearkin.schema.table import Table
+from nearkin.table_io.patching import patched_cells, with_own_labels
 from nearkin.table_io.reading import load_with_cells
 from nearkin.table_io.writing import write_cells
-from nearkin.tables.imputer import TableImputer
+from nearkin.tables.impute.filler import GapFiller
+from nearkin.tables.impute.filling import filled_column
+from nearkin.tables.settings import Settings
 
 _DELIMITED = (".txt", ".dat", ".data")  # A filled table is for use, and not for reading.
 
@@ -27,11 +30,11 @@ def fill_gaps(
         table, cells, layout = load_with_cells(file, options, None, unused_columns(columns))
     frame = table.frame
     with progress("Filling") as advance:
-        imputer = TableImputer(**column_settings(columns, table), seed=seed, device=device)
-        estimates = imputer.fit(frame).transform(frame, progress=advance)
-    counts = {c.name: c.null_count() - estimates[c.name].null_count() for c in frame}
-    counts = {name: count for name, count in counts.items() if count}
-    filled = frame.with_columns(in_own_precision(frame[n], estimates[n]) for n in counts)
+        settings = Settings(**column_settings(columns, table), seed=seed, device=device)
+        filler = GapFiller(table, settings)
+        fills = filler.fills(frame, advance)
+    counts = {name: len(rows) for name, (rows, _) in fills.items()}
+    filled = frame.with_columns(filled_column(frame[name], *own) for name, own in fills.items())
 
     if destination.form in ("csv", "tsv") and not layout.is_typed:
         separator = "\t" if destination.form == "tsv" else layout.separator or ","
@@ -41,8 +44,8 @@ def fill_gaps(
             write_cells(patched_cells(filled, table, cells), layout.titles, stream, separator)
         destination.confirm(frame.height)
     else:
-        result = in_own_words(with_own_labels(filled, table, cells), table.flag_words)
-        destination.send(result, [*imputer.roles_.identifiers[:1], *counts])
+        result = Table(with_own_labels(filled, table, cells), table.schema).as_written
+        destination.send(result, [*filler.roles.identifiers[:1], *counts])
 
     for name, count in counts.items():
         remark(f"Filled {counted(count, 'gap')} in {name!r}.")

@@ -10,11 +10,11 @@ from typing import Any
 from nearkin.cli.options import Columns, Distance, Reading, pair
 from nearkin.cli.output.progress import progress
 from nearkin.messages import OptionError
-from nearkin.schema.names import match_column, name_key
-from nearkin.schema.parsing.columns import Table
+from nearkin.schema.names import name_key, split_names
+from nearkin.schema.parsing.columns import IsUnused
+from nearkin.schema.table import Table, as_table
 from nearkin.table_io.options import ReadOptions
-from nearkin.table_io.reading import IsUnused, load_table
-from nearkin.tables.spelled import as_labels, spelled_values
+from nearkin.table_io.reading import load_table
 
 
 def read_options(reading: Reading) -> ReadOptions:
@@ -34,12 +34,11 @@ def read_options(reading: Reading) -> ReadOptions:
 def load(path: str, reading: Reading, columns: Columns, target: str | None = None) -> Table:
     """Read a file. A fault in a column that nothing will measure does not stop the command."""
     with blaming(path), progress("Reading"):
-        options = read_options(reading)
-        table = load_table(path, options, None, unused_columns(columns, target))
-    stated = _keys([name for name, kind in options.types.items() if kind == "text"])
-    text = (column for column in table.frame if name_key(column.name) in stated)
-    table.frame = as_labels(table.frame, [c.name for c in text if spelled_values(c) is not c])
-    return table
+        is_unused = unused_columns(columns, target)
+        table = load_table(path, read_options(reading), None, is_unused)
+        return as_table(
+            table, lambda frame: [name for name in frame.columns if not is_unused(name)]
+        )
 
 
 @contextmanager
@@ -82,12 +81,7 @@ def _keys(lists: list[str] | None) -> set[str]:
 
 
 def _split_names(lists: list[str] | None, known: Collection[str]) -> list[str] | None:
-    """Split at commas, except in a column's own name."""
-    names = [
-        name.strip()
-        for text in lists or []
-        for name in ([text] if match_column(text, known) else text.split(","))
-    ]
+    names = [name.strip() for text in lists or [] for name in split_names(text, known)]
     return [name for name in names if name] or None
 
 

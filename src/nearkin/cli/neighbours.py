@@ -7,16 +7,15 @@ from nearkin.cli.inputs import model_settings
 from nearkin.cli.options import Columns, Distance
 from nearkin.cli.output.destination import Destination
 from nearkin.cli.output.terminal import labelled
-from nearkin.schema.parsing.columns import Table
-from nearkin.tables.neighbors import TableNeighbors
+from nearkin.schema.table import Table
+from nearkin.tables.settings import Settings
+from nearkin.tables.similar.finder import RowFinder
 
 _FEW_COLUMNS = 3  # If only so many are measured, they stay in view.
 
 
-def fit_neighbours(table: Table, columns: Columns, distance: Distance) -> TableNeighbors:
-    settings = model_settings(columns, distance, table)
-    settings.pop("k", None)
-    return TableNeighbors(**settings).fit(table.frame)
+def fit_neighbours(table: Table, columns: Columns, distance: Distance) -> RowFinder:
+    return RowFinder(table, Settings(**model_settings(columns, distance, table)))
 
 
 def show_with_reasons(
@@ -24,16 +23,17 @@ def show_with_reasons(
     rows: np.ndarray,
     labels: tuple[str, ...],
     measured: list[str],
-    model: TableNeighbors,
+    finder: RowFinder,
     destination: Destination,
 ) -> None:
     """Print the table and then, as they are too long for it, its last columns under `labels`."""
     reasons = result[:, -len(labels) :]
     shown = result.drop(reasons.columns)
-    names = model.name_columns_[:1]
+    names = finder.name_columns[:1]
     first = [shown.columns[-1], *names, *(measured if len(measured) <= _FEW_COLUMNS else [])]
     texts = [destination.table(shown, first, rows), "\n"]
-    names = [n for n in names if 2 * model.table_[n].n_unique() > model.table_.height]
+    frame = finder.table.frame
+    names = [n for n in names if 2 * frame[n].n_unique() > frame.height]
     for i, (row, phrases) in enumerate(zip(rows, reasons.rows(), strict=True)):
         name = shown[names[0]][i] if names else None
         title = f"Row {row}" if name is None else f"Row {row}, {name}"

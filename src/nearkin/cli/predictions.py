@@ -9,17 +9,17 @@ import polars as pl
 
 from nearkin.cli.answers import Answers, Batch
 from nearkin.cli.inputs import blaming, is_model, load, read_options
-from nearkin.cli.models import Trained, open_model, train
+from nearkin.cli.models import Trained, open_saved, train
 from nearkin.cli.options import Certainty, Columns, Distance, Output, Reading, Vote
-from nearkin.cli.output.destination import Destination, in_own_words
+from nearkin.cli.output.destination import Destination
 from nearkin.cli.output.progress import progress
 from nearkin.messages import OptionError, listing, option, remark
+from nearkin.schema.columns import Schema
+from nearkin.schema.frames import select_by_name
+from nearkin.schema.identifiers import is_identifier
 from nearkin.schema.names import find_column, free_name, match_column
-from nearkin.schema.parsing.columns import Table
+from nearkin.schema.table import Table
 from nearkin.table_io.batches import NewRows, new_rows
-from nearkin.table_io.options import ReadOptions
-from nearkin.tables.frames import select_by_name
-from nearkin.tables.roles import is_identifier
 
 Result = TypeVar("Result")
 
@@ -43,29 +43,29 @@ def show_predictions(
     destination = Destination(output, [source, new])
     with ExitStack() as files:
 
-        def open_new(path: str, options: ReadOptions, like: Table) -> NewRows:
+        def open_new(path: str, like: Schema) -> NewRows:
             with blaming(path), progress("Reading"):
-                return files.enter_context(new_rows(path, options, like))
+                return files.enter_context(new_rows(path, read_options(reading), like))
 
         if is_model(source):
             if new is None:
                 raise OptionError(f"{source} is a saved model. Name a file of new rows after it.")
-            trained = open_model(source, distance.device, reading)
+            trained = open_saved(source, distance.device)
             _check_nothing_to_fit(source, trained, target, columns, distance, vote)
-            rows = open_new(new, trained.options, trained.like)
+            rows = open_new(new, trained.model.schema)
         elif new is None:
             if target is None:
                 raise OptionError("Name the column to predict with --target.")
             table = load(source, reading, columns, target)
             batch = _unlabelled_rows(table, target)
-            trained = train(table, target, columns, distance, vote, reading, expect_unlabelled=True)
+            trained = train(table, target, columns, distance, vote, expect_unlabelled=True)
             _send(Answers(trained, certainty), [batch], len(batch.rows), destination)
             return
         else:
             table = load(source, reading, columns, target)
-            rows = open_new(new, read_options(reading), table)
+            rows = open_new(new, table.schema.with_labels(table.frame))
             target = target or _only_absent_column(table.frame, rows.sample())
-            trained = train(table, target, columns, distance, vote, reading)
+            trained = train(table, target, columns, distance, vote)
         _send(Answers(trained, certainty), _batches(new, rows, trained), rows.height, destination)
 
 
@@ -82,7 +82,8 @@ def _check_nothing_to_fit(
     changed = [
         option(name) for name, value in given.items() if (value or None) != (defaults[name] or None)
     ]
-    if target and trained.target and not match_column(target, [trained.target]):
+    own = trained.model.target_name
+    if target and own and not match_column(target, [own]):
         changed.append(option("target"))
     if changed:
         raise OptionError(
@@ -92,13 +93,14 @@ def _check_nothing_to_fit(
 
 
 def _batches(path: str, rows: NewRows, trained: Trained) -> Iterator[Batch]:
-    used, start = set(trained.model.roles_.used), 0
+    model, start = trained.model, 0
+    # A word that is neither true nor false is a label that training lacked, and no fault.
+    strict = {name for name in model.roles.used if model.schema[name].kind != "flag"}
     with blaming(path):
-        select_by_name(rows.header, trained.model.roles_.used)  # A wrong file is named as such.
-        for table in rows.batches(is_unused=lambda name: name not in used):
-            numbers = np.arange(start, start + table.frame.height)
-            yield Batch(table.frame, numbers, table.flag_words)
-            start += len(numbers)
+        select_by_name(rows.header, model.roles.used)  # A wrong file is named as such.
+        for table in rows.batches(is_unused=lambda name: name not in strict):
+            yield Batch(table, np.arange(start, start + table.frame.height))
+            start += table.frame.height
 
 
 def _send(answers: Answers, batches: Iterable[Batch], total: int, destination: Destination) -> None:
@@ -107,12 +109,12 @@ def _send(answers: Answers, batches: Iterable[Batch], total: int, destination: D
     def paced() -> Iterator[Batch]:
         done, step = 0, _EXPLAINED_AT_ONCE if explain else _ROWS_AT_ONCE
         for whole in batches:
-            if not done and "prediction" in whole.frame:
-                name = free_name("prediction", whole.frame.columns)
+            if not done and "prediction" in whole.table.frame:
+                name = free_name("prediction", whole.table.frame.columns)
                 remark(f"The table has its own 'prediction', so the new column is {name!r}.")
             for start in range(0, len(whole.rows), step):
                 some = slice(start, start + step)
-                yield Batch(whole.frame[some], whole.rows[some], whole.flag_words)
+                yield Batch(whole.table.take(some), whole.rows[some])
                 advance(done := done + len(whole.rows[some]), total)
 
     def texts() -> Iterator[str]:
@@ -121,7 +123,7 @@ def _send(answers: Answers, batches: Iterable[Batch], total: int, destination: D
                 yield from answers.explanation_texts(batch, destination)
             else:
                 result = answers.predictions(batch, at_a_glance=total <= _GLANCED_ROWS)
-                first = answers.name_column(batch) + result.columns[batch.frame.width :]
+                first = answers.name_column(batch) + result.columns[batch.table.frame.width :]
                 yield destination.table(result, first, batch.rows)
 
     # A bar would draw over results on the same terminal, so those wait until it is gone.
@@ -139,19 +141,20 @@ def _send(answers: Answers, batches: Iterable[Batch], total: int, destination: D
         else:
             answer = answers.explanations if explain else answers.predictions
             destination.send_batches(when_ready(map(answer, paced())))
+    answers.unseen.report()
 
 
 def _unlabelled_rows(table: Table, target: str) -> Batch:
     name = find_column(target, table.frame.columns, "target")
     rows = table.frame[name].is_null().arg_true().to_numpy()
     if not len(rows):
-        values = in_own_words(table.frame[[name]], table.flag_words).to_series()
+        values = table.as_written[name]
         raise ValueError(
             f"Every row has a value for {name!r} ({listing(values.unique(maintain_order=True))}), "
             "so none is left to predict. Give a file of new rows, or name the value that means "
             f"unknown with {option('na', 'VALUE', column=name)}."
         )
-    return Batch(table.frame[rows], rows, table.flag_words)
+    return Batch(table.take(rows), rows)
 
 
 def _only_absent_column(train: pl.DataFrame, new: pl.DataFrame) -> str:

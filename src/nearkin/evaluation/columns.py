@@ -1,14 +1,14 @@
 """Describe the columns of the training rows: what each is used for, and what it gives away."""
 
-from typing import Any
-
 import numpy as np
 import polars as pl
 
 from nearkin.evaluation.validation.textbook import EncodedRows
 from nearkin.messages import cell_text, number_text
-from nearkin.tables.roles import Roles, can_be_measured, named_columns, varies
-from nearkin.tables.spelled import spelled_values
+from nearkin.schema.columns import kind_of, label_text
+from nearkin.schema.roles import named_columns, why_useless
+from nearkin.schema.table import Table
+from nearkin.tables.model import TableModel
 
 _SCHEMA = {
     "name": pl.String,
@@ -28,18 +28,13 @@ _SUSPECT_ORDER = 0.995
 _MOSTLY = 0.8
 
 
-def describe_columns(
-    train: pl.DataFrame,
-    roles: Roles,
-    weights: dict[str, float],
-    settings: dict[str, Any],
-    group: str | None,
-) -> pl.DataFrame:
+def describe_columns(training: Table, model: TableModel, group: str | None) -> pl.DataFrame:
     """Return a line for each column but the target, in the table's order."""
-    train = train.with_columns(spelled_values(train[name]) for name in roles.numbers)
-    chosen = set(named_columns(settings.get("columns"), train, "columns"))
+    roles, settings = model.roles, model.settings
+    train = Table(training.frame, training.schema).as_written  # as read, with a flag's own words
+    chosen = set(named_columns(settings.columns, train.columns, "columns"))
     known = (
-        dict.fromkeys(named_columns(settings.get("ignore"), train, "ignore"), "ignored")
+        dict.fromkeys(named_columns(settings.ignore, train.columns, "ignore"), "ignored")
         | ({group: "groups the rows"} if group else {})
         | dict.fromkeys(roles.identifiers, "identifier")
         | dict.fromkeys(roles.categories, "category")
@@ -47,12 +42,12 @@ def describe_columns(
     )
     used = set(roles.used)
     lines = []
-    for column in train:
-        name = column.name
-        measurable = can_be_measured(column)
+    for name in model.feature_names:
+        column = train[name]
+        measurable = kind_of(column.dtype) != "other"
         role = known.get(name) or _why_unused(column, chosen)
         distinct = column.drop_nulls().n_unique() if measurable else None
-        weight = weights[name] if name in used else None
+        weight = model.importances.get(name)
         values = _typical(column) if distinct else ""
         lines.append((name, name in used, role, weight, column.null_count(), distinct, values))
     return pl.DataFrame(lines, _SCHEMA, orient="row")
@@ -61,17 +56,15 @@ def describe_columns(
 def _why_unused(column: pl.Series, chosen: set[str]) -> str:
     if chosen and column.name not in chosen:
         return "not chosen"
-    if not can_be_measured(column):
+    if kind_of(column.dtype) == "other":
         return "cannot be measured"
-    if column.null_count() == len(column):
-        return "empty"
-    return "constant where no row has a gap" if varies(column) else "constant"
+    return why_useless(column) or "constant where no row has a gap"
 
 
 def _typical(column: pl.Series) -> str:
     if column.dtype.is_numeric() or column.dtype.is_temporal():
         return " to ".join(dict.fromkeys(map(cell_text, [column.min(), column.max()])))
-    labels = column.drop_nulls().cast(pl.String)
+    labels = label_text(column.drop_nulls())
     labels = labels.str.to_titlecase() if column.dtype == pl.Boolean else labels
     counts = labels.rename("value").value_counts()
     commonest = counts.top_k(4, by=["count", "value"], reverse=[False, True])
@@ -95,7 +88,7 @@ def giveaways(encoded: EncodedRows, rows: np.ndarray, rng: np.random.Generator) 
         return (1 - share) * doubt <= 1 - threshold
 
     found = {}
-    for position, name in enumerate(encoded.reader.roles.used):
+    for position, name in enumerate(encoded.columns.names):
         before, after = _adjacent_rows(encoded.matrix[rows, position])
         if encoded.target.n_classes:
             has_every_pair = len(before) == len(rows) - 1

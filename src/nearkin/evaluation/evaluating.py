@@ -1,6 +1,8 @@
 """Evaluate a table: `nearkin.evaluate`."""
 
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +12,14 @@ from nearkin.evaluation.findings import collect_findings
 from nearkin.evaluation.result import Evaluation
 from nearkin.evaluation.splits import Splitter, hold_out
 from nearkin.evaluation.study import StudyLog, StudyOptions, run_study
-from nearkin.messages import OptionError, check_seed, counted, option
+from nearkin.messages import OptionError, counted, option, quietly
+from nearkin.schema.columns import kind_of
 from nearkin.schema.names import find_column
-from nearkin.tables.frames import as_frame
-from nearkin.tables.predictors import TableClassifier, TableRegressor, predictor_for
-from nearkin.tables.roles import can_be_measured, named_columns
-from nearkin.tables.spelled import spelled_values
-from nearkin.tables.targets import labelled_rows, split_target
+from nearkin.schema.roles import named_columns
+from nearkin.schema.table import as_table
+from nearkin.schema.target import choose_task, labelled_rows, target_values
+from nearkin.tables.settings import Settings
+from nearkin.tables.training import find_target
 
 
 def evaluate(
@@ -51,7 +54,7 @@ def evaluate(
     >>> evaluate(sizes, "kind", k=1).scores["part", "correct", "rows"].rows()
     [('test', 2, 2), ('train_left_out', 8, 8), ('train', 8, 8)]
     """
-    check_seed(seed)
+    model = Settings(seed=seed, **settings)
     options = StudyOptions(folds, ks, radius, seed)
     if group is not None and time is not None:
         raise OptionError(f"{option('group')} and {option('time')} split differently. Use one.")
@@ -60,44 +63,55 @@ def evaluate(
             f"{option('folds', 'loo')} would learn from the future. "
             f"With {option('time')}, use a number of folds."
         )
-    frame = as_frame(table)
-    features, values, settings = split_target(frame, target, settings)
+
+    def to_type(frame: pl.DataFrame) -> list[str]:
+        name = find_target(target, frame)
+        named = named_columns(time, frame.columns, "time") + named_columns(
+            group, frame.columns, "group"
+        )
+        offered = [other for other in model.selection.offered(frame.columns) if other != name]
+        return offered + named + ([] if task == "classify" else [name])
+
+    typed = as_table(table, to_type)
+    frame = typed.frame
+    name = find_target(target, frame)
+    classify = choose_task(frame[name], task) == "classify"
+    with nullcontext() if task == "classify" else quietly():  # Otherwise it was read just now.
+        values = target_values(typed, name, classify)
     log = StudyLog(options, progress)
     usable = labelled_rows(values)
     if values.has_nulls():
         log.notes.append(f"Skipped {counted(values.null_count(), 'row')} without a target.")
-    model = predictor_for(values, task, seed=seed, **settings)
 
     if time is not None:
-        times = spelled_values(_splitting_column(frame, time, "time", values))
+        times = _splitting_column(frame, time, "time", values)
         splitter = Splitter.of_times(times)
-        if undated := (usable & times.is_null()).sum():
+        if undated := (usable & times.is_null().to_numpy()).sum():
             log.note(f"Skipped {counted(int(undated), 'row')} without a time.")
-        usable &= times.is_not_null()
+        usable &= times.is_not_null().to_numpy()
     elif group is not None:
         groups = _splitting_column(frame, group, "group", values)
         splitter = Splitter.of_groups(groups)
-        _ignore_groups(model, features, groups.name, log)
-    elif isinstance(model, TableClassifier):
+        model = _without_groups(model, frame, groups.name, log)
+    elif classify:
         splitter = Splitter.of_classes(values)
     else:
         splitter = Splitter("chance", np.zeros(frame.height, np.int8))
 
-    split = hold_out(splitter, np.flatnonzero(usable.to_numpy()), test_size, seed)
-    study = run_study(frame, values, model, splitter, split, options, log)
+    split = hold_out(splitter, np.flatnonzero(usable), test_size, seed)
+    study = run_study(
+        typed.with_target(values), name, model, classify, splitter, split, options, log
+    )
     return Evaluation(study, collect_findings(study))
 
 
-def _ignore_groups(
-    model: TableClassifier | TableRegressor, features: pl.DataFrame, group: str, log: StudyLog
-) -> None:
+def _without_groups(model: Settings, frame: pl.DataFrame, group: str, log: StudyLog) -> Settings:
     """No test row's group is seen in training, so the column could only mislead."""
-    ignored = named_columns(model.ignore, features, "ignore")
-    if model.columns is None and group not in ignored:
-        model.ignore = [*ignored, group]
-        log.note(
-            f"Left out {group!r}, which groups the rows. {option('columns')} chooses the columns."
-        )
+    ignored = named_columns(model.ignore, frame.columns, "ignore")
+    if model.columns is not None or group in ignored:
+        return model
+    log.note(f"Left out {group!r}, which groups the rows. {option('columns')} chooses the columns.")
+    return replace(model, ignore=[*ignored, group])
 
 
 def _splitting_column(
@@ -106,6 +120,6 @@ def _splitting_column(
     column = frame[find_column(name, frame.columns, asked_by)]
     if column.name == target.name:
         raise OptionError(f"{option(asked_by, name)} is the target. Split by another column.")
-    if not can_be_measured(column) or column.null_count() == len(column):
+    if kind_of(column.dtype) == "other" or column.null_count() == len(column):
         raise ValueError(f"{option(asked_by, name)} has no values to split by. Use another column.")
     return column

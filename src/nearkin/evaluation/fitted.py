@@ -1,18 +1,17 @@
 """The model that `predict` would use: its predictions, its distances and its reasons."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nearkin.evaluation.scores import Target
+from nearkin.evaluation.scores import Truth
 from nearkin.evaluation.splits import sample
+from nearkin.messages import quietly
+from nearkin.schema.table import Table
 from nearkin.search import distances
-from nearkin.tables.panel import Ballots
-from nearkin.tables.predictors import TableClassifier, TableRegressor
-from nearkin.tables.spelled import as_labels, spelled_dates, without_blanks
+from nearkin.tables.model import TableModel
 from nearkin.voting.ties import PAIRS_AT_ONCE
 
 MOST_AUC_CLASSES = 1000  # Beyond this, the votes for every class would take too much room.
@@ -44,68 +43,41 @@ class Example:
 
 @dataclass(frozen=True)
 class FittedModel:
-    """A model that was fitted on the rows `train` of `features`."""
+    """A model that was fitted on the rows `train` of `table`."""
 
-    model: TableClassifier | TableRegressor
-    features: pl.DataFrame
-    target: Target
+    model: TableModel
+    table: Table
+    target: Truth
     train: np.ndarray
 
     @property
     def rows(self) -> np.ndarray:
         """The training rows that can be neighbours."""
-        return self.train[self.model.model_.rows]
-
-    @cached_property
-    def typed_features(self) -> pl.DataFrame:
-        """The used columns, with text read as the model reads it, so that no fold decides anew."""
-        roles, reader = self.model.roles_, self.model.model_.reader
-        used = set(roles.used)
-        frame = as_labels(
-            pl.DataFrame([c for c in self.features if c.name in used]), roles.categories
-        )
-        return frame.with_columns(
-            spelled_dates(without_blanks(column))
-            if column.name in reader.dates
-            else without_blanks(column).cast(pl.Float64, strict=False)
-            for column in frame
-            if column.dtype == pl.String
-        )
+        return self.train[self.model.rows]
 
     def predict(
         self, rows: np.ndarray, *, left_out: bool = False
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Return encoded predictions and class shares. `left_out` bars a row from its own vote."""
-        panel, cells = self.model.model_.panel, self._cells(rows)
+        model, matrix = self.model, self._read(rows)
         own = np.searchsorted(self.rows, rows) if left_out else None
-        if isinstance(self.model, TableRegressor):
-            means = panel.answer(cells, Ballots.means, own=own)
-            means = means.clip(0) if panel.never_negative else means
-            return means * (self.model.model_.unit / self.target.unit), None
-
-        wide = self.target.n_classes > MOST_AUC_CLASSES
-
-        def summary(ballots: Ballots) -> np.ndarray:
-            shares = [] if wide else [ballots.shares(panel.n_classes)]
-            return np.column_stack([ballots.winners(panel.n_classes), *shares])
-
-        found = panel.answer(cells, summary, 1 if wide else 1 + panel.n_classes, own=own)
-        known = self.target.encode(self.model.classes_)
-        predicted = known[found[:, 0].astype(np.int64)]
-        if wide:
-            return predicted, None
+        classes = model.target.classes
+        if classes is None or self.target.n_classes > MOST_AUC_CLASSES:
+            return self.target.encode(model.predict(matrix, own)), None
+        winners, probabilities = model.knn.classify(matrix, own)
+        known = self.target.encode(classes)
         shares = np.zeros((len(rows), self.target.n_classes))
-        shares[:, known] = found[:, 1:]
-        return predicted, shares
+        shares[:, known] = probabilities
+        return known[winners], shares
 
     def distance_matrix(self, test: np.ndarray) -> DistanceMatrix:
-        panel, target = self.model.model_.panel, self.target
+        knn, target = self.model.knn, self.target
         parts = (
             self._evenly_by_target(test, _MATRIX_TEST_ROWS),
             self._evenly_by_target(self.rows, _MATRIX_TRAIN_ROWS),
         )
-        points = (panel.encoder.place(self._cells(rows))[0] for rows in parts)
-        matrix = distances(next(points), next(points), panel.index.metric, **panel.index.options)
+        points = (knn.encoder.transform(self._read(rows))[0] for rows in parts)
+        matrix = distances(next(points), next(points), knn.index.metric, **knn.index.options)
         return DistanceMatrix(matrix, *(target.decode(target.values[rows]) for rows in parts))
 
     def examples(
@@ -119,10 +91,11 @@ class FittedModel:
         picks = rng.permutation(np.concatenate([worst, others]))
         actual = target.decode(target.values[test])
         predictions = target.decode(predicted)
-        features, examples = self.features[test[picks]], []
+        matrix = self._read(test[picks])
+        examples = []
         step = max(PAIRS_AT_ONCE // len(self.train), 1)  # In a tie, every row is a neighbour.
         for start in range(0, len(picks), step):
-            lines = self.model.explain(features[start : start + step])
+            lines = self.model.explain(matrix[start : start + step])
             lines = lines.with_columns(row=self.train[lines["row"].to_numpy()])
             for at, why in zip(picks[start:].tolist(), lines.partition_by("query"), strict=False):
                 nearest = why.select("row", "distance", "weight", "target", "adjustment")
@@ -139,8 +112,9 @@ class FittedModel:
                 )
         return examples
 
-    def _cells(self, rows: np.ndarray) -> np.ndarray:
-        return self.model.model_.reader.read(self.features[rows])
+    def _read(self, rows: np.ndarray) -> np.ndarray:
+        with quietly():  # Held-out rows are bound to have some labels of their own.
+            return self.model.read(self.table.frame[self.model.roles.used][rows])
 
     def _evenly_by_target(self, rows: np.ndarray, most: int) -> np.ndarray:
         """Take rows at even steps through the order of their targets."""

@@ -12,10 +12,8 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import roc_auc_score
 
-from nearkin.evaluation.splits import ranks
 from nearkin.messages import number_text
-from nearkin.tables.cells import binary_unit
-from nearkin.tables.targets import check_finite
+from nearkin.schema.target import Target
 
 Z_95 = 1.96  # standard errors to either side hold 95%
 _ROUNDING = 1e-28  # A squared error this small, in the target's unit, is no error.
@@ -23,27 +21,33 @@ _SLIGHT = 0.005  # of the loss. On many rows, less can be sure and still not mat
 
 
 @dataclass(frozen=True)
-class Target:
+class Truth:
     """The truth for each row of a table, and the score that choices are made by."""
 
     name: str
-    values: np.ndarray
-    classes: pl.Series | None
-    unit: float  # a power of two, which keeps squares from overflowing
+    values: np.ndarray  # encoded, with 0 for a gap
+    encoding: Target
 
     @classmethod
     def read(cls, column: pl.Series, classify: bool, train: np.ndarray) -> Self:
-        if classify:
-            column = column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
-            return cls(column.name, ranks(column), column.drop_nulls().unique().sort(), 1.0)
-        check_finite(column := column.cast(pl.Float64))
-        values = column.fill_null(0).to_numpy()
-        unit = float(binary_unit(values[train]))
-        return cls(column.name, values / unit, None, unit)
+        """Test rows may bring classes of their own, but they do not set the unit."""
+        encoding = (
+            Target.of_classes(column) if classify else Target.fit(column.gather(train), False)
+        )
+        values = np.nan_to_num(encoding.encode(column))
+        return cls(column.name, values.astype(np.int64) if classify else values, encoding)
+
+    @property
+    def classes(self) -> pl.Series | None:
+        return self.encoding.classes
+
+    @property
+    def unit(self) -> float:
+        return self.encoding.unit
 
     @property
     def n_classes(self) -> int:
-        return 0 if self.classes is None else len(self.classes)
+        return self.encoding.n_classes
 
     @property
     def score_name(self) -> str:
@@ -52,17 +56,11 @@ class Target:
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, values=self.values[rows])
 
-    def encode(self, predictions: np.ndarray) -> np.ndarray:
-        """Translate a table model's predictions."""
-        if self.classes is None:
-            return predictions / self.unit
-        places = {label: place for place, label in enumerate(np.array(self.classes).tolist())}
-        return np.array([places[label] for label in predictions.tolist()], np.int64)
+    def encode(self, predictions: pl.Series) -> np.ndarray:
+        return self.encoding.encode_known(predictions)
 
     def decode(self, predicted: np.ndarray) -> pl.Series:
-        if self.classes is None:
-            return pl.Series(self.name, predicted * self.unit)
-        return self.classes.gather(predicted.astype(np.int64))
+        return self.encoding.decode(predicted).rename(self.name)
 
     def baseline(self, train: np.ndarray) -> float:
         """The commonest class or the mean."""
@@ -128,7 +126,7 @@ class FoldScores:
     fold_ids: np.ndarray  # and its fold
 
     @classmethod
-    def of(cls, target: Target, losses: np.ndarray, fold_ids: np.ndarray, *, pooled: bool) -> Self:
+    def of(cls, target: Truth, losses: np.ndarray, fold_ids: np.ndarray, *, pooled: bool) -> Self:
         scores = target.score(np.bincount(fold_ids, losses) / np.bincount(fold_ids))
         if pooled:
             mean = target.score(losses.mean())
@@ -151,7 +149,7 @@ class FoldScores:
 
 
 def all_scores(
-    target: Target, rows: np.ndarray, predicted: np.ndarray, shares: np.ndarray | None
+    target: Truth, rows: np.ndarray, predicted: np.ndarray, shares: np.ndarray | None
 ) -> dict[str, Any]:
     """Return every score of one part. `shares` has each row's votes for each class."""
     truth = target.values[rows]

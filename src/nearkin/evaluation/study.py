@@ -12,11 +12,10 @@ from numbers import Integral, Real
 
 import numpy as np
 import polars as pl
-from sklearn.base import clone
 
 from nearkin.evaluation.columns import describe_columns, describe_target, giveaways
 from nearkin.evaluation.fitted import DistanceMatrix, Example, FittedModel
-from nearkin.evaluation.scores import Target, all_scores
+from nearkin.evaluation.scores import Truth, all_scores
 from nearkin.evaluation.splits import Fold, Splitter, sample
 from nearkin.evaluation.sweep import DEFAULT_KS, check_ks
 from nearkin.evaluation.validation import curve
@@ -28,10 +27,13 @@ from nearkin.evaluation.validation.comparison import (
 )
 from nearkin.evaluation.validation.curve import LearningCurve, learning_curve
 from nearkin.evaluation.validation.plan import ValidationPlan, plan_validation
-from nearkin.evaluation.validation.textbook import DistanceSettings, KnnParams
+from nearkin.evaluation.validation.textbook import KnnParams
 from nearkin.messages import OptionError, counted, listing, option, quietly, remark
+from nearkin.schema.table import Table
+from nearkin.tables.estimators import TableClassifier, TableRegressor, as_estimator
 from nearkin.tables.parallel import Checkpoint, side_by_side
-from nearkin.tables.predictors import TableClassifier, TableRegressor
+from nearkin.tables.settings import Settings
+from nearkin.tables.training import fit_model
 
 MOST_FOLDS = 100
 # Beyond these, the model itself is scored on a sample.
@@ -40,7 +42,6 @@ _MOST_TRAIN_ROWS = 10_000
 _MOST_TIED_PAIRS = 20_000_000
 _ROWS_HOWEVER_TIED = 200
 _OTHER_STEPS = 9  # of progress, beside the automatic model's folds and the learning curve's splits
-_TEXTBOOK_SETTINGS = ("k", "metric", "weights", "scale")
 
 
 class _Stream(IntEnum):
@@ -113,7 +114,7 @@ class Study:
     """What an evaluation measured. Row numbers count from 0 in the table."""
 
     table: pl.DataFrame
-    target: Target
+    target: Truth
     splitter: Splitter
     seed: int
     train_rows: np.ndarray
@@ -152,48 +153,46 @@ class _ModelScores:
 
 
 def run_study(
-    table: pl.DataFrame,
-    values: pl.Series,
-    model: TableClassifier | TableRegressor,
+    table: Table,
+    target_name: str,
+    settings: Settings,
+    classify: bool,
     splitter: Splitter,
     split: Fold,
     options: StudyOptions,
     log: StudyLog,
 ) -> Study:
-    """Fit `model` to predict `values` on the training part, and measure all the rest."""
+    """Fit a model on the training part, and measure all the rest."""
     train = split.train
-    classify = isinstance(model, TableClassifier)
-    features = table.drop(values.name)
-    train_features = features[train]
-    model.fit(train_features, values.gather(train))
-    target = Target.read(values, classify, train)
-    fitted = FittedModel(model, features, target, train)
+    training = table.take(train)
+    model = fit_model(training, target_name, settings, classify=classify)
+    values = table.frame[target_name]
+    target = Truth.read(values, classify, train)
+    fitted = FittedModel(model, table, target, train)
     log.advance()
 
     test = _test_sample(split.held, options, log)
-    distance = DistanceSettings(model.metric, model.scale, model.missing, model.device)
     rng = options.rng(_Stream.FOLDS)
-    plan = plan_validation(fitted, test, splitter, distance, options.folds, rng, log.note)
+    plan = plan_validation(fitted, test, splitter, settings, options.folds, rng, log.note)
     if plan.leave_one_out and len(plan.folds) > AUTOMATIC_FITS:
         log.note("The automatic model left out a tenth at a time, since it is slower to fit.")
-    ks = _allowed_ks(options.ks, plan, distance, log)
+    ks = _allowed_ks(options.ks, plan, settings, log)
 
     scores = _score_model(fitted, test, _train_sample(fitted, plan.tie_share, options, log))
     log.advance()
-    compared = _compare_models(fitted, plan, distance, ks, scores.predicted, options, log)
-    learning = _learning_curve(plan, distance, compared.params, options, log)
+    compared = _compare_models(fitted, plan, settings, ks, scores.predicted, options, log)
+    learning = _learning_curve(plan, settings, compared.params, options, log)
 
-    weights = dict(zip(model.feature_names_in_, model.feature_importances_, strict=True))
     group = splitter.column if splitter.by == "group" else None
     predictions = target.decode(scores.predicted)
     study = Study(
-        table=table,
+        table=table.as_written,
         target=target,
         splitter=splitter,
         seed=options.seed,
         train_rows=train,
         test_rows=test,
-        model=model,
+        model=as_estimator(model),
         predictions=np.array(predictions),
         scores=scores.frame,
         interval=target.interval(scores.losses["test"], splitter.keys[test] if group else None),
@@ -203,7 +202,7 @@ def run_study(
         leave_one_out=plan.leave_one_out,
         compared=compared,
         curve=learning,
-        columns=describe_columns(train_features, model.roles_, weights, model.get_params(), group),
+        columns=describe_columns(training, model, group),
         target_values=describe_target(values.gather(train), classify),
         giveaways=giveaways(plan.encoded, plan.test.train, options.rng(_Stream.GIVEAWAYS)),
         repeated=_repeated(fitted, values, test),
@@ -253,10 +252,10 @@ def _score_model(fitted: FittedModel, test: np.ndarray, train: np.ndarray) -> _M
 
 
 def _allowed_ks(
-    ks: Iterable[int] | None, plan: ValidationPlan, distance: DistanceSettings, log: StudyLog
+    ks: Iterable[int] | None, plan: ValidationPlan, settings: Settings, log: StudyLog
 ) -> list[int]:
     """Keep the k that the smallest fold has rows for."""
-    sizes = [len(plan.encoded.eligible(fold.train, distance.missing)) for fold in plan.folds]
+    sizes = [len(plan.encoded.eligible(fold.train, settings.missing)) for fold in plan.folds]
     fewest = max(1, min(sizes))
     shortage = f"fold has only {counted(fewest, 'row')} to learn from"
     allowed = [k for k in ks or DEFAULT_KS if k <= fewest]
@@ -272,24 +271,25 @@ def _allowed_ks(
 def _compare_models(
     fitted: FittedModel,
     plan: ValidationPlan,
-    distance: DistanceSettings,
+    settings: Settings,
     ks: list[int],
     test_predicted: np.ndarray,
     options: StudyOptions,
     log: StudyLog,
 ) -> Comparison:
-    model = fitted.model
-    is_textbook = any(getattr(model, name) is not None for name in _TEXTBOOK_SETTINGS)
+    is_textbook = not settings.is_automatic
     is_sampled = len(plan.test.train) < len(fitted.train)
     # An automatic model of these same rows has predicted the test already.
     known = None if is_textbook or is_sampled else test_predicted
     return compare(
         plan,
-        distance,
+        settings,
         ks=ks,
-        k=model.k,
-        weights=model.weights,
-        textbook=KnnParams(model.k_, model.weights or "uniform") if is_textbook else None,
+        k=settings.k,
+        weights=settings.weights,
+        textbook=KnnParams(fitted.model.knn.k, settings.weights or "uniform")
+        if is_textbook
+        else None,
         radius=options.radius,
         automatic=_automatic_predictor(fitted, plan, known, log.advance),
         rng=options.rng(_Stream.RADIUS),
@@ -306,24 +306,24 @@ def _automatic_predictor(
     """Return a function that fits the automatic model on folds. The test may be known already."""
     encoded = plan.encoded
     target = encoded.target
-    features = fitted.typed_features
-    model = clone(fitted.model).set_params(
-        **dict.fromkeys(_TEXTBOOK_SETTINGS), columns=features.columns, ignore=None, id=None
-    )
+    used, own = fitted.model.roles.used, fitted.model.settings
+    table = fitted.table.select([*used, target.name])
+    settings = Settings(missing=own.missing, columns=used, seed=own.seed, device=own.device)
 
     def predict_fold(fold: Fold, check: Checkpoint) -> np.ndarray:
         if fold is plan.test and test_predicted is not None:
             return test_predicted
-        train = encoded.eligible(fold.train, model.missing)
+        train = encoded.eligible(fold.train, settings.missing)
         if not encoded.varying(train).any():
             return np.full(len(fold.held), target.baseline(fold.train))
-        values = target.decode(target.values[train])
+        training = table.take(plan.rows[train])
+        classify = target.n_classes > 0
         with quietly():
-            fold_model = clone(model).fit(features[plan.rows[train]], values, progress=check)
-        return target.encode(fold_model.predict(features[plan.rows[fold.held]]))
+            model = fit_model(training, target.name, settings, classify=classify, progress=check)
+            return target.encode(model.predict(model.read(table.frame[plan.rows[fold.held]])))
 
     def predict_folds(folds: list[Fold]) -> np.ndarray:
-        parts = side_by_side(predict_fold, folds, encoded.matrix.size, model.device, advance)
+        parts = side_by_side(predict_fold, folds, encoded.matrix.size, settings.device, advance)
         return np.concatenate(parts)
 
     return predict_folds
@@ -331,12 +331,12 @@ def _automatic_predictor(
 
 def _learning_curve(
     plan: ValidationPlan,
-    distance: DistanceSettings,
+    settings: Settings,
     params: KnnParams,
     options: StudyOptions,
     log: StudyLog,
 ) -> LearningCurve | None:
-    learning = learning_curve(plan, distance, params, options.rng(_Stream.CURVE), log.advance)
+    learning = learning_curve(plan, settings, params, options.rng(_Stream.CURVE), log.advance)
     if learning and learning.sizes[-1] > curve.MOST_TRAIN:
         log.notes.append(
             f"Each point of the learning curve scores up to {curve.MOST_TRAIN:,} training rows and "
@@ -347,11 +347,11 @@ def _learning_curve(
 
 def _repeated(fitted: FittedModel, values: pl.Series, test: np.ndarray) -> np.ndarray:
     """Mark the test rows that equal a training row in the target and every column used."""
-    used = [fitted.features[name] for name in fitted.model.roles_.used]
+    used = [fitted.table.frame[name] for name in fitted.model.roles.used]
     hashes = pl.DataFrame([values, *used]).hash_rows().to_numpy()
     return np.isin(hashes[test], hashes[fitted.train])
 
 
-def _confusion(target: Target, test: np.ndarray, predictions: pl.Series) -> pl.DataFrame:
+def _confusion(target: Truth, test: np.ndarray, predictions: pl.Series) -> pl.DataFrame:
     pairs = pl.DataFrame({"actual": target.decode(target.values[test]), "predicted": predictions})
     return pairs.group_by("actual", "predicted").len("rows").sort("actual", "predicted")

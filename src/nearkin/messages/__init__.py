@@ -6,6 +6,7 @@ from nearkin.messages.options import (
     check_choice,
     check_device,
     check_seed,
+    frame_spelling,
     option,
     shell_spelling,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "column_format",
     "common_format",
     "counted",
+    "frame_spelling",
     "listing",
     "log",
     "number_text",

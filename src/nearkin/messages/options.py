@@ -11,6 +11,8 @@ from nearkin.messages.remarks import switched_on
 from nearkin.messages.text import listing
 
 _in_shell = ContextVar("in_shell", default=False)
+_in_frame = ContextVar("in_frame", default=False)
+_FRAME_TYPES = {"number": "a numeric type", "date": "a date type"}
 
 
 class OptionError(ValueError):
@@ -22,6 +24,11 @@ def shell_spelling() -> AbstractContextManager[None]:
     return switched_on(_in_shell)
 
 
+def frame_spelling() -> AbstractContextManager[None]:
+    """Make `option` say what stands in for a reading option in a frame, which nothing read."""
+    return switched_on(_in_frame)
+
+
 def option(name: str, value: object = None, *, column: str | None = None) -> str:
     """Spell an option so that the caller can paste it.
 
@@ -31,6 +38,8 @@ def option(name: str, value: object = None, *, column: str | None = None) -> str
     ...     option("na", "tbd", column="price")
     '--na price=tbd'
     """
+    if _in_frame.get() and not _in_shell.get():
+        return _in_a_frame(name, value)
     if not _in_shell.get():
         if value is None:
             return f"{name}="
@@ -39,6 +48,14 @@ def option(name: str, value: object = None, *, column: str | None = None) -> str
     if value is None:
         return flag
     return f"{flag} {shlex.quote(str(value) if column is None else f'{column}={value}')}"
+
+
+def _in_a_frame(name: str, value: object) -> str:
+    if name == "na":
+        return "None"
+    if name == "types":
+        return _FRAME_TYPES.get(str(value), "the type category")
+    return f"read_table's {name}={'' if value is None else repr(value)}"
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

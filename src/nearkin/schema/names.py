@@ -9,7 +9,7 @@ from nearkin.messages import listing, option, remark, suggestion
 
 
 def label_keys(labels: pl.Series) -> pl.Series:
-    """Return keys that ignore letter case, spacing, Unicode form and a final full stop."""
+    """Return keys that ignore letter case, spacing, Unicode form, a final full stop and ".0"."""
     return (
         labels.cast(pl.String)
         .str.normalize("NFKC")
@@ -17,6 +17,7 @@ def label_keys(labels: pl.Series) -> pl.Series:
         .str.replace_all(r"\s+", " ")
         .str.strip_chars()
         .str.replace(r"(\w)\.$", "$1")
+        .str.replace(r"^(-?[0-9]+)\.0+$", "$1")
     )
 
 
@@ -34,13 +35,23 @@ def match_column(wanted: str, names: Collection[str]) -> str | None:
     return matches[0] if len(matches) == 1 else None
 
 
-def find_column(wanted: str, names: Collection[str], asked_by: str) -> str:
+def find_column(wanted: object, names: Collection[str], asked_by: str) -> str:
     """Like `match_column`, but a miss is an error that blames the option `asked_by`."""
     found = match_column(str(wanted), names)
     if found is None:
         hint = suggestion(str(wanted), names) or f" The columns are {listing(names, 30)}."
         raise ValueError(f"There is no column {wanted!r} for {option(asked_by)}.{hint}")
     return found
+
+
+def matching_columns(wanted: str, names: Collection[str]) -> list[str]:
+    """Return the columns that one name, or several with commas between, stand for."""
+    return [found for part in split_names(wanted, names) if (found := match_column(part, names))]
+
+
+def split_names(wanted: str, names: Collection[str]) -> list[str]:
+    """Split at commas, except in a column's own name."""
+    return [wanted] if match_column(wanted, names) is not None else wanted.split(",")
 
 
 def free_name(name: str, taken: Iterable[str]) -> str:
@@ -51,6 +62,26 @@ def free_name(name: str, taken: Iterable[str]) -> str:
         copy += 1
         candidate = f"{name}_{copy}"
     return candidate
+
+
+def distinct_names(titles: Iterable[object]) -> list[str]:
+    """Return text that Polars can take for column names. A repeated name gets _2, _3 and so on."""
+    wanted = [str(title) for title in titles]
+    wanted = [name + "_" if is_pattern(name) else name for name in wanted]
+    taken = set(wanted)
+    if len(taken) == len(wanted):
+        return wanted
+    names: dict[str, None] = {}
+    for name in wanted:
+        own = free_name(name, taken) if name in names else name
+        taken.add(own)
+        names[own] = None
+    return list(names)
+
+
+def is_pattern(name: str) -> bool:
+    """Tell whether Polars would take a name for a choice of columns."""
+    return name == "*" or (name.startswith("^") and name.endswith("$"))
 
 
 def append_column(frame: pl.DataFrame, column: pl.Series) -> pl.DataFrame:

@@ -14,10 +14,12 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from nearkin.messages import quietly
-from nearkin.schema.parsing.columns import Table
+from nearkin.schema.columns import Schema
+from nearkin.schema.parsing.columns import IsUnused
+from nearkin.schema.table import Table
 from nearkin.table_io.layout import Body, Layout
 from nearkin.table_io.options import ReadOptions
-from nearkin.table_io.reading import IsUnused, Typing, find_layout
+from nearkin.table_io.reading import Typing, find_layout
 from nearkin.table_io.sources import Source, opened
 
 _MOST_FORMS = 1000  # A column with more holds words, and further witnesses would change nothing.
@@ -40,7 +42,7 @@ class _Witnessed(Body):
 class NewRows:
     """The rows of a file, to be typed by the columns of a training table."""
 
-    def __init__(self, layout: Layout, options: ReadOptions, like: Table) -> None:
+    def __init__(self, layout: Layout, options: ReadOptions, like: Schema) -> None:
         self.height, self._layout = layout.height, layout
         first = next(layout.bodies())
         self._typing = Typing(first.cells.columns, layout, options, like)
@@ -64,8 +66,7 @@ class NewRows:
             joined = replace(sample, cells=pl.concat([sample.cells, batch.cells]), batch=batch)
             with quietly():
                 table = self._typing.read(joined, is_unused)
-            table.frame = table.frame.tail(batch.cells.height)
-            yield table
+            yield Table(table.frame.tail(batch.cells.height), table.schema)
 
     def _witnesses(self) -> _Witnessed:
         found: dict[str, dict[str, tuple[pl.Series, str]]] = {}
@@ -89,7 +90,7 @@ class NewRows:
 
 
 @contextmanager
-def new_rows(source: Source, options: ReadOptions, like: Table) -> Iterator[NewRows]:
+def new_rows(source: Source, options: ReadOptions, like: Schema) -> Iterator[NewRows]:
     """Open a file of any length. Its pages wait in a temporary folder until they are needed."""
     with opened(source) as file, TemporaryDirectory(prefix="nearkin-") as shelf:
         yield NewRows(find_layout(file, options, like, Path(shelf)), options, like)

@@ -8,7 +8,8 @@ from itertools import chain
 
 import polars as pl
 
-from nearkin.table_io.grid import CELLS, PADDING, grid_of, trimmed
+from nearkin.schema.parsing.body import PADDING, trimmed
+from nearkin.table_io.grid import CELLS, grid_of
 from nearkin.table_io.limits import LONGEST_LINE, check_padding
 from nearkin.table_io.options import WHITESPACE
 

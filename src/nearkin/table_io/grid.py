@@ -12,10 +12,9 @@ from pathlib import Path
 
 import polars as pl
 
+from nearkin.schema.parsing.body import trimmed
 from nearkin.table_io.limits import check_cell_lengths, check_padding
 
-# Unicode spaces, and the invisible characters that exports and web pages leave around a value.
-PADDING = " \t\n\r\x00\x1a\xa0\u2007\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
 CELLS = pl.col(pl.String)
 
 
@@ -28,13 +27,6 @@ def grid_of(rows: Sequence[Sequence[str | None]], lines: Iterable[int]) -> pl.Da
     cells = [pl.Series(str(i), column, pl.String) for i, column in enumerate(columns)]
     places = pl.Series("line", [line for _, line in kept], pl.Int64)
     return trimmed(pl.DataFrame([*cells, places, pl.Series("width", widths, pl.Int64)]))
-
-
-def trimmed(cells: pl.DataFrame) -> pl.DataFrame:
-    """Strip the padding of text cells, and make the empty ones gaps."""
-    return cells.with_columns(CELLS.str.strip_chars(PADDING)).with_columns(
-        pl.when(CELLS != "").then(CELLS)
-    )
 
 
 def filled_counts(grid: pl.DataFrame) -> Counter[str]:

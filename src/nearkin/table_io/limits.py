@@ -2,20 +2,13 @@
 
 import polars as pl
 
-_MOST_COLUMNS = 100_000
+from nearkin.schema.frames import check_columns
+
 _LONGEST_CELL = 1_000_000  # characters
 LONGEST_LINE = 50_000_000
 _FREE_EXPANSION = 250_000_000  # bytes that any compressed file may expand to
 _MOST_EXPANSION = 250  # times its own size, beyond that
 _MOST_PADDING = 30_000_000  # empty cells that square off rows of unequal length
-
-
-def check_columns(count: int) -> None:
-    if count > _MOST_COLUMNS:
-        raise ValueError(
-            f"The table has {count:,} columns, and the limit is {_MOST_COLUMNS:,}. "
-            "Check that its rows are on separate lines, or keep fewer columns."
-        )
 
 
 def check_padding(n_rows: int, width: int, n_cells: int) -> None:

@@ -5,11 +5,10 @@ from collections import Counter
 
 import polars as pl
 
-from nearkin.schema.parsing.columns import Table
 from nearkin.schema.parsing.labels import unguarded
+from nearkin.schema.table import Table
 from nearkin.table_io.writing import guarded
 
-_MOST_PLACES = 12
 _EXAMPLES = 200
 _AFFIXES = re.compile(r"[-+(]*([^-+(.,\d]*).*?([^).,\d]*)\)?")
 _DAYS = [
@@ -30,19 +29,6 @@ _STYLES = {
 }
 
 
-def in_own_precision(original: pl.Series, filled: pl.Series) -> pl.Series:
-    """Round the new values as finely as the column's own, and give it back its type."""
-    if original.dtype.is_numeric():
-        known = original.drop_nulls().cast(pl.Float64)
-        exact = (n for n in range(_MOST_PLACES) if (known.round(n) == known).all())
-        if (places := next(exact, None)) is not None:
-            filled = filled.round(places) + 0  # adding turns -0.0 into 0.0
-    elif original.dtype == pl.Datetime:
-        exact_units = (u for u in ("1m", "1s") if original.dt.truncate(u).equals(original))
-        filled = filled.dt.round(next(exact_units, "1us"))
-    return original.fill_null(filled.cast(original.dtype, strict=False))
-
-
 def with_own_labels(filled: pl.DataFrame, table: Table, cells: pl.DataFrame) -> pl.DataFrame:
     """Give labels back the spellings that reading merged."""
     return filled.with_columns(
@@ -59,22 +45,24 @@ def patched_cells(filled: pl.DataFrame, table: Table, cells: pl.DataFrame) -> pl
         is_new = old.is_null() & new.is_not_null()
         if is_new.any():
             examples = old.is_not_null()
-            spelled = _spell(new, old.filter(examples), written.filter(examples), table)
+            spelled = spelled_like(new, old.filter(examples), written.filter(examples), table)
             written = spelled.zip_with(is_new, written)
         is_text = old.dtype in (pl.String, pl.Categorical)
         columns[old.name] = guarded(unguarded(written)) if is_text else written
     return pl.DataFrame(columns)
 
 
-def _spell(values: pl.Series, known: pl.Series, written: pl.Series, table: Table) -> pl.Series:
+def spelled_like(
+    values: pl.Series, known: pl.Series, written: pl.Series, table: Table
+) -> pl.Series:
     if values.dtype.is_numeric():
         return _spell_numbers(values, known, written)
     if values.dtype == pl.Boolean:
-        words = {True: "True", False: "False"} | table.flag_words.get(values.name, {})
+        words = {True: "True", False: "False"} | dict(table.schema[values.name].words)
         return values.replace_strict(words, default=None, return_dtype=pl.String)
     known, written = known.head(_EXAMPLES), written.head(_EXAMPLES)
     styles = _STYLES.get(values.dtype.base_type().__name__, [])
-    if table.dates == "mdy":  # the examples may fit either order
+    if table.schema.dates == "mdy":  # the examples may fit either order
         styles = sorted(styles, key=lambda style: not re.match("%-?m", style))
     fitting = (style for style in styles if known.dt.to_string(style).equals(written))
     style = next(fitting, None)

@@ -1,7 +1,7 @@
 """Read a table from a file of any supported format."""
 
 from codecs import BOM_UTF8
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -9,19 +9,20 @@ from typing import IO, Any, Literal
 
 import polars as pl
 
-from nearkin.schema.names import find_column, match_column
-from nearkin.schema.parsing.columns import ColumnReader, Table
-from nearkin.schema.parsing.labels import blanked
+from nearkin.schema.columns import Schema
+from nearkin.schema.frames import as_frame
+from nearkin.schema.names import find_column, match_column, split_names
+from nearkin.schema.parsing.columns import ColumnReader, IsUnused
+from nearkin.schema.parsing.labels import without_markers
+from nearkin.schema.table import Table
 from nearkin.table_io.decoding import text_blocks
 from nearkin.table_io.delimited import split_text
-from nearkin.table_io.grid import Pages, trimmed
+from nearkin.table_io.grid import Pages
 from nearkin.table_io.layout import Body, Layout, find_table
 from nearkin.table_io.options import ReadOptions, gap_values
 from nearkin.table_io.records import is_json, is_parquet, read_json, read_parquet
 from nearkin.table_io.sources import Source, opened, peek
 from nearkin.table_io.workbooks import WORKBOOK_STARTS, read_sheet
-
-IsUnused = Callable[[str], bool]  # a fault in such a column leaves it as text
 
 # pandas and R write their row numbers under this name, and it stays theirs.
 ROW_NUMBERS = ""
@@ -67,13 +68,16 @@ def read_table(
     options = ReadOptions(
         sheet, encoding, separator, decimal, dates, header, gap_values(na), types or {}
     )
-    return load_table(source, options, None if like is None else Table(like)).frame
+    if like is None:
+        return load_table(source, options).frame
+    training = as_frame(like)
+    return load_table(source, options, Schema.of(training).with_labels(training)).frame
 
 
 def load_table(
     source: Source,
     options: ReadOptions,
-    like: Table | None = None,
+    like: Schema | None = None,
     is_unused: IsUnused = lambda name: False,
 ) -> Table:
     """Like `read_table`, but keep the file's conventions, and forgive faults in unused columns."""
@@ -81,7 +85,7 @@ def load_table(
 
 
 def load_with_cells(
-    source: Source, options: ReadOptions, like: Table | None, is_unused: IsUnused
+    source: Source, options: ReadOptions, like: Schema | None, is_unused: IsUnused
 ) -> tuple[Table, pl.DataFrame, Layout]:
     """Return the table, its cells as they are written, and how they are laid out."""
     with opened(source) as file:
@@ -98,15 +102,18 @@ def load_with_cells(
     first = table.frame.to_series()
     counts_rows = first.dtype.is_integer() and not first.has_nulls() and _is_untitled(layout)
     if like is None and counts_rows and first.n_unique() == len(first) > 1:
-        table.frame = table.frame.rename({first.name: ROW_NUMBERS})
+        table = table.renamed(first.name, ROW_NUMBERS)
+    if layout.is_typed and like is None:  # It stays text here, and a model types it as a frame's.
+        text = (c.name for c in table.schema.columns.values() if c.kind == "labels")
+        table = replace(table, untyped=[name for name in text if name not in typing.kinds])
     return table, whole.cells, layout
 
 
 def find_layout(
-    file: IO[bytes], options: ReadOptions, like: Table | None, shelf: Path | None = None
+    file: IO[bytes], options: ReadOptions, like: Schema | None, shelf: Path | None = None
 ) -> Layout:
     """Find the table in a file of any format. See `Pages` for `shelf`."""
-    known = [] if like is None else like.frame.columns
+    known = [] if like is None else like.names
     start = peek(file, 1000)
     if is_parquet(start):
         return read_parquet(file)
@@ -123,28 +130,22 @@ def find_layout(
     return replace(layout, has_byte_order_mark=start.startswith(BOM_UTF8))
 
 
-def type_values(values: Mapping[str, Any], options: ReadOptions, like: Table) -> pl.DataFrame:
-    """Read the values of one row, typed in or given in Python, by the column types of `like`."""
-    row = {find_column(name, like.frame.columns, "like"): [value] for name, value in values.items()}
-    body = Body(trimmed(pl.DataFrame(row)))
-    typing = Typing(list(row), Layout(lambda: iter([body]), 1, list(row)), options, like)
-    return typing.read(typing.prepare(body), lambda name: False).frame
-
-
 class Typing:
     """The options for names, gaps and types, matched with the columns of one file."""
 
     def __init__(
-        self, names: list[str], layout: Layout, options: ReadOptions, like: Table | None
+        self, names: list[str], layout: Layout, options: ReadOptions, like: Schema | None
     ) -> None:
         self.layout, self.options, self.like = layout, options, like
-        known = [] if like is None else like.frame.columns
+        known = [] if like is None else like.names
         self.renames = _adopted_names(names, known)
         if ROW_NUMBERS in known and _is_untitled(layout):
             self.renames[names[0]] = ROW_NUMBERS
         # Options are given once for both files, so they may name a column that only one has.
         allowed = dict.fromkeys([*(self.renames.get(name, name) for name in names), *known])
         self.markers = {name: list(options.na.get(None, [])) for name in allowed}
+        for trained in like.columns.values() if like else ():
+            self.markers[trained.name] += trained.gaps
         for column, values in options.na.items():
             for name in [] if column is None else _named(column, allowed, "na"):
                 self.markers[name] += values
@@ -163,23 +164,31 @@ class Typing:
     def read(self, body: Body, is_unused: IsUnused) -> Table:
         kinds = self.kinds
         if self.layout.is_typed:
-            trained = {*self.like.frame.columns} if self.like else set()
+            trained = {*self.like.names} if self.like else set()
             text = (c.name for c in body.cells if c.dtype == pl.String and c.name not in trained)
             kinds = dict.fromkeys(text, "labels") | kinds
-        reader = ColumnReader(body, self.options, self.layout.separator, self.like)
-        table = reader.read(kinds, is_unused)
-        table.frame = self._with_gaps(table.frame)  # again, now that "0.0" and "$0" are numbers
-        return table
+        reader = ColumnReader(
+            body,
+            like=self.like,
+            decimal=self.options.decimal,
+            dates=self.options.dates,
+            separator=self.layout.separator,
+        )
+        frame, schema = reader.read(kinds, is_unused)
+        marked = (c for c in schema.columns.values() if self.markers[c.name])
+        schema = schema.with_columns(replace(c, gaps=tuple(self.markers[c.name])) for c in marked)
+        return Table(self._with_gaps(frame), schema)  # again, now that "0.0" and "$0" are numbers
 
     def _with_gaps(self, frame: pl.DataFrame) -> pl.DataFrame:
         marked = (name for name in frame.columns if self.markers[name])
-        return frame.with_columns(_without(frame[name], self.markers[name]) for name in marked)
+        return frame.with_columns(
+            without_markers(frame[name], self.markers[name]) for name in marked
+        )
 
 
 def _named(wanted: str, names: Collection[str], asked_by: str) -> list[str]:
     """Resolve one column's name, or several with commas between."""
-    parts = [wanted] if match_column(str(wanted), names) else str(wanted).split(",")
-    return [find_column(part, names, asked_by) for part in parts]
+    return [find_column(part, names, asked_by) for part in split_names(str(wanted), names)]
 
 
 def _is_untitled(layout: Layout) -> bool:
@@ -193,13 +202,3 @@ def _adopted_names(names: list[str], known: Iterable[str]) -> dict[str, str]:
     unknown = [name for name in names if name not in shared]
     lacking = [name for name in known if name not in shared]
     return {found: name for name in lacking if (found := match_column(name, unknown))}
-
-
-def _without(column: pl.Series, markers: list[str]) -> pl.Series:
-    """Turn the user's markers into gaps: by value among numbers, else by spelling."""
-    if column.dtype.is_numeric():
-        values = pl.Series(markers).cast(pl.Float64, strict=False)
-        return blanked(column, column.cast(pl.Float64).is_in(values.drop_nulls().implode()))
-    if column.dtype == pl.String:
-        return blanked(column, column.str.to_lowercase().is_in([m.lower() for m in markers]))
-    return column

@@ -1,107 +1,69 @@
-"""Everything that a fitted table model knows, and what must be true of it."""
+"""A fitted table model: the schema and the target around a fitted kNN. It needs no scikit-learn."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nearkin.tables.cells import CellReader
-from nearkin.tables.encoding import LAYOUTS, TextbookEncoder
-from nearkin.tables.learned.encoder import LearnedEncoder
-from nearkin.tables.learned.kernel import KERNELS, Kernel
-from nearkin.tables.panel import Ballots, Panel
-from nearkin.tables.reasons import column_importances
+from nearkin.schema.columns import Schema
+from nearkin.schema.frames import as_frame
+from nearkin.schema.matrix import UnseenLabels, to_matrix
+from nearkin.schema.names import free_name
+from nearkin.schema.roles import Roles
+from nearkin.schema.target import Target
+from nearkin.tables.explain import column_importances, list_neighbours
+from nearkin.tables.knn import FittedKnn
+from nearkin.tables.settings import Settings
 
 
 @dataclass
-class Model:
-    columns: list[str]  # all of the training table's
-    reader: CellReader
-    panel: Panel
-    rows: np.ndarray  # the training table's number for each of the panel's rows
-    names: pl.Series | None  # and its identifier
-    classes: pl.Series | None
-    unit: float  # of the panel's targets
+class TableModel:
+    """Its methods take the matrix that `read` makes of new rows."""
+
+    settings: Settings
+    schema: Schema  # of all the training table's columns
+    roles: Roles
+    target_name: str | None  # if the target was one of those columns
+    target: Target
+    knn: FittedKnn
+    rows: np.ndarray  # the training table's number for each of the kNN's rows
+    row_names: pl.Series | None  # and its identifier
 
     @cached_property
-    def importances(self) -> np.ndarray:
-        return column_importances(self.panel)
+    def feature_names(self) -> list[str]:
+        return [name for name in self.schema.names if name != self.target_name]
 
-    def check(self) -> None:
-        """Raise unless the parts fit together, as those from a file might not.
+    @cached_property
+    def importances(self) -> dict[str, float]:
+        """Each used column's share of the influence."""
+        return dict(zip(self.roles.used, column_importances(self.knn).tolist(), strict=True))
 
-        NumPy checks its own indices, so a trial prediction finds most faults. SciPy's sparse
-        arrays do not, so whatever ends up in one is checked first.
-        """
-        panel, reader, n_rows = self.panel, self.reader, len(self.panel.index)
-        per_row = [panel.targets, panel.masses, self.rows]
-        per_row += [panel.adjuster.trends] if panel.adjuster else []
-        per_row += [] if panel.copies is None else [panel.copies]
-        _require(all(a.shape == (n_rows,) and np.isfinite(a).all() for a in per_row), "rows")
-        _require(self.names is None or len(self.names) == n_rows, "identifiers")
-        _require(1 <= panel.k <= n_rows and panel.masses.min() > 0 < self.unit < np.inf, "weights")
-        _require(panel.n_classes == (0 if self.classes is None else len(self.classes)), "classes")
-        _require(not panel.n_classes or _counts_below(panel.targets, panel.n_classes), "classes")
-        _require(set(reader.roles.used) <= set(self.columns), "columns")
-        _require(len(reader.levels) == len(reader.roles.categories), "categories")
-        _require(all(map(_are_labels, reader.levels)), "categories")
-        _require({*reader.dates, *reader.durations} <= {*reader.roles.numbers}, "columns")
-        _require(panel.copies is None or panel.copies.min() >= 1, "weights")
-        if isinstance(panel.weighting, Kernel):
-            _require(panel.weighting in KERNELS, "weights")
+    def read(self, X: Any, unseen: UnseenLabels | None = None) -> np.ndarray:
+        """Labels that training lacked get a remark, unless the caller counts them in `unseen`."""
+        counter = UnseenLabels() if unseen is None else unseen
+        matrix = to_matrix(as_frame(X, self.feature_names), self.schema, self.roles, counter)
+        if unseen is None:
+            counter.report()
+        return matrix
 
-        cells, first = panel.probe_cells, len(reader.roles.numbers)
-        _require(cells.shape == (len(panel.probe_rows), len(reader.roles.used)), "sample rows")
-        _require(len(cells) > 0 and _counts_below(panel.probe_rows, n_rows), "sample rows")
-        sizes = [len(known) + 1 for known in reader.levels]
-        _require(((cells[:, first:] >= 0) & (cells[:, first:] < sizes)).all(), "sample rows")
-        if isinstance(encoder := panel.encoder, TextbookEncoder):
-            _require(np.array_equal(encoder.starts, np.cumsum([first, *sizes])), "categories")
-            _require(encoder.units.shape == (first,) and encoder.layout in LAYOUTS, "columns")
-        else:
-            _check_learned(encoder)
-        if (errors := panel.calibration) is not None:
-            _require(errors.strangeness.shape == (len(errors.masses),), "errors")
-            _require((np.diff(errors.strangeness) >= 0).all() and errors.floor >= 0, "errors")
-        _require(np.isfinite(panel.answer(cells[:1], Ballots.means)).all(), "predictions")
+    def predict(self, matrix: np.ndarray, own: np.ndarray | None = None) -> pl.Series:
+        return self.target.decode(self.knn.predict(matrix, own))
 
+    def intervals(self, matrix: np.ndarray, coverage: float) -> np.ndarray:
+        with np.errstate(over="ignore"):  # An interval may reach past the largest float.
+            return self.knn.intervals(matrix, coverage) * self.target.unit
 
-def _check_learned(encoder: LearnedEncoder) -> None:
-    features, curves = encoder.features, encoder.trend.curves
-    _require(curves.sizes == features.sizes, "categories")
-    _require(all(map(_counts_below, features.recodings, features.sizes)), "categories")
-    _require(np.isfinite(features.medians).all() and (features.units > 0).all(), "columns")
-    _require(np.isfinite(features.units).all(), "columns")
-    for at in curves.knots:
-        _require(len(at) > 1 and np.isfinite(1 / np.diff(at)).all(), "curves")
-        _require(np.isfinite(at).all() and (np.diff(at) > 0).all(), "curves")
-    lines = [encoder.number_scales, encoder.place_scales, encoder.differences.scales]
-    lines += [encoder.trend.curve_scales, encoder.trend_scales]
-    if (guesser := features.guesser) is not None:
-        lines.append(guesser.scales)
-        _require(guesser.slopes.shape == (len(features.units),) * 2, "columns")
-        _require(
-            np.isfinite(guesser.slopes).all() and len(guesser.scales.knots) == len(features.units),
-            "columns",
-        )
-    for scales in lines:
-        _require(all(np.isfinite(part).all() for part in scales.knots + scales.heights), "scales")
-    if (surface := encoder.trend.surface) is not None:
-        _require(all(np.isfinite(part).all() for part in vars(surface).values()), "trends")
-    _require(
-        np.isfinite(curves.heights).all() and np.isfinite(encoder.trend.rules.steps).all(), "curves"
-    )
-
-
-def _are_labels(levels: pl.Series) -> bool:
-    return levels.dtype == pl.String and not levels.has_nulls() and levels.is_unique().all()
-
-
-def _counts_below(values: np.ndarray, limit: int) -> bool:
-    return values.dtype.kind == "i" and bool(((values >= 0) & (values < limit)).all())
-
-
-def _require(holds: object, subject: str) -> None:
-    if not holds:
-        raise ValueError(f"its {subject} do not fit the rest")
+    def explain(self, matrix: np.ndarray) -> pl.DataFrame:
+        lines = list_neighbours(self.knn, matrix)
+        found = lines["row"].to_numpy()
+        lines = lines.with_columns(
+            row=self.rows[found],
+            target=self.target.decode(self.knn.targets[found]),
+            adjustment=pl.col("adjustment") * self.target.unit,
+        )["query", "row", "distance", "weight", "target", "adjustment"]
+        if self.row_names is None:
+            return lines
+        name = free_name(self.row_names.name, lines.columns)
+        return lines.insert_column(2, self.row_names.gather(found).rename(name))

@@ -2,15 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from nearkin.search import Index
+from nearkin.search import Index, without_own
+
+if TYPE_CHECKING:
+    from scipy import sparse
+
+Points: TypeAlias = "np.ndarray | sparse.csr_array"
 
 # Scaling rounds, so rows that are equally far in the table can differ in the last digits.
 _TIE_TOLERANCE = 1e-10
-_PLACE_TOLERANCE = 1e-6  # likewise for a sum of fractional copies
+_PLACE_TOLERANCE = 1e-6  # likewise for a sum of fractional counts
 # Bounds the (query, neighbour) pairs held at once. In a tie, every row may be a neighbour.
 PAIRS_AT_ONCE = 4_000_000
 
@@ -32,18 +37,21 @@ class Neighbourhoods:
     def total(self, per_neighbour: np.ndarray) -> np.ndarray:
         return np.add.reduceat(per_neighbour, self.starts[:-1])
 
-    def cut(self, k: int, copies: np.ndarray | None = None) -> "Neighbourhoods":
-        """Keep the nearest k places, of which a row takes as many as it has `copies`."""
-        places = np.ones(len(self.rows)) if copies is None else copies[self.rows]
+    def cut(self, k: int, counts: np.ndarray | None = None) -> "Neighbourhoods":
+        """Keep the nearest k places. A row that stands for several takes as many as it `counts`."""
+        places = np.ones(len(self.rows)) if counts is None else counts[self.rows]
         # Capped, so that a heavy row costs the later queries no digits in the running sum.
         capped = np.minimum(places, k)
-        before = capped.cumsum() - capped
-        before -= self.spread(before[self.starts[:-1]])
-        last = self.starts[:-1] + self.total((before < k - _PLACE_TOLERANCE).astype(np.int64)) - 1
+        taken_before = capped.cumsum() - capped
+        taken_before -= self.spread(taken_before[self.starts[:-1]])
+        has_place = taken_before < k - _PLACE_TOLERANCE
+        last = self.starts[:-1] + self.total(has_place.astype(np.int64)) - 1
         edges = self.spread(self.distances[last])
         nearer = self.distances < edges * (1 - _TIE_TOLERANCE)
         kept = self.distances <= edges * (1 + _TIE_TOLERANCE)
-        share = (k - self.total(places * nearer)) / self.total(places * (kept & ~nearer))
+        places_left = k - self.total(places * nearer)
+        # With fewer rows than k, the last would take all the empty places.
+        share = np.minimum(places_left / self.total(places * (kept & ~nearer)), 1)
         return Neighbourhoods(
             self.queries,
             np.append(0, self.total(kept.astype(np.int64)).cumsum()),
@@ -53,57 +61,57 @@ class Neighbourhoods:
         )
 
 
-def distinct_rows(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def distinct_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the first of each set of equal rows, and each row's place among those."""
-    whole = np.ascontiguousarray(cells).view(f"V{cells.itemsize * cells.shape[1]}").ravel()
+    whole = np.ascontiguousarray(matrix).view(f"V{matrix.itemsize * matrix.shape[1]}").ravel()
     _, firsts, places = np.unique(whole, return_index=True, return_inverse=True)
     return firsts, places
 
 
 def nearest_others(
-    index: Index, points: Any, k: int, own: np.ndarray | None
+    index: Index, points: Points, k: int, own: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Search for exactly k rows, leaving out the row that `own` names for each query."""
     if own is None:
         return index.search(points, k=k)
-    distances, rows = index.search(points, k=k + 1)
-    others = rows != own[:, None]
-    others[:, -1] &= ~others.all(axis=1)  # Its own row is further off, or behind its copies.
-    return distances[others].reshape(-1, k), rows[others].reshape(-1, k)
+    return without_own(index.search(points, k=k + 1), own)
 
 
 def neighbourhoods(
-    index: Index, points: Any, k: int, own: np.ndarray | None = None
+    index: Index, points: Points, k: int, own: np.ndarray | None = None
 ) -> Iterator[Neighbourhoods]:
     """Yield every query once, in any order. Each one's shares add up to k."""
     available = len(index) - (own is not None)
-    distances, found = nearest_others(index, points, min(k + 1, available), own)
+    distances, rows = nearest_others(index, points, min(k + 1, available), own)
     edges = distances[:, k - 1]
-    reach = edges * (1 + _TIE_TOLERANCE)
-    tied = distances[:, k] <= reach if k < available else np.zeros(len(edges), bool)
-    if len(clear := np.flatnonzero(~tied)):
+    is_tied = np.zeros(len(edges), bool)
+    if k < available:
+        is_tied = distances[:, k] <= edges * (1 + _TIE_TOLERANCE)
+    if len(clear := np.flatnonzero(~is_tied)):
         yield Neighbourhoods(
             clear,
             np.arange(len(clear) + 1) * k,
-            found[clear, :k].ravel(),
+            rows[clear, :k].ravel(),
             distances[clear, :k].ravel(),
             np.ones(len(clear) * k),
         )
-    crowded, step = np.flatnonzero(tied), max(1, PAIRS_AT_ONCE // len(index))
-    for start in range(0, len(crowded), step):
-        queries = crowded[start : start + step]
-        graph = index.within(points[queries], radius=reach[queries])
+    tied = np.flatnonzero(is_tied)
+    step = max(1, PAIRS_AT_ONCE // len(index))
+    for start in range(0, len(tied), step):
+        queries = tied[start : start + step]
+        graph = index.within(points[queries], radius=edges[queries] * (1 + _TIE_TOLERANCE))
         owners = np.repeat(np.arange(len(queries)), np.diff(graph.indptr))
         kept = slice(None) if own is None else graph.indices != own[queries][owners]
-        owners, rows, apart = owners[kept], graph.indices[kept], graph.data[kept]
-        counts, edge = np.bincount(owners), edges[queries][owners]
-        on_edge = apart >= edge * (1 - _TIE_TOLERANCE)
+        owners = owners[kept]
+        sizes = np.bincount(owners)
+        edge = edges[queries][owners]
+        on_edge = graph.data[kept] >= edge * (1 - _TIE_TOLERANCE)
         n_tied = np.bincount(owners, on_edge)
-        share = (k - (counts - n_tied)) / n_tied
+        share = (k - (sizes - n_tied)) / n_tied
         yield Neighbourhoods(
             queries,
-            np.append(0, counts.cumsum()),
-            rows,
-            np.where(on_edge, edge, apart),
+            np.append(0, sizes.cumsum()),
+            graph.indices[kept],
+            np.where(on_edge, edge, graph.data[kept]),
             np.where(on_edge, share[owners], 1.0),
         )

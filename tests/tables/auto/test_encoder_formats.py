@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from nearkin.archive.container import read_archive, write_archive
-from nearkin.tables.auto import ColumnLayout, fit_auto
+from nearkin.schema.matrix import MatrixColumns
+from nearkin.tables.auto import fit_auto
 from nearkin.tables.formats.auto_encoder import read_learned_encoder, write_learned_encoder
 from nearkin.tables.formats.auto_encoder_format_1 import upgrade_learned_encoder
 from nearkin.tables.formats.fields import Fields
 
 FORMAT_1 = sorted((Path(__file__).parents[1] / "format_1").glob("automatic*.nearkin"))
-LAYOUT = ColumnLayout(4, [3], [2, 4])
+LAYOUT = MatrixColumns(4, [3], [2, 4])
 
 
 def make_rows(n_rows):
@@ -142,7 +143,7 @@ def layout_of_format_1(model):
     reader = model["reader"]
     numbers = reader["roles"]["numbers"]
     dates = [numbers.index(name) for name in reader["dates"]]
-    return ColumnLayout(len(numbers), dates, [len(each["values"]) for each in reader["levels"]])
+    return MatrixColumns(len(numbers), dates, [len(each["values"]) for each in reader["levels"]])
 
 
 @pytest.mark.parametrize("path", FORMAT_1, ids=lambda path: path.stem)

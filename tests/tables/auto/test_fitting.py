@@ -6,10 +6,10 @@ import sys
 import numpy as np
 import pytest
 
+from nearkin.schema.matrix import MatrixColumns
 from nearkin.tables.auto import (
     FEWEST_ROWS,
     STAGES,
-    ColumnLayout,
     NothingToLearnError,
     OnlyNoiseError,
     fit_auto,
@@ -20,7 +20,7 @@ from nearkin.tables.auto import (
 def fit(matrix, targets, n_classes=0, sample_weight=None, advance=lambda: None):
     return fit_auto(
         matrix,
-        ColumnLayout(matrix.shape[1], [], []),
+        MatrixColumns(matrix.shape[1], [], []),
         targets,
         n_classes,
         np.ones(len(matrix)) if sample_weight is None else sample_weight,

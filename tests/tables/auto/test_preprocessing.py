@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import rankdata
 
-from nearkin.tables.auto import ColumnLayout
+from nearkin.schema.matrix import MatrixColumns
 from nearkin.tables.auto.folds import FULL_FIT, N_FITS
 from nearkin.tables.auto.preprocessing.differences import Differences
 from nearkin.tables.auto.preprocessing.features import FeatureExtractor
@@ -24,7 +24,7 @@ NO_COLUMNS = np.empty(0, np.int64)
 def test_a_date_gives_its_time_weekday_and_season():
     times = [datetime(1969, 12, 28, 6), datetime(2024, 2, 29, 23, 59, 59), datetime(2031, 7, 1)]
     days = np.array([[(time - datetime(1970, 1, 1)) / timedelta(1)] for time in times])
-    extractor = FeatureExtractor.fit(days, ColumnLayout(1, [0], []), NO_COLUMNS)
+    extractor = FeatureExtractor.fit(days, MatrixColumns(1, [0], []), NO_COLUMNS)
     _, seconds, weekdays, sines, cosines = extractor.expansion.transform(days)
     assert seconds.tolist() == [t.hour * 3600 + t.minute * 60 + t.second for t in times]
     assert weekdays.tolist() == [time.weekday() for time in times]
@@ -34,7 +34,7 @@ def test_a_date_gives_its_time_weekday_and_season():
 
 def test_labels_become_a_number_or_codes_by_frequency():
     matrix = np.array([[7.0] * 7, [0, 1, 0, 1, 0, 1, 0], [2, 2, 2, 0, 0, 1, 3]]).T
-    extractor = FeatureExtractor.fit(matrix, ColumnLayout(1, [], [2, 4]), NO_COLUMNS)
+    extractor = FeatureExtractor.fit(matrix, MatrixColumns(1, [], [2, 4]), NO_COLUMNS)
     new = np.array([[7.0] * 5, [0, 1, 2, 0, 0], [2, 0, 1, 3, 4]]).T
     assert extractor.numbers(new).tolist() == [[0, 1, 0.5, 0, 0]]  # The constant is dropped.
     assert extractor.codes(new)[0].tolist() == [0, 1, 2, 2, 2]
@@ -43,7 +43,7 @@ def test_labels_become_a_number_or_codes_by_frequency():
 
 def test_a_lone_number_fills_its_gaps_with_the_median():
     matrix = np.array([[1.0], [np.nan], [1.25], [1.75]])
-    extractor = FeatureExtractor.fit(matrix, ColumnLayout(1, [], []), NO_COLUMNS)
+    extractor = FeatureExtractor.fit(matrix, MatrixColumns(1, [], []), NO_COLUMNS)
     assert extractor.numbers(matrix).tolist() == [[1, 1.25, 1.25, 1.75]]
 
 

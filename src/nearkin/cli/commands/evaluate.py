@@ -65,21 +65,16 @@ def evaluate(
       nearkin evaluate visits.csv --target ill --group patient --ks 1,5,25
     """
     from nearkin.cli.inputs import load, model_settings
-    from nearkin.cli.output.destination import Destination, in_own_words
+    from nearkin.cli.output.destination import Destination
     from nearkin.cli.output.evaluation import check_pictures, send_evaluation
     from nearkin.evaluation import evaluating
-    from nearkin.schema.names import match_column
 
     destination = Destination(writing, [file])
     check_pictures(pictures, file, destination)
     table = load(file, reading, selection, target)
-    words = dict(table.flag_words)
-    if vote.task == "regress":  # The mean of yes and no needs them as numbers.
-        words.pop(match_column(target, table.frame.columns) or "", None)
-    frame = in_own_words(table.frame, words)
     options = _keywords(validation) | model_settings(selection, distance, table) | vars(vote)
     with progress("Evaluating") as advance:
-        result = evaluating.evaluate(frame, target, progress=advance, **options)
+        result = evaluating.evaluate(table, target, progress=advance, **options)
     source = None if file == "-" else Path(file).name
     send_evaluation(result, destination, pictures, source)
 

@@ -34,16 +34,15 @@ def outliers(
     """
     from nearkin.cli.inputs import load
     from nearkin.cli.neighbours import fit_neighbours, show_with_reasons
-    from nearkin.cli.output.destination import Destination, in_own_words
+    from nearkin.cli.output.destination import Destination
 
     destination = Destination(writing, [file])
     table = load(file, reading, selection)
     with progress("Searching") as advance:
-        model = fit_neighbours(table, selection, distance)
-        result = model.outliers(top, distance.k, progress=advance)
-    result = in_own_words(result, table.flag_words)
+        finder = fit_neighbours(table, selection, distance)
+        result = finder.outliers(top, distance.k, advance)
     if destination.is_for_reading:
         rows = result.drop_in_place(result.columns[0]).to_numpy()
-        show_with_reasons(result, rows, ("unusual in",), model.roles_.used, model, destination)
+        show_with_reasons(result, rows, ("unusual in",), finder.roles.used, finder, destination)
     else:
         destination.send(result)

@@ -43,32 +43,29 @@ def similar(
     """
     if sum(choice is not None for choice in (name, row, like)) + every != 1:
         raise BadParameter("Give exactly one of NAME, --row, --like and --all.")
-    from nearkin.cli.inputs import like_values, load, read_options
+    from nearkin.cli.inputs import like_values, load
     from nearkin.cli.neighbours import fit_neighbours, show_with_reasons
-    from nearkin.cli.output.destination import Destination, in_own_words
-    from nearkin.table_io.reading import type_values
+    from nearkin.cli.output.destination import Destination
 
     destination = Destination(writing, [file])
     values = None if like is None else like_values(like)
     table = load(file, reading, selection)
     if every:
         with progress("Searching") as advance:
-            model = fit_neighbours(table, selection, distance)
-            result = model.similar_all(distance.k, explain=explain, progress=advance)
+            finder = fit_neighbours(table, selection, distance)
+            result = finder.all_pairs(distance.k, explain, advance)
         own = set(table.frame.columns)
         added = [column for column in result.columns if column not in own]
-        destination.send(in_own_words(result, table.flag_words), added + model.name_columns_[:1])
+        destination.send(result, added + finder.name_columns[:1])
         return
 
     explain = explain or destination.is_for_reading
     with progress("Searching"):
-        model = fit_neighbours(table, selection, distance)
-        if values is not None:
-            values = type_values(values, read_options(reading), table).row(0, named=True)
-        rows, result = model.numbered(name, distance.k, row=row, like=values, explain=explain)
-    result = in_own_words(result, table.flag_words)
+        finder = fit_neighbours(table, selection, distance)
+        found = finder.find(name, distance.k, row, values)
+        result = finder.describe(found, explain)
     if destination.is_for_reading:
-        measured = list(values or model.roles_.used)
-        show_with_reasons(result, rows, ("alike in", "differs in"), measured, model, destination)
+        labels = "alike in", "differs in"
+        show_with_reasons(result, found.rows, labels, found.space.roles.used, finder, destination)
     else:
         destination.send(result)

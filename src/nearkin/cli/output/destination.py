@@ -4,7 +4,7 @@ import io
 import os
 import shutil
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -161,16 +161,3 @@ def _is_same_file(path: Path, source: str) -> bool:
         return path.is_file() and os.path.samestat(path.stat(), read)
     except OSError:
         return False
-
-
-def in_own_words(frame: pl.DataFrame, words: Mapping[str, Mapping[bool, str]]) -> pl.DataFrame:
-    """Write yes and no, or the like, where the file did."""
-    types = frame.schema
-    return frame.with_columns(
-        frame[name].replace_strict(
-            {True: "True", False: "False"} | dict(spelling), default=None, return_dtype=pl.String
-        )
-        for name, spelling in words.items()
-        if types.get(name) == pl.Boolean
-        and not {word.lower() for word in spelling.values()} <= {"true", "false"}
-    )

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearkin.evaluation.scores import FoldScores, Target
+from nearkin.evaluation.scores import FoldScores, Truth
 from nearkin.evaluation.splits import Fold, sample
 from nearkin.evaluation.validation.plan import ValidationPlan
 from nearkin.evaluation.validation.textbook import (
-    DistanceSettings,
     FoldIndex,
     KnnParams,
     predict_nearest,
     predict_within,
 )
+from nearkin.tables.settings import Settings
 from nearkin.voting.weights import Weights
 
 # Predicts each fold's held rows from its training rows.
@@ -77,7 +77,7 @@ def params_label(params: KnnParams) -> str:
 
 def compare(
     plan: ValidationPlan,
-    distance: DistanceSettings,
+    settings: Settings,
     *,
     ks: list[int],
     k: int | None,
@@ -91,7 +91,7 @@ def compare(
     """`k` and `weights` are the user's. `textbook` is what `predict` uses, unless automatic."""
     target = plan.encoded.target
     weightings = list(dict.fromkeys([weights or "uniform", "uniform", "distance"]))
-    scored = _score_grid(plan, distance, {*ks, textbook.k} if textbook else ks, weightings)
+    scored = _score_grid(plan, settings, {*ks, textbook.k} if textbook else ks, weightings)
     by_weights = {weights_name(w): [scored[KnnParams(k, w)][0] for k in ks] for w in weightings}
     best_k = ks[_best(target, by_weights[weights_name(weightings[0])])]
     params = KnnParams(k or best_k, weightings[0])
@@ -111,12 +111,12 @@ def compare(
         candidates[key] = Candidate(key, params_label(other), *scored[other])
 
     if radius is None:
-        all_training_rows = FoldIndex(plan.encoded, plan.test.train, distance)
+        all_training_rows = FoldIndex(plan.encoded, plan.test.train, settings)
         radius = _choose_radius(all_training_rows, params.k or 1, rng)
-    inside = predict_within(target, plan.indexed_folds(distance), radius)
+    inside = predict_within(target, plan.indexed_folds(settings), radius)
     add("radius", f"Radius {radius:.6g}, uniform votes", inside.values[0])
 
-    for key, label, variant in _variants(plan, distance):
+    for key, label, variant in _variants(plan, settings):
         predicted = predict_nearest(target, plan.indexed_folds(variant), [params])[0]
         add(key, f"k = {params.k}, {label}", predicted)
 
@@ -135,13 +135,13 @@ def compare(
 
 def _score_grid(
     plan: ValidationPlan,
-    distance: DistanceSettings,
+    settings: Settings,
     ks: Iterable[int | None],
     weightings: Sequence[Weights],
 ) -> dict[KnnParams, tuple[FoldScores, float]]:
     """Score the textbook kNN at each k and weighting, on the folds and on the test rows."""
     grid = [KnnParams(k, weighting) for k in ks for weighting in weightings]
-    predicted = predict_nearest(plan.encoded.target, plan.indexed_folds(distance), grid)
+    predicted = predict_nearest(plan.encoded.target, plan.indexed_folds(settings), grid)
     return dict(zip(grid, map(plan.scores, predicted), strict=True))
 
 
@@ -151,7 +151,7 @@ def _predict_baseline(plan: ValidationPlan) -> np.ndarray:
     return np.concatenate(parts)
 
 
-def _best(target: Target, scores: list[FoldScores]) -> int:
+def _best(target: Truth, scores: list[FoldScores]) -> int:
     """The first of the best, where rounding alone does not make one better."""
     higher_is_better = np.array([s.mean if target.n_classes else -s.mean for s in scores])
     return int(np.isclose(higher_is_better, higher_is_better.max(), rtol=1e-12, atol=0).argmax())
@@ -178,19 +178,17 @@ def _choose_radius(fold_index: FoldIndex, k: int, rng: np.random.Generator) -> f
     return float(f"{math.ceil(radius / step) * step:.3g}")
 
 
-def _variants(
-    plan: ValidationPlan, distance: DistanceSettings
-) -> Iterator[tuple[str, str, DistanceSettings]]:
+def _variants(plan: ValidationPlan, settings: Settings) -> Iterator[tuple[str, str, Settings]]:
     """Yield the other way to scale and the other way to treat gaps, where they would differ."""
     encoded = plan.encoded
     train = plan.test.train
-    if encoded.reader.roles.numbers:
-        if distance.scale == "none":
-            yield "scaled", "scaled columns", replace(distance, scale="z")
+    if encoded.columns.n_numbers:
+        if settings.scale == "none":
+            yield "scaled", "scaled columns", replace(settings, scale="z")
         else:
-            yield "raw", "raw columns", replace(distance, scale="none")
+            yield "raw", "raw columns", replace(settings, scale="none")
     if 0 < encoded.complete[train].sum() < len(train):
-        if distance.missing == "drop":
-            yield "filled", "gaps filled", replace(distance, missing="mean")
+        if settings.missing == "drop":
+            yield "filled", "gaps filled", replace(settings, missing="mean")
         else:
-            yield "dropped", "gaps dropped", replace(distance, missing="drop")
+            yield "dropped", "gaps dropped", replace(settings, missing="drop")

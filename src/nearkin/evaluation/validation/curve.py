@@ -8,11 +8,11 @@ import numpy as np
 from nearkin.evaluation.splits import sample
 from nearkin.evaluation.validation.plan import ValidationPlan
 from nearkin.evaluation.validation.textbook import (
-    DistanceSettings,
     FoldIndex,
     KnnParams,
     predict_nearest,
 )
+from nearkin.tables.settings import Settings
 
 SPLITS = 10
 SIZES = 5
@@ -35,7 +35,7 @@ class LearningCurve:
 
 def learning_curve(
     plan: ValidationPlan,
-    distance: DistanceSettings,
+    settings: Settings,
     params: KnnParams,
     rng: np.random.Generator,
     advance: Callable[[], object],
@@ -44,7 +44,7 @@ def learning_curve(
     encoded = plan.encoded
     target = plan.encoded.target
     splits = [plan.splitter.reshuffled(plan.test.train, HELD_SHARE, rng) for _ in range(SPLITS)]
-    pools = [rng.permutation(encoded.eligible(train, distance.missing)) for train, _ in splits]
+    pools = [rng.permutation(encoded.eligible(train, settings.missing)) for train, _ in splits]
     most = min(map(len, pools))
     if most < FEWEST_ROWS:
         return None
@@ -60,7 +60,7 @@ def learning_curve(
     for split, pool in enumerate(pools):
         held = sample(splits[split].held, MOST_HELD, rng)
         for at, size in enumerate(sizes):
-            fold_index = FoldIndex(encoded, np.sort(pool[:size]), distance)
+            fold_index = FoldIndex(encoded, np.sort(pool[:size]), settings)
             scored_train = pool[: min(size, MOST_TRAIN)]
             train[at, split] = score(fold_index, scored_train)
             left_out[at, split] = score(fold_index, scored_train, left_out=True)

@@ -10,13 +10,13 @@ from nearkin.evaluation.scores import FoldScores
 from nearkin.evaluation.splits import Fold, Splitter, sample
 from nearkin.evaluation.sweep import DEFAULT_KS
 from nearkin.evaluation.validation.textbook import (
-    DistanceSettings,
     EncodedRows,
     FoldIndex,
     FoldQueries,
 )
 from nearkin.messages import counted, option
-from nearkin.tables.cells import CellReader
+from nearkin.schema.matrix import MatrixColumns, to_matrix
+from nearkin.tables.settings import Settings
 from nearkin.voting.ties import distinct_rows
 
 _MOST_ROWS = 30_000
@@ -43,10 +43,10 @@ class ValidationPlan:
     test: Fold
     tie_share: float  # the share of the training rows that a query meets only through ties
 
-    def indexed_folds(self, distance: DistanceSettings) -> Iterator[FoldQueries]:
+    def indexed_folds(self, settings: Settings) -> Iterator[FoldQueries]:
         """Yield the folds and then the test, so that one pass answers them all."""
         for train, held in [*self.folds, self.test]:
-            yield FoldIndex(self.encoded, train, distance), held
+            yield FoldIndex(self.encoded, train, settings), held
 
     def scores(self, predicted: np.ndarray) -> tuple[FoldScores, float]:
         """Score the folds and the test, from predictions in the order of `indexed_folds`."""
@@ -64,15 +64,15 @@ def plan_validation(
     fitted: FittedModel,
     test: np.ndarray,
     splitter: Splitter,
-    distance: DistanceSettings,
+    settings: Settings,
     folds: int | str,
     rng: np.random.Generator,
     note: Callable[[str], None],
 ) -> ValidationPlan:
-    width = len(fitted.model.roles_.used)
+    width = len(fitted.model.roles.used)
     rng, test_rng = rng.spawn(2)
     train = sample(fitted.train, _rounded(min(_MOST_CELLS / width, _MOST_ROWS)), rng)
-    tie_share, distinct = _ties(_encoded_rows(fitted, train, test[:0]), distance, rng)
+    tie_share, distinct = _ties(_encoded_rows(fitted, train, test[:0]), settings, rng)
     if tie_share * len(train) * distinct > _MOST_TIED_PAIRS:
         pairs = _MOST_TIED_PAIRS / tie_share
         train = sample(train, _rounded(max(pairs**0.5, pairs / distinct)), rng)
@@ -96,18 +96,16 @@ def _rounded(n_rows: float) -> int:
 
 
 def _encoded_rows(fitted: FittedModel, train: np.ndarray, test: np.ndarray) -> EncodedRows:
-    roles = fitted.model.roles_
+    roles = fitted.model.roles
     rows = np.concatenate([train, test])
-    frame = fitted.typed_features[rows]
-    reader = CellReader.learn(frame[: len(train)], roles)
+    frame = fitted.table.frame[roles.used][rows]
+    schema = fitted.table.schema.with_labels(frame[: len(train)], roles.categories)
     complete = ~np.any([column.is_null().to_numpy() for column in frame], axis=0)
-    matrix = np.ascontiguousarray(reader.read(frame))
-    return EncodedRows(matrix, complete, reader, fitted.target.take(rows))
+    matrix = np.ascontiguousarray(to_matrix(frame, schema, roles))
+    return EncodedRows(matrix, complete, MatrixColumns.of(schema, roles), fitted.target.take(rows))
 
 
-def _ties(
-    encoded: EncodedRows, distance: DistanceSettings, rng: np.random.Generator
-) -> tuple[float, int]:
+def _ties(encoded: EncodedRows, settings: Settings, rng: np.random.Generator) -> tuple[float, int]:
     """Return the share of the rows that a query meets only through ties, and how many differ.
 
     With few columns and many categories, every row can tie with all the others.
@@ -115,7 +113,7 @@ def _ties(
     rows = np.arange(len(encoded.matrix))
     if len(rows) <= _ROWS_HOWEVER_SLOW:
         return 0.0, len(rows)
-    fold_index = FoldIndex(encoded, rows, distance)
+    fold_index = FoldIndex(encoded, rows, settings)
     if not fold_index.varying.any():
         return 0.0, len(rows)
     k = DEFAULT_KS[-1]

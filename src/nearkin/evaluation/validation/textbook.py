@@ -7,33 +7,27 @@ means and scales come from the subset alone, and rows tied for the k-th place sh
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.evaluation.scores import Target
-from nearkin.tables.cells import CellReader
-from nearkin.tables.panel import Ballots
-from nearkin.tables.space import textbook_index
+from nearkin.evaluation.scores import Truth
+from nearkin.schema.matrix import MatrixColumns
+from nearkin.tables.settings import Settings
+from nearkin.tables.textbook import TextbookEncoder
+from nearkin.tables.vote import Vote
 from nearkin.voting.ties import (
     PAIRS_AT_ONCE,
     Neighbourhoods,
+    Points,
     distinct_rows,
     nearest_others,
     neighbourhoods,
 )
-from nearkin.voting.weights import Weights, neighbour_weights
+from nearkin.voting.weights import Weights
 
 # Votes are counted for this many neighbours at once, even if each fold has a single query.
 _FEWEST_PAIRS = 200_000
-
-
-@dataclass(frozen=True)
-class DistanceSettings:
-    metric: str | None
-    scale: str | None
-    missing: str
-    device: str
 
 
 @dataclass(frozen=True)
@@ -42,8 +36,8 @@ class EncodedRows:
 
     matrix: np.ndarray
     complete: np.ndarray  # marks the rows with no gap
-    reader: CellReader
-    target: Target
+    columns: MatrixColumns
+    target: Truth
 
     def eligible(self, train: np.ndarray, missing: str) -> np.ndarray:
         return train[self.complete[train]] if missing == "drop" else train
@@ -58,18 +52,15 @@ class EncodedRows:
 class FoldIndex:
     """Some training rows, indexed. With no column to tell them apart, it finds no neighbours."""
 
-    def __init__(self, encoded: EncodedRows, train: np.ndarray, distance: DistanceSettings) -> None:
-        self.encoded, self.baseline = encoded, encoded.target.baseline(train)
-        self.rows = encoded.eligible(train, distance.missing)
+    def __init__(self, encoded: EncodedRows, train: np.ndarray, settings: Settings) -> None:
+        self.encoded = encoded
+        self.baseline = encoded.target.baseline(train)
+        self.rows = encoded.eligible(train, settings.missing)
         self.varying = encoded.varying(self.rows)
         if self.varying.any():
-            self.encoder, self.index = textbook_index(
-                self._matrix(self.rows),
-                encoded.reader,
-                distance.metric,
-                distance.scale,
-                distance.device,
-            )
+            matrix = self._matrix(self.rows)
+            self.encoder = TextbookEncoder.fit(matrix, encoded.columns, settings)
+            self.index = self.encoder.index(matrix, settings)
 
     def nearest(self, queries: np.ndarray, k: int, left_out: bool) -> Iterator[Neighbourhoods]:
         k = min(k, len(self.rows) - left_out)
@@ -100,8 +91,8 @@ class FoldIndex:
     def _matrix(self, rows: np.ndarray) -> np.ndarray:
         return np.where(self.varying, self.encoded.matrix[rows], 0)
 
-    def _points(self, rows: np.ndarray) -> Any:
-        return self.encoder.place(self._matrix(rows))[0]
+    def _points(self, rows: np.ndarray) -> Points:
+        return self.encoder.transform(self._matrix(rows))[0]
 
 
 class KnnParams(NamedTuple):
@@ -119,7 +110,7 @@ Search = Callable[[FoldIndex, np.ndarray], Iterator[Neighbourhoods]]
 
 
 def predict_nearest(
-    target: Target,
+    target: Truth,
     indexed_folds: Iterable[FoldQueries],
     grid: list[KnnParams],
     *,
@@ -132,14 +123,14 @@ def predict_nearest(
 
 
 def predict_within(
-    target: Target, indexed_folds: Iterable[FoldQueries], radius: float
+    target: Truth, indexed_folds: Iterable[FoldQueries], radius: float
 ) -> Predictions:
     find = partial(FoldIndex.within, radius=radius)
     return _predict(target, indexed_folds, find, [KnnParams(None, "uniform")], False)
 
 
 def _predict(
-    target: Target,
+    target: Truth,
     indexed_folds: Iterable[FoldQueries],
     find: Search,
     grid: list[KnnParams],
@@ -187,15 +178,10 @@ def _one(batches: list[Neighbourhoods]) -> Neighbourhoods:
     return Neighbourhoods(queries, np.append(0, counts.cumsum()), rows, distances, shares)
 
 
-def _votes(target: Target, found: Neighbourhoods, grid: list[KnnParams]) -> np.ndarray:
+def _votes(target: Truth, found: Neighbourhoods, grid: list[KnnParams]) -> np.ndarray:
     votes, narrowed_to = np.empty((len(grid), len(found.queries))), None
     for at, (k, weighting) in sorted(enumerate(grid), key=lambda item: -(item[1].k or 0)):
         if k is not None and k != narrowed_to:
             found, narrowed_to = found.cut(k), k
-        nearness = neighbour_weights(found.distances, weighting, found.starts)
-        # With fewer rows than k, the last would take all the empty places.
-        weights = np.minimum(found.shares, 1) * (1.0 if nearness is None else nearness)
-        weights = weights / found.spread(found.total(weights))
-        ballots = Ballots(found, weights, target.values[found.rows], np.zeros(len(weights)))
-        votes[at] = ballots.winners(target.n_classes) if target.n_classes else ballots.means()
+        votes[at] = Vote.cast(found, weighting, target.values, target.n_classes).predictions()
     return votes

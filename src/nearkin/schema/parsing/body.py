@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
+# Unicode spaces, and the invisible characters that exports and web pages leave around a value.
+PADDING = " \t\n\r\x00\x1a\xa0\u2007\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
+
 
 @dataclass
 class Body:
@@ -18,3 +21,11 @@ class Body:
     def place(self, row: int, column: str) -> str:
         """Say where a cell is, for a message."""
         return f"row {self.first_row + row}" if self.lines is None else f"line {self.lines[row]}"
+
+
+def trimmed(cells: pl.DataFrame) -> pl.DataFrame:
+    """Strip the padding of text cells, and make the empty ones gaps."""
+    text = pl.col(pl.String)
+    return cells.with_columns(text.str.strip_chars(PADDING)).with_columns(
+        pl.when(text != "").then(text)
+    )

@@ -5,27 +5,22 @@ Where they show none, the user is asked.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import polars as pl
 
 from nearkin.messages import listing, option, remark
+from nearkin.schema.columns import GAP_LABEL, Column, Schema, kind_of
 from nearkin.schema.parsing import labels, numbers
 from nearkin.schema.parsing.body import Body
 from nearkin.schema.parsing.dates import parse_dates
 from nearkin.schema.parsing.labels import NUMBER_GAPS, TEXT_GAPS, blanked
 
+IsUnused = Callable[[str], bool]  # a fault in such a column leaves it as text
 
-@dataclass
-class Table:
-    """A typed table, with the conventions that rows from another file may need."""
-
-    frame: pl.DataFrame
-    decimal: str | None = None
-    dates: str | None = None
-    flag_words: dict[str, dict[bool, str]] = field(default_factory=dict)  # such as Yes and No
+# How a column's text is read, where that is not by the kind of the same name.
+_READ_AS = {"time": "date", "ordered": "labels", "empty": None, "other": None}
 
 
 @dataclass
@@ -43,26 +38,39 @@ def _expand(cells: pl.Series, distinct: pl.Series, values: pl.Series) -> pl.Seri
     return cells.replace_strict(distinct, values, default=None, return_dtype=values.dtype)
 
 
-def _kind_of(dtype: pl.DataType) -> str:
-    if dtype.is_numeric():
-        return "number"
-    if dtype.is_temporal():
-        return "date"
-    return "flag" if dtype == pl.Boolean else "category" if dtype == pl.Categorical else "labels"
-
-
 class ColumnReader:
     """Types the columns of one body."""
 
-    def __init__(self, body: Body, options: Any, separator: str | None, like: Table | None) -> None:
-        self.body, self.options, self.separator = body, options, separator
-        self.like, self.are_new_rows = like or Table(pl.DataFrame()), like is not None
+    def __init__(
+        self,
+        body: Body,
+        *,
+        like: Schema | None = None,
+        decimal: str | None = None,
+        dates: str | None = None,
+        fallback_decimal: str | None = None,
+        separator: str | None = None,
+    ) -> None:
+        """`like` describes the training table, if these are new rows.
+
+        `decimal` and `dates` are what the user states. The conventions of `like`, and
+        `fallback_decimal`, count only where the cells show none.
+        """
+        self.body = body
+        self.like = like
+        self.decimal = decimal
+        self.dates = dates
+        self.fallback_decimal = like.decimal if like else fallback_decimal
+        self.separator = separator
         self.plain = numbers.plain_columns(body.cells.select(pl.col(pl.String)))
         self.decimals: set[str] = set()
         self.orders: set[str] = set()
         self.flag_words: dict[str, dict[bool, str]] = {}
+        self.units: dict[str, str] = {}
 
-    def read(self, kinds: Mapping[str, str], is_unused: Callable[[str], bool]) -> Table:
+    def read(
+        self, kinds: Mapping[str, str] = {}, is_unused: IsUnused = lambda name: False
+    ) -> tuple[pl.DataFrame, Schema]:
         """Type every column. A fault in an unused one leaves it as text instead of stopping."""
 
         def attempt(
@@ -76,29 +84,40 @@ class ColumnReader:
                 return self._labels(cells.cast(pl.String))
 
         first = [attempt(c, partial(self._column, c, kinds.get(c.name))) for c in self.body.cells]
-        decimal = self._convention(self.options.decimal, self.decimals, self.like.decimal)
-        order = self._convention(self.options.dates, self.orders, self.like.dates)
+        decimal = self._convention(self.decimal, self.decimals, self.fallback_decimal)
+        order = self._convention(self.dates, self.orders, self.like.dates if self.like else None)
         columns = {
             name: attempt(c.cells, partial(self._settle, c, decimal, order, kinds.get(name)))
             if isinstance(c, _TwoReadings)
             else c
             for name, c in zip(self.body.cells.columns, first, strict=True)
         }
-        return Table(pl.DataFrame(columns), decimal, order, self.flag_words)
+        frame = pl.DataFrame(columns)
+        described = {c.name: self._described(c, kinds.get(c.name)) for c in frame.iter_columns()}
+        return frame, Schema(described, decimal, order)
+
+    def _described(self, cells: pl.Series, stated: str | None) -> Column:
+        column, name = Column.of(cells), cells.name
+        if stated == "text" and column.kind == "labels":
+            return replace(column, kind="text")
+        if name in self.flag_words or name in self.units:
+            return replace(column, words=self.flag_words.get(name, {}), unit=self.units.get(name))
+        return column
 
     @staticmethod
     def _convention(stated: str | None, shown: set[str], inherited: str | None) -> str | None:
         return stated or (inherited if not shown else min(shown) if len(shown) == 1 else None)
 
-    def _trained(self, name: str) -> pl.Series | None:
-        column = self.like.frame.get_column(name, default=None)
-        return None if column is None or column.null_count() == len(column) else column
+    def _trained(self, name: str) -> Column | None:
+        column = self.like.columns.get(name) if self.like else None
+        return None if column is None or column.kind == "empty" else column
 
     def _column(self, cells: pl.Series, kind: str | None) -> pl.Series | _TwoReadings:
         if kind is None and (trained := self._trained(cells.name)) is not None:
-            kind = _kind_of(trained.dtype)
+            kind = _READ_AS.get(trained.kind, trained.kind)
         if cells.dtype != pl.String:
-            if kind is None or kind == _kind_of(cells.dtype) or cells.dtype.is_nested():
+            own = kind_of(cells.dtype)
+            if kind is None or kind == _READ_AS.get(own, own) or own == "other":
                 return cells
             self.body.numeric = {*self.body.numeric, cells.name}
             cells = cells.cast(pl.String)
@@ -113,6 +132,8 @@ class ColumnReader:
         distinct = cells.drop_nulls().unique(maintain_order=True)
         if kind == "flag" or (kind is None and labels.are_flags(distinct)):
             return self._flags(cells, distinct)
+        if kind == "number" and labels.are_flags(distinct):
+            return self._flags(cells, distinct).cast(pl.Int64)
         distinct = distinct.filter(~distinct.str.to_lowercase().is_in(list(NUMBER_GAPS)))
         if kind is None and not distinct.head(1000).str.contains(r"\d").any():
             return self._labels(cells)
@@ -146,7 +167,7 @@ class ColumnReader:
         if kind is None and not distinct.head(1000).str.contains(r"^\W*[A-Z]{0,2}\W*\d").any():
             return None
         spelled = numbers.strip_signs(distinct)
-        stated = "." if name in self.body.numeric else self.options.decimal
+        stated = "." if name in self.body.numeric else self.decimal
         readings = {mark: numbers.parse_marked(spelled.digits, mark) for mark in stated or ".,"}
         fewest = min(values.null_count() for values in readings.values())
         readings = {mark: v for mark, v in readings.items() if v.null_count() == fewest}
@@ -161,6 +182,7 @@ class ColumnReader:
                 f"Column {name!r} mixes the currencies {listing(spelled.currencies)}. Convert "
                 f"them to one, or use {option('types', 'text', column=name)}."
             )
+        self._note_unit(name, spelled.unit or next(iter(spelled.currencies), None))
         if spelled.unit:
             remark(
                 f"Read {name!r} as numbers without their {spelled.unit!r}. "
@@ -176,11 +198,22 @@ class ColumnReader:
             )
         return _expand(cells, distinct, values)
 
+    def _note_unit(self, name: str, unit: str | None) -> None:
+        if unit is None:
+            return
+        self.units[name] = unit
+        trained = self._trained(name)
+        if trained and trained.unit and trained.unit.rstrip("s") != unit.rstrip("s"):
+            raise ValueError(
+                f"Column {name!r} was in {trained.unit!r} in training, but the new rows are in "
+                f"{unit!r}. Convert them."
+            )
+
     def _dates(
         self, cells: pl.Series, distinct: pl.Series, kind: str | None
     ) -> pl.Series | _TwoReadings | None:
         head = distinct.head(100)
-        orders = [self.options.dates] if self.options.dates else ["dmy", "mdy"]
+        orders = [self.dates] if self.dates else ["dmy", "mdy"]
         if kind is None and all(parse_dates(head, order).is_null().all() for order in orders):
             return None
         if not distinct.str.contains(r"(?:^| )[0-9]{1,2}[-/.][0-9]{1,2}[-/.]").any():
@@ -221,8 +254,9 @@ class ColumnReader:
             return
         more = f" (nor is {strays[1]!r})" if len(strays) > 1 else ""
         remedy = f", or {as_labels} if the column holds labels" if kind is None else ""
+        held = f"held {tried}s in training" if self._trained(name) else f"holds {tried}s"
         raise ValueError(
-            f"Column {name!r} holds {tried}s, but {strays[0]!r} at "
+            f"Column {name!r} {held}, but {strays[0]!r} at "
             f"{self.body.place(is_stray.arg_true()[0], name)} is not one{more}. Correct it, or use "
             f"{option('na', strays[0], column=name)} if it is a gap{remedy}."
         )
@@ -281,22 +315,16 @@ class ColumnReader:
 
     def _labels(self, cells: pl.Series) -> pl.Series:
         name, trained = cells.name, self._trained(cells.name)
-        known = (
-            None
-            if trained is None
-            else trained.cast(pl.String).drop_nulls().unique(maintain_order=True)
-        )
-        gaps = set(TEXT_GAPS)
-        if (cells == "NA").any():
-            seen = cells.drop_nulls().unique()
-            if labels.is_code_column(seen if known is None else pl.concat([seen, known])):
-                gaps.remove("NA")
-                remark(
-                    f"Kept 'NA' as a code in {name!r}, like the other two-letter codes. "
-                    f"If it is a gap, use {option('na', 'NA', column=name)}."
-                )
+        known = trained.labels if trained else None
+        known = None if known is None else known.filter(known != GAP_LABEL)
+        gaps = labels.text_gaps(cells, known)
+        if "NA" not in gaps:
+            remark(
+                f"Kept 'NA' as a code in {name!r}, like the other two-letter codes. "
+                f"If it is a gap, use {option('na', 'NA', column=name)}."
+            )
         cells = labels.unguarded(blanked(cells, cells.is_in(list(gaps)))).str.normalize("NFC")
-        if not self.are_new_rows:
+        if self.like is None:
             changes = labels.commonest_spellings(cells)
         else:  # each by itself, so that a row reads the same whatever rows come with it
             changes = {} if known is None else labels.known_spellings(cells, known)

@@ -1,8 +1,13 @@
 """Read cells that are words: gap markers, true and false, and labels."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+
 import polars as pl
 
+from nearkin.schema.columns import GAP_LABEL, Column
 from nearkin.schema.names import label_keys
+from nearkin.schema.parsing.body import PADDING
 
 _SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
 # Among words the letter case counts: "Na" is sodium, "Nan" a name and "None" a category.
@@ -40,11 +45,28 @@ _FLAG_PAIRS = [
     ("1", "0"),
 ]
 _FLAGS = _PLAIN_FLAGS | {word: word == pair[0] for pair in _FLAG_PAIRS for word in pair}
+_SHORT_NUMBER = r"^[-+]?[0-9]{1,9}(?:\.[0-9]{1,6})?$"  # which a float holds exactly enough
+_MOST_TWIN_LETTERS = 9  # With more letters in both cases, the case is what tells them apart.
 
 
 def blanked(cells: pl.Series, is_gap: pl.Series) -> pl.Series:
     """Return the cells with gaps where `is_gap` is true."""
     return cells.set(is_gap.fill_null(False), None) if is_gap.any() else cells
+
+
+def without_markers(cells: pl.Series, markers: Sequence[str]) -> pl.Series:
+    """Turn the user's markers into gaps: by value among numbers, else by spelling."""
+    if not markers:
+        return cells
+    if cells.dtype.is_numeric():
+        values = pl.Series(markers).cast(pl.Float64, strict=False)
+        return blanked(cells, cells.cast(pl.Float64).is_in(values.drop_nulls().implode()))
+    if cells.dtype == pl.String:
+        keys = label_keys(pl.Series(markers))
+        distinct = cells.drop_nulls().unique()
+        marked = distinct.filter(label_keys(distinct).is_in(keys.implode()))
+        return blanked(cells, cells.is_in(marked.implode()))
+    return cells
 
 
 def unguarded(cells: pl.Series) -> pl.Series:
@@ -79,7 +101,16 @@ def parse_flags(distinct: pl.Series) -> tuple[pl.Series, pl.Series]:
     return truth, _is_flag_gap(distinct)
 
 
-def is_code_column(distinct: pl.Series) -> bool:
+def text_gaps(cells: pl.Series, known: pl.Series | None) -> frozenset[str]:
+    """Return what means a gap among these labels, and the `known` ones of their column."""
+    if not (cells == "NA").any():
+        return TEXT_GAPS
+    seen = cells.drop_nulls().unique()
+    are_codes = _is_code_column(seen if known is None else pl.concat([seen, known]))
+    return TEXT_GAPS - {"NA"} if are_codes else TEXT_GAPS
+
+
+def _is_code_column(distinct: pl.Series) -> bool:
     """Tell whether NA stands among two-letter codes, where it is Namibia or North America."""
     codes = distinct.filter(~distinct.is_in(list(TEXT_GAPS)))
     return "NA" in distinct and len(codes) > 0 and bool(codes.str.contains("^[A-Z]{2}$").all())
@@ -89,23 +120,61 @@ def commonest_spellings(cells: pl.Series) -> dict[str, str]:
     """Map the rarer spellings of each label to its commonest."""
     spellings = cells.drop_nulls().unique()
     twins = spellings.filter(label_keys(spellings).is_duplicated())
+    if (twins.str.len_chars() == 1).sum() > 2 * _MOST_TWIN_LETTERS:
+        twins = twins.filter(twins.str.len_chars() > 1)
     if twins.is_empty():
         return {}
     rivals = cells.filter(cells.is_in(twins.implode())).to_frame("label")
     counts = rivals.group_by("label", maintain_order=True).len()
     ranked = counts.sort("len", descending=True, maintain_order=True)["label"]
-    return _changes(ranked, ranked)
+    return _changes(ranked, ranked, label_keys)
 
 
 def known_spellings(cells: pl.Series, known: pl.Series) -> dict[str, str]:
-    """Map each label that `known` spells another way to that spelling."""
-    labels = cells.drop_nulls().unique(maintain_order=True)
-    unseen = labels.filter(~labels.is_in(known.implode()))
-    return _changes(unseen, known) if len(unseen) else {}
+    """Map each label that `known` spells another way to that spelling.
+
+    A label matches by its key, or else by the number or the truth that it stands for.
+    """
+    changes: dict[str, str] = {}
+    unseen = cells.drop_nulls().unique(maintain_order=True)
+    unseen = unseen.filter(~unseen.is_in(known.implode()))
+    for key in (label_keys, _as_number, partial(_as_truth, known=known)):
+        if unseen.is_empty():
+            break
+        changes |= _changes(unseen, known, key)
+        unseen = unseen.filter(~unseen.is_in(pl.Series(list(changes), dtype=pl.String).implode()))
+    return changes
 
 
-def _changes(labels: pl.Series, preferred: pl.Series) -> dict[str, str]:
-    usual = pl.DataFrame({"key": label_keys(preferred), "usual": preferred})
-    keyed = pl.DataFrame({"key": label_keys(labels), "label": labels})
+def as_known_labels(distinct: pl.Series, column: Column) -> pl.Series:
+    """Read new labels by a training column's: as one of those, as a gap, or else as they are."""
+    assert column.labels is not None
+    known = column.labels.filter(column.labels != GAP_LABEL)
+    cells = without_markers(distinct.str.strip_chars(PADDING), column.gaps)
+    if column.kind == "flag":
+        cells = blanked(cells, _is_flag_gap(cells))
+    elif column.kind != "text":
+        is_gap = cells.is_in(list(text_gaps(cells, known))) & ~cells.is_in(known.implode())
+        cells = blanked(cells, is_gap)
+    cells = unguarded(cells)
+    return cells.replace(known_spellings(cells, known))
+
+
+def _as_number(labels: pl.Series) -> pl.Series:
+    return blanked(labels, ~labels.str.contains(_SHORT_NUMBER)).cast(pl.Float64)
+
+
+def _as_truth(labels: pl.Series, known: pl.Series) -> pl.Series:
+    """A letter or a digit is true or false only where all `known` labels are. F is a sex too."""
+    is_binary = are_flags(known) or set(known.head(3)) <= {"0", "1"}
+    words = _FLAGS if is_binary else _PLAIN_FLAGS
+    return label_keys(labels).replace_strict(words, default=None, return_dtype=pl.Boolean)
+
+
+def _changes(
+    labels: pl.Series, preferred: pl.Series, key: Callable[[pl.Series], pl.Series]
+) -> dict[str, str]:
+    usual = pl.DataFrame({"key": key(preferred), "usual": preferred})
+    keyed = pl.DataFrame({"key": key(labels), "label": labels})
     pairs = keyed.join(usual.unique("key", keep="first"), on="key", maintain_order="left")
     return dict(pairs.filter(pl.col("label") != pl.col("usual"))["label", "usual"].rows())

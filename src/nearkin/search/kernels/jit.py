@@ -48,9 +48,11 @@ def _cached(compiled: Any, function: Callable[..., Any], variant: object = None)
     """Keep the machine code on disk until any kernel source changes, not just this one.
 
     Each variant and CPU has files of its own. Two processes that add different entries to one
-    of Numba's index files at once can leave it pointing at each other's code.
+    of Numba's index files at once can leave it pointing at each other's code. So has each version
+    of the sources, since Numba unpickles an index, with its old module names, before checking it.
     """
-    target = repr((variant, config.BOUNDSCHECK, cpu_target.target_context.codegen().magic_tuple()))
+    cpu = cpu_target.target_context.codegen().magic_tuple()
+    target = repr((variant, config.BOUNDSCHECK, cpu, _sources_digest()))
     with suppress(RuntimeError):  # With nowhere to write, each process compiles for itself.
         disk = caching.FunctionCache(function)
         name = f"{disk._impl.filename_base}.{hashlib.sha256(target.encode()).hexdigest()[:12]}"

@@ -19,7 +19,6 @@ from nearkin.tables.auto.fitting import (
 from nearkin.tables.auto.neighbours.adjustment import LARGEST_LOG_GAP, adjustments
 from nearkin.tables.auto.neighbours.kernel import DistanceKernel
 from nearkin.tables.auto.neighbours.search import METRIC
-from nearkin.tables.auto.preprocessing.features import ColumnLayout
 
 __all__ = [
     "FEWEST_ROWS",
@@ -27,7 +26,6 @@ __all__ = [
     "METRIC",
     "STAGES",
     "AutoFit",
-    "ColumnLayout",
     "DistanceKernel",
     "LearnedEncoder",
     "NothingToLearnError",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nearkin.schema.matrix import MatrixColumns
 from nearkin.tables.auto.base_model.blend import fit_base_model
 from nearkin.tables.auto.base_model.splines import fit_splines
 from nearkin.tables.auto.encoder import LearnedEncoder
@@ -14,7 +15,7 @@ from nearkin.tables.auto.neighbours.kernel import DistanceKernel
 from nearkin.tables.auto.neighbours.search import Neighbours, OutOfFoldSearch
 from nearkin.tables.auto.neighbours.tuning import Setting, best_setting, validation_neighbours
 from nearkin.tables.auto.preprocessing.differences import Differences
-from nearkin.tables.auto.preprocessing.features import ColumnLayout, FeatureExtractor
+from nearkin.tables.auto.preprocessing.features import FeatureExtractor
 from nearkin.tables.auto.preprocessing.scaling import Scaler, stack_features
 from nearkin.tables.auto.preprocessing.target_encoding import TargetEncoder, fit_target_encoders
 from nearkin.tables.auto.sample import MOST_OUTPUTS, Sample, shuffled_rows
@@ -79,7 +80,7 @@ class _ScaledFeatures:
 @one_blas_thread()
 def fit_auto(
     matrix: np.ndarray,
-    layout: ColumnLayout,
+    layout: MatrixColumns,
     targets: np.ndarray,
     n_classes: int,
     sample_weight: np.ndarray,

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from nearkin.schema.units import binary_unit
 from nearkin.tables.auto.folds import Folds
-from nearkin.tables.units import binary_unit
 
 MOST_OUTPUTS = 32
 _OUTLIER_RANGES = 5  # Targets are clipped this many central ranges outside the central range.

@@ -6,7 +6,8 @@ SciPy's sparse arrays, which the splines use, trust their indices.
 
 import numpy as np
 
-from nearkin.tables.auto import ColumnLayout, LearnedEncoder
+from nearkin.schema.matrix import MatrixColumns
+from nearkin.tables.auto import LearnedEncoder
 from nearkin.tables.auto.base_model.blend import BaseModel
 from nearkin.tables.auto.base_model.kernel_ridge import KERNELS, KernelRidge
 from nearkin.tables.auto.base_model.splines import SplineBasis, SplineModel
@@ -16,9 +17,7 @@ from nearkin.tables.auto.preprocessing.features import Expansion, FeatureExtract
 from nearkin.tables.auto.preprocessing.imputer import GaussianImputer
 from nearkin.tables.auto.preprocessing.scaling import Scaler
 from nearkin.tables.auto.preprocessing.target_encoding import TargetEncoder
-from nearkin.tables.formats.fields import Fields, are_indices, require
-
-Document = dict[str, object]
+from nearkin.tables.formats.fields import Document, Fields, are_indices, require
 
 # What a file may ask for.
 _MOST_SWEEPS = 100
@@ -41,7 +40,7 @@ def write_learned_encoder(encoder: LearnedEncoder) -> Document:
 
 
 @np.errstate(all="ignore")
-def read_learned_encoder(fields: Fields, layout: ColumnLayout) -> LearnedEncoder:
+def read_learned_encoder(fields: Fields, layout: MatrixColumns) -> LearnedEncoder:
     """Raise ValueError unless the parts fit each other and `layout`."""
     extractor = _read_extractor(fields.part("extractor"), layout)
     n_numbers = len(extractor.varying)
@@ -106,7 +105,7 @@ def _write_extractor(extractor: FeatureExtractor) -> Document:
     }
 
 
-def _read_extractor(fields: Fields, layout: ColumnLayout) -> FeatureExtractor:
+def _read_extractor(fields: Fields, layout: MatrixColumns) -> FeatureExtractor:
     expansion = _read_expansion(fields.part("expansion"), layout)
     varying = _read_indices(fields, "varying", expansion.n_features)
     units = fields.array("units", "f", 1)
@@ -133,7 +132,7 @@ def _read_extractor(fields: Fields, layout: ColumnLayout) -> FeatureExtractor:
     )
 
 
-def _read_category_columns(fields: Fields, name: str, layout: ColumnLayout) -> np.ndarray:
+def _read_category_columns(fields: Fields, name: str, layout: MatrixColumns) -> np.ndarray:
     columns = _read_indices(fields, name, layout.n_numbers + len(layout.n_labels))
     require((columns >= layout.n_numbers).all(), "categories")
     return columns
@@ -150,7 +149,7 @@ def _write_expansion(expansion: Expansion) -> Document:
     }
 
 
-def _read_expansion(fields: Fields, layout: ColumnLayout) -> Expansion:
+def _read_expansion(fields: Fields, layout: MatrixColumns) -> Expansion:
     expansion = Expansion(
         n_numbers=layout.n_numbers,
         date_columns=_read_indices(fields, "date_columns", layout.n_numbers),

@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 Scalar = TypeVar("Scalar", bool, int, float, str)
+Document = dict[str, object]
 ArrayKind = Literal["f", "i"]  # NumPy's letters for floats and whole numbers
 
 

@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
+from nearkin.schema.matrix import MatrixColumns
+from nearkin.schema.units import binary_unit
 from nearkin.tables.auto.preprocessing.imputer import GaussianImputer
-from nearkin.tables.units import binary_unit
 
 _SECONDS_A_DAY = 86_400
 _DAYS_A_WEEK = 7
@@ -18,15 +19,6 @@ _EPOCH_WEEKDAY = 3  # Day 0 is a Thursday.
 _UNSEEN_BINARY = 0.5  # between the two labels
 # Sizes are held within this factor of the largest training value, so that any ratio is finite.
 _SIZE_LIMIT = 1e100
-
-
-@dataclass
-class ColumnLayout:
-    """The input matrix has the numbers first, then a column of label codes for each category."""
-
-    n_numbers: int  # NaN is a gap
-    dates: list[int]  # the positions of the numbers that count days
-    n_labels: list[int]  # for each category; that code itself is an unseen label
 
 
 @dataclass
@@ -73,7 +65,7 @@ class FeatureExtractor:
     recodings: list[np.ndarray]  # commonest first; labels seen once or never share the last code
 
     @classmethod
-    def fit(cls, matrix: np.ndarray, layout: ColumnLayout, gap_columns: np.ndarray) -> Self:
+    def fit(cls, matrix: np.ndarray, layout: MatrixColumns, gap_columns: np.ndarray) -> Self:
         """`gap_columns` are the numbers that get a flag for a gap."""
         n_labels = np.array(layout.n_labels, np.int64)
         expansion = Expansion(

@@ -1,0 +1,109 @@
+"""The schema: what each column of a table is, so that new rows are read as that table was."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self, get_args
+
+import polars as pl
+
+Kind = Literal[
+    "number",
+    "date",  # with or without a time of day
+    "time",  # a time of day, or a duration
+    "flag",  # true or false
+    "labels",  # text whose spellings were merged
+    "text",  # text that was kept as it came
+    "category",  # labels by declaration, which are never taken for values or identifiers
+    "ordered",  # a category whose labels have an order
+    "empty",
+    "other",  # such as lists
+]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+QUANTITY_KINDS = ("number", "date", "time", "ordered")
+LABEL_KINDS = ("flag", "labels", "text", "category")
+GAP_LABEL = ""  # Among labels, a gap is a value of its own.
+ANY_ZONE = "*"  # for dates that may or may not have had a time zone
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    gaps: tuple[str, ...] = ()  # the markers that the user named, beyond the usual ones
+    words: Mapping[bool, str] = field(default_factory=dict)  # how a flag was written
+    unit: str | None = None  # or the currency, that its numbers were written with
+    zone: str | None = None  # of a date
+    # Sorted, or in an ordered column's own order. None where they have not been collected.
+    labels: pl.Series | None = field(default=None, compare=False)
+
+    @classmethod
+    def of(cls, cells: pl.Series) -> Self:
+        """Describe a column that has its type."""
+        dtype = cells.dtype
+        return cls(
+            cells.name,
+            "empty" if cells.null_count() == len(cells) else kind_of(dtype),
+            zone=dtype.time_zone if isinstance(dtype, pl.Datetime) else None,
+            labels=dtype.categories if isinstance(dtype, pl.Enum) else None,
+        )
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A table's columns, and the conventions that its text followed."""
+
+    columns: Mapping[str, Column]
+    decimal: str | None = None  # "." or ","
+    dates: str | None = None  # "dmy" or "mdy"
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> Self:
+        """Describe a frame whose columns have their types."""
+        return cls({cells.name: Column.of(cells) for cells in frame.iter_columns()})
+
+    def __getitem__(self, name: str) -> Column:
+        return self.columns[name]
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.columns)
+
+    def with_columns(self, columns: Iterable[Column]) -> Self:
+        """Add columns, or replace those of the same names."""
+        return replace(self, columns={**self.columns, **{c.name: c for c in columns}})
+
+    def with_labels(self, frame: pl.DataFrame, names: Collection[str] | None = None) -> Self:
+        """Collect the labels that the rows of `frame` have in these columns, or else in all."""
+        wanted = (self[name] for name in (self.columns if names is None else names))
+        return self.with_columns(
+            replace(c, labels=label_text(frame[c.name].unique()).fill_null(GAP_LABEL).sort())
+            for c in wanted
+            if c.kind in LABEL_KINDS
+        )
+
+    def labels(self, name: str) -> pl.Series:
+        labels = self[name].labels
+        return pl.Series(dtype=pl.String) if labels is None else labels
+
+
+def kind_of(dtype: pl.DataType) -> Kind:
+    if dtype.is_numeric():
+        return "number"
+    if dtype.is_temporal():
+        return "date" if dtype in (pl.Date, pl.Datetime) else "time"
+    kinds: dict[object, Kind] = {
+        pl.String: "labels",
+        pl.Boolean: "flag",
+        pl.Categorical: "category",
+        pl.Enum: "ordered",
+        pl.Null: "empty",
+    }
+    return kinds.get(dtype.base_type(), "other")
+
+
+def label_text(cells: pl.Series) -> pl.Series:
+    """Spell cells of any plain type as labels, so that 1 and 1.0 are one."""
+    if cells.dtype == pl.Duration:
+        cells = cells.dt.to_string("iso")
+    text = cells.cast(pl.String)
+    return text.str.strip_suffix(".0") if cells.dtype.is_float() else text

@@ -1,0 +1,119 @@
+"""A table together with its schema, from a file or from a frame."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.messages import frame_spelling, listing, remark
+from nearkin.schema.columns import Column, Schema
+from nearkin.schema.frames import as_frame
+from nearkin.schema.parsing.body import Body, trimmed
+from nearkin.schema.parsing.columns import ColumnReader
+
+_GLIMPSE = 20  # rows, which are enough to rule most columns out
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pl.DataFrame  # Each column has its type.
+    schema: Schema
+    given: pl.DataFrame | None = None  # the caller's own frame; None for a file
+    untyped: Collection[str] = ()  # the text columns that `as_table` has yet to type
+
+    @cached_property
+    def as_written(self) -> pl.DataFrame:
+        """The cells to show: a frame's own, or a file's values with its words for yes and no."""
+        if self.given is not None:
+            return self.given
+        worded = (column for column in self.schema.columns.values() if column.words)
+        return self.frame.with_columns(in_words(self.frame[c.name], c) for c in worded)
+
+    def renamed(self, old: str, new: str) -> "Table":
+        columns = (
+            replace(c, name=new) if c.name == old else c for c in self.schema.columns.values()
+        )
+        schema = replace(self.schema, columns={column.name: column for column in columns})
+        return Table(self.frame.rename({old: new}), schema)
+
+    def with_target(self, values: pl.Series) -> "Table":
+        """Put a target's values, which have been read, in place of its cells."""
+        given = None if self.given is None else self.given.with_columns(values)
+        return Table(self.frame.with_columns(values), self.schema, given)
+
+    def select(self, names: list[str]) -> "Table":
+        schema = replace(self.schema, columns={name: self.schema[name] for name in names})
+        return Table(self.frame[names], schema, None if self.given is None else self.given[names])
+
+    def take(self, rows: np.ndarray | slice) -> "Table":
+        frame = self.frame[rows]
+        if self.given is None or self.given is self.frame:
+            return Table(frame, self.schema, None if self.given is None else frame)
+        return Table(frame, self.schema, self.given[rows])
+
+
+def in_words(flags: pl.Series, column: Column) -> pl.Series:
+    """Write yes and no, or the like, where the table did."""
+    if flags.dtype != pl.Boolean or {w.lower() for w in column.words.values()} <= {"true", "false"}:
+        return flags
+    words = {True: "True", False: "False", **column.words}
+    return flags.replace_strict(words, default=None, return_dtype=pl.String)
+
+
+def as_table(table: Any, to_type: Callable[[pl.DataFrame], Collection[str]] | None = None) -> Table:
+    """Type a frame's text, or a Parquet file's, as the text of any other file is typed.
+
+    `to_type` names the columns that may be measured. The others' text stays as it is.
+    """
+    if not isinstance(table, Table):
+        given = as_frame(table)
+        schema = Schema.of(given)
+        text = [column.name for column in schema.columns.values() if column.kind == "labels"]
+        table = Table(given, schema, given, untyped=text)
+    if not table.untyped:
+        return table
+    offered = set(to_type(table.frame) if to_type else table.untyped)
+    kept = (table.schema[name] for name in table.untyped if name not in offered)
+    schema = table.schema.with_columns(replace(column, kind="text") for column in kept)
+    text = [name for name in table.untyped if name in offered]
+    if not text:
+        return Table(table.frame, schema, table.as_written)
+
+    # Had the frame's reader taken commas for decimal marks, it would have left no 1,234 as text.
+    decimal = schema.decimal or ("." if _has_fractions(table.frame) else None)
+    body = Body(trimmed(table.frame[text]))
+    codes = _codes_in_text(body.cells) if any(t.is_numeric() for t in table.frame.dtypes) else []
+    if codes:
+        remark(
+            f"Kept the digits in {listing(codes)} as labels, since the table has them as text. "
+            "If they are amounts, give them a numeric type."
+        )
+    reader = ColumnReader(body, dates=schema.dates, fallback_decimal=decimal)
+    with frame_spelling():
+        typed, found = reader.read(dict.fromkeys(codes, "labels"))
+    if values := [c.name for c in found.columns.values() if c.kind in ("number", "date", "time")]:
+        remark(
+            f"Read the text in {listing(values)} as dates or numbers. "
+            "A column of the type category stays labels."
+        )
+    columns = (replace(column, gaps=schema[name].gaps) for name, column in found.columns.items())
+    schema = replace(found, columns=schema.with_columns(columns).columns)
+    return Table(table.frame.with_columns(typed.get_columns()), schema, table.as_written)
+
+
+def _codes_in_text(text: pl.DataFrame) -> list[str]:
+    """Name the columns of bare digits that repeat, such as shop numbers.
+
+    Beside numeric columns, they are text by choice: any reader would have made them numbers too.
+    """
+    digits = r"^-?[0-9]+$"
+    likely = (column for column in text if column.head(_GLIMPSE).str.contains(digits).all())
+    return [c.name for c in likely if c.str.contains(digits).all() and 2 * c.n_unique() <= len(c)]
+
+
+def _has_fractions(frame: pl.DataFrame) -> bool:
+    floats = (column for column in frame.iter_columns() if column.dtype.is_float())
+    return any((column != column.floor()).any() for column in floats)

@@ -1,0 +1,187 @@
+"""Turn one column of NumPy, pandas or plain Python values into a Polars series.
+
+Every kind of gap becomes null: None, NaN, NaT, `pd.NA` and whatever lies under a mask.
+"""
+
+import sys
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from numbers import Complex, Real
+from pathlib import PurePath
+from types import NoneType
+from typing import TYPE_CHECKING
+from uuid import UUID
+
+import numpy as np
+import polars as pl
+
+from nearkin.schema.columns import label_text
+from nearkin.schema.parsing.labels import blanked
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ONE_TYPE: dict[type, type[pl.DataType]] = {
+    str: pl.String,
+    bool: pl.Boolean,
+    float: pl.Float64,
+    date: pl.Date,
+    time: pl.Time,
+    timedelta: pl.Duration,
+    bytes: pl.Binary,
+}
+_NUMBERS = {bool, int, float, Decimal}
+_SCALARS = {str, date, datetime, time, timedelta, *_NUMBERS}
+_COMPLEX = "Complex data not supported. Give its real and imaginary parts apart."
+
+
+def from_polars(cells: pl.Series) -> pl.Series:
+    if cells.dtype == pl.Object:
+        return from_objects(cells.to_list())
+    cells = cells.rename("")  # Polars takes some names for patterns.
+    if cells.dtype == pl.Float16:
+        cells = cells.cast(pl.Float32)
+    return cells.fill_nan(None) if cells.dtype.is_float() else cells
+
+
+def from_numpy(values: np.ndarray) -> pl.Series:
+    """The values are copied, since their owner may change them later."""
+    if isinstance(values, np.ma.MaskedArray):
+        gaps = np.ma.getmaskarray(values)
+        return _with_gaps(from_numpy(values.data[~gaps]), gaps)
+    kind = values.dtype.kind
+    if kind == "c":
+        raise ValueError(_COMPLEX)
+    if kind in "mM":
+        is_day = kind == "M" and np.datetime_data(values.dtype)[0] in ("Y", "M", "W", "D")
+        return pl.Series(values.astype(f"{kind}8[{'D' if is_day else 'us'}]"))
+    if kind == "f":
+        floats = values.astype(np.float32 if values.itemsize <= 4 else np.float64)
+        return pl.Series(floats, nan_to_null=True)
+    if kind in "iub":
+        return pl.Series(values.astype(values.dtype.newbyteorder("=")))
+    return from_objects(values.tolist())
+
+
+def from_pandas(column: "pd.Series") -> pl.Series:
+    import pandas as pd
+
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype):
+        return from_numpy(column.to_numpy())
+    if isinstance(dtype, pd.CategoricalDtype):
+        labels = from_pandas(dtype.categories.to_series())
+        if labels.dtype == pl.Object:  # such as tuples
+            labels = from_objects(list(map(str, dtype.categories)))
+        labels = label_text(labels)
+        own_type = pl.Enum(labels.unique(maintain_order=True)) if dtype.ordered else pl.Categorical
+        codes = pl.Series(column.cat.codes.to_numpy())
+        return labels.cast(own_type).gather(blanked(codes, codes < 0))
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return _in_zone(from_numpy(column.dt.tz_convert(None).to_numpy()), str(dtype.tz))
+    if isinstance(dtype, pd.PeriodDtype):
+        return from_numpy(column.dt.start_time.to_numpy())
+    if dtype.kind in "iufb" and hasattr(dtype, "numpy_dtype"):  # nullable numbers
+        gaps = column.isna().to_numpy()
+        return _with_gaps(from_numpy(column.array[~gaps].to_numpy(dtype.numpy_dtype)), gaps)
+    return from_objects(column.to_numpy(object).tolist())
+
+
+def from_objects(cells: Sequence[object]) -> pl.Series:
+    """Cells of mixed types become text, which is then read as a file's would be."""
+    types = set(map(type, cells)) - {NoneType}
+    if types not in ({str}, {bool}, {int}, {float}):
+        cells = [cell if type(cell) is str else _plain(cell) for cell in cells]
+        types = set(map(type, cells)) - {NoneType}
+    if not types:
+        return pl.Series(cells, dtype=pl.Null)
+    if len(types) == 1 and (dtype := _ONE_TYPE.get(next(iter(types)))):
+        return from_polars(pl.Series(cells, dtype=dtype))
+    if not types <= _SCALARS:
+        return pl.Series(_object_array(cells), dtype=pl.Object)
+    if types <= _NUMBERS and (numbers := _numbers(cells, types)) is not None:
+        return numbers
+    if types <= {date, datetime} and (moments := _moments(cells)) is not None:
+        return moments
+    return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+
+
+def _plain(cell: object) -> object:
+    """Return a built-in value where the cell stands for one."""
+    pandas = sys.modules.get("pandas")
+    if cell is np.ma.masked or (pandas and (cell is pandas.NA or cell is pandas.NaT)):
+        return None
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        return from_numpy(np.array([cell]))[0]
+    if isinstance(cell, np.generic) and not isinstance(cell, np.inexact):
+        return cell.item()
+    if pandas and isinstance(cell, pandas.Period):
+        cell = cell.start_time
+    if pandas and isinstance(cell, pandas.Timestamp):
+        return cell.to_pydatetime(warn=False)
+    if pandas and isinstance(cell, pandas.Timedelta):
+        return cell.to_pytimedelta()
+    if isinstance(cell, Enum):
+        return _plain(cell.value)
+    if isinstance(cell, str | UUID | PurePath) or (pandas and isinstance(cell, pandas.Interval)):
+        return str(cell)
+    if isinstance(cell, Decimal):
+        return None if cell.is_nan() else cell if cell.is_finite() else float(cell)
+    if isinstance(cell, Real) and not isinstance(cell, int):
+        return None if cell != cell else float(cell)
+    if isinstance(cell, Complex) and not isinstance(cell, int):
+        raise ValueError(_COMPLEX)
+    return cell
+
+
+def _numbers(cells: Sequence, types: set[type]) -> pl.Series | None:
+    """Return None for whole numbers that no numeric type holds, which are codes."""
+    if types <= {bool, int}:
+        for dtype in (pl.Int64, pl.UInt64):
+            whole = pl.Series(cells, dtype=dtype, strict=False)
+            if whole.null_count() == cells.count(None):
+                return whole
+        return None
+    if types == {Decimal}:
+        decimals = pl.Series([None if c is None else f"{c:f}" for c in cells], dtype=pl.String)
+        places = decimals.str.extract(r"\.([0-9]*)").str.len_bytes().fill_null(0).to_numpy().max()
+        if decimals.str.len_bytes().fill_null(0).to_numpy().max() + places <= 38:
+            return decimals.cast(pl.Decimal(38, int(places)))
+    try:
+        return pl.Series([None if c is None else float(c) for c in cells], dtype=pl.Float64)
+    except OverflowError:
+        return None
+
+
+def _moments(cells: Sequence) -> pl.Series | None:
+    """Return None where only some have a time zone."""
+    moments = [datetime.combine(c, time()) if type(c) is date else c for c in cells]
+    zones = {moment.tzinfo for moment in moments if moment is not None}
+    if zones == {None}:
+        return pl.Series(moments, dtype=pl.Datetime("us"))
+    if None in zones:
+        return None
+    in_utc = [moment and moment.astimezone(UTC).replace(tzinfo=None) for moment in moments]
+    zone = str(zones.pop()) if len(zones) == 1 else "UTC"
+    return _in_zone(pl.Series(in_utc, dtype=pl.Datetime("us")), zone)
+
+
+def _in_zone(in_utc: pl.Series, zone: str) -> pl.Series:
+    moments = in_utc.dt.replace_time_zone("UTC")
+    try:
+        return moments.dt.convert_time_zone(zone)
+    except pl.exceptions.PolarsError:  # A bare offset has no name, and becomes UTC as in a file.
+        return moments
+
+
+def _with_gaps(known: pl.Series, gaps: np.ndarray) -> pl.Series:
+    """Spread the known values over the places that are no gaps."""
+    if gaps.all():
+        return known.clear(len(gaps))
+    return known.gather(blanked(pl.Series(np.cumsum(~gaps) - 1), pl.Series(gaps)))
+
+
+def _object_array(cells: Sequence[object]) -> np.ndarray:
+    return np.fromiter(cells, dtype=object, count=len(cells))

@@ -1,0 +1,215 @@
+"""The table models as scikit-learn estimators."""
+
+from dataclasses import fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin.archive.container import FilePath
+from nearkin.schema.frames import as_frame
+from nearkin.schema.roles import ColumnNames, Roles
+from nearkin.schema.table import Table
+from nearkin.schema.target import labelled_rows, target_values
+from nearkin.tables.formats.files import save_model
+from nearkin.tables.model import TableModel
+from nearkin.tables.settings import Settings
+from nearkin.tables.training import Progress, as_sample_weight, find_target, fit_model
+from nearkin.voting.weights import Weights
+
+
+class _TableEstimator(BaseEstimator):
+    _classifies: ClassVar[bool]
+    _model: TableModel
+    k_: int
+    roles_: Roles
+    feature_names_in_: np.ndarray
+    n_features_in_: int
+
+    def __init__(
+        self,
+        k: int | None = None,
+        *,
+        metric: str | None = None,
+        weights: Weights = None,
+        scale: str | None = None,
+        missing: str = "mean",
+        columns: ColumnNames = None,
+        ignore: ColumnNames = None,
+        id: str | None = None,
+        seed: int = 0,
+        device: str = "cpu",
+    ) -> None:
+        self.k = k
+        self.metric = metric
+        self.weights = weights
+        self.scale = scale
+        self.missing = missing
+        self.columns = columns
+        self.ignore = ignore
+        self.id = id
+        self.seed = seed
+        self.device = device
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, progress: Progress | None = None
+    ) -> Self:
+        """Learn the encoding and index the rows. Rows without a target are skipped.
+
+        `y` holds the targets, or names the column of `X` that does. `sample_weight` multiplies a
+        row's say, and 0 leaves the row out. In the textbook kNN a weight of 3 acts as three
+        copies. `progress` is called with (stages done, all stages).
+        """
+        model = fit_model(
+            X,
+            y,
+            Settings(**{f.name: getattr(self, f.name) for f in fields(Settings)}),
+            classify=self._classifies,
+            sample_weight=sample_weight,
+            progress=progress,
+        )
+        return self._adopt(model)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the class with the most votes, or the mean of the neighbours' adjusted targets.
+
+        A tied vote goes to the first in `classes_`.
+        """
+        model = self._fitted()
+        encoded = model.knn.predict(model.read(X))
+        return self.classes_[encoded] if self._classifies else encoded * model.target.unit
+
+    def explain(self, X: Any) -> pl.DataFrame:
+        """Return a line for each neighbour of each row, nearest first.
+
+        `query` and `row` count from 0 in `X` and in the training table, whose identifier follows
+        if it has one. Then come `distance`, `weight`, `target` and `adjustment`. A prediction is
+        the sum of weight * (target + adjustment), or the class with the most weight.
+        """
+        model = self._fitted()
+        return model.explain(model.read(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy, or for numbers R². `y` is read as `fit` reads it."""
+        model = self._fitted()
+        frame = as_frame(X, model.feature_names)
+        named = find_target(y, frame) if isinstance(y, str) else y
+        values = target_values(
+            Table(frame, model.schema, frame), named, self._classifies, model.target_name
+        )
+        known = labelled_rows(values)
+        weights = as_sample_weight(sample_weight, len(values))[known]
+        truth = model.target.encode(values)[known]
+        predictions = model.knn.predict(model.read(frame)[known])
+        if self._classifies:
+            return float(np.average(predictions == truth, weights=weights))
+        return float(r2_score(truth, predictions, sample_weight=weights))
+
+    def save(self, path: FilePath) -> None:
+        """Write one file for `nearkin.load`. It holds the training rows, so share it with care."""
+        save_model(path, self._fitted())
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the influence, in the order of `feature_names_in_`."""
+        model = self._fitted()
+        return np.array([model.importances.get(name, 0.0) for name in model.feature_names])
+
+    def _adopt(self, model: TableModel) -> Self:
+        self._model = model
+        self.k_ = model.knn.k
+        self.roles_ = model.roles
+        self.feature_names_in_ = np.array(model.feature_names, dtype=object)
+        self.n_features_in_ = len(model.feature_names)
+        if model.target.classes is not None:
+            self.classes_ = np.array(model.target.classes)
+        return self
+
+    def _fitted(self) -> TableModel:
+        check_is_fitted(self, "_model")
+        return self._model
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        tags.input_tags.categorical = True
+        return tags
+
+
+class TableClassifier(ClassifierMixin, _TableEstimator):
+    """Predict a class by the vote of the nearest rows of a table, with no pipeline.
+
+    With none of `k`, `metric`, `weights` and `scale`, it learns the encoding, column weights, k
+    and kernel. With any of them it is the textbook kNN, and the others take these defaults.
+
+    Parameters
+    ----------
+    k : neighbours that vote; 5, or all rows if they are fewer
+    metric : "euclidean", or "manhattan", "cosine" and others
+    weights : as for `KNeighborsClassifier`; "uniform"
+    scale : "z" for z-scores, or "none"
+    missing : "mean" keeps training rows with gaps; "drop" leaves them out
+    columns, ignore : the only columns to measure, or those to leave out
+    id : a column that names the rows in `explain` and never enters the distance
+    seed : the same seed gives the same model
+    device : "cpu", "cuda" or a GPU's number, as in "cuda:1"
+
+    Examples
+    --------
+    >>> fruit = {"grams": [150, 170, 8, 6], "colour": ["red", "green", "red", "red"]}
+    >>> model = TableClassifier(k=1).fit(fruit, ["apple", "apple", "cherry", "cherry"])
+    >>> model.predict({"colour": ["Red"], "grams": [10]}).tolist()
+    ['cherry']
+    """
+
+    _classifies = True
+    score = _TableEstimator.score  # The mixin's takes no gaps, and no other spellings.
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return each class's share of the vote, in the order of `classes_`."""
+        model = self._fitted()
+        return model.knn.probabilities(model.read(X))
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Mark the classes, in the order of `classes_`, that hold the truth for `coverage` of rows.
+
+        Where the model is right more often than `coverage`, its least sure rows get no class:
+        those with a split vote, and then those whose neighbours are furthest.
+        """
+        model = self._fitted()
+        return model.knn.sets(model.read(X), coverage)
+
+
+class TableRegressor(RegressorMixin, _TableEstimator):
+    """Predict a number as the mean of the nearest rows of a table, with no pipeline.
+
+    The parameters are those of `TableClassifier`. The automatic model first moves each
+    neighbour's target by the trend between it and the query; `explain` shows by how much.
+
+    Examples
+    --------
+    >>> flats = {"rooms": [1, 2, 2, 5], "rent": [400, 700, 800, 1900]}
+    >>> TableRegressor(k=2).fit(flats, "rent").predict({"rooms": [3]})
+    array([750.])
+    """
+
+    _classifies = False
+    score = _TableEstimator.score  # The mixin's takes no gaps, and no text.
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Return (low, high) for each row, such that `coverage` of unseen rows fall within.
+
+        An interval is wider where the neighbours disagree.
+        """
+        model = self._fitted()
+        return model.intervals(model.read(X), coverage)
+
+
+def as_estimator(model: TableModel) -> TableClassifier | TableRegressor:
+    kind = TableClassifier if model.target.n_classes else TableRegressor
+    return kind(**vars(model.settings))._adopt(model)

@@ -1,0 +1,1 @@
+"""Fill a table's gaps from similar rows."""

@@ -1,0 +1,116 @@
+"""Fill a table's gaps from similar rows."""
+
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils._set_output import _get_output_config
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin.schema.columns import label_text
+from nearkin.schema.frames import as_frame, is_pandas, select_by_name
+from nearkin.schema.names import find_column
+from nearkin.schema.roles import ColumnNames
+from nearkin.schema.table import as_table
+from nearkin.table_io.patching import spelled_like
+from nearkin.tables.impute.filler import GapFiller
+from nearkin.tables.impute.filling import with_gaps_filled
+from nearkin.tables.settings import Settings
+from nearkin.tables.training import Progress
+
+
+class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Fill gaps in numbers, dates and categories from the most similar rows that have a value.
+
+    Each column is predicted from the others by the automatic table model, which is fitted when
+    that column first has a gap to fill. Identifiers and ignored columns keep their gaps.
+
+    Parameters
+    ----------
+    columns, ignore : the only columns to use and fill, or those to leave alone
+    id : a column that names the rows
+    seed : the same seed gives the same values
+    device : "cpu", "cuda" or a GPU's number, as in "cuda:1"
+
+    Examples
+    --------
+    >>> pets = {"kg": [4, 4, 30, 30, None], "kind": ["cat", None, "dog", "dog", "dog"]}
+    >>> TableImputer().fit_transform(pets)
+    {'kg': [4, 4, 30, 30, 30], 'kind': ['cat', 'cat', 'dog', 'dog', 'dog']}
+    """
+
+    def __init__(
+        self,
+        *,
+        columns: ColumnNames = None,
+        ignore: ColumnNames = None,
+        id: str | None = None,
+        seed: int = 0,
+        device: str = "cpu",
+    ) -> None:
+        self.columns = columns
+        self.ignore = ignore
+        self.id = id
+        self.seed = seed
+        self.device = device
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Keep the rows that gaps will be filled from. `y` is not used."""
+        settings = Settings(
+            columns=self.columns, ignore=self.ignore, id=self.id, seed=self.seed, device=self.device
+        )
+        table = as_table(X, lambda frame: settings.selection.offered(frame.columns))
+        self._filler = GapFiller(table, settings)
+        self.roles_ = self._filler.roles
+        titles = X.columns if is_pandas(X, "DataFrame") else table.frame.columns
+        self.feature_names_in_ = np.array(list(map(str, titles)), dtype=object)
+        self.n_features_in_ = table.frame.width
+        return self
+
+    def transform(self, X: Any, *, progress: Progress | None = None) -> Any:
+        """Return a table of the same kind as `X`, with every other cell as it was.
+
+        A code is filled with a code, and any other number as finely as its column is written.
+        `progress` is called with (columns filled, columns to fill).
+        """
+        check_is_fitted(self, "_filler")
+        names = self._filler.table.frame.columns
+        frame = as_frame(X, names)
+        fills = {}
+        for name, (rows, values) in self._filler.fills(frame, progress).items():
+            position = frame.columns.index(find_column(name, frame.columns, "columns"))
+            is_text = frame.dtypes[position] == pl.String
+            fills[position] = rows, self._as_text(name, values) if is_text else values
+        filled = with_gaps_filled(X, frame, fills)
+        container = _get_output_config("transform", self)["dense"]
+        return filled if container == "default" else _for_set_output(filled, names, container)
+
+    def _as_text(self, name: str, values: pl.Series) -> pl.Series:
+        """Spell values as the training table's text spelled its own."""
+        table = self._filler.table
+        typed, written = table.frame[name], table.as_written[name]
+        if written.dtype != pl.String or typed.dtype == pl.String:
+            return label_text(values)
+        known = typed.is_not_null()
+        return spelled_like(values.rename(name), typed.filter(known), written.filter(known), table)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+
+def _for_set_output(filled: Any, names: list[str], container: str) -> Any:
+    """scikit-learn names the columns by position, so they must be in the training order."""
+    frame = as_frame(filled, names)
+    ordered = select_by_name(frame, names)
+    if container == "polars":
+        return ordered
+    if is_pandas(filled, "DataFrame"):
+        places = {name: place for place, name in enumerate(frame.columns)}
+        return filled.iloc[:, [places[find_column(name, places, "columns")] for name in names]]
+    import pandas as pd
+
+    return pd.DataFrame({column.name: column.to_numpy() for column in ordered})

@@ -1,0 +1,148 @@
+"""The fitted kNN: from rows of a matrix to their neighbours' vote, and from that to answers."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin.search import Index
+from nearkin.tables.auto import LearnedEncoder, adjustments
+from nearkin.tables.conformal import Calibration, errors_and_scales
+from nearkin.tables.textbook import TextbookEncoder
+from nearkin.tables.vote import Vote, Weighting
+from nearkin.voting.ties import PAIRS_AT_ONCE, distinct_rows, neighbourhoods
+
+
+@dataclass
+class Adjuster:
+    """Moves a neighbour's target by what the base model sees between it and the query."""
+
+    base_predictions: np.ndarray  # of the training rows
+    shrinkage: float
+    log_target: bool
+    largest_log_gap: float
+
+    def adjustments(self, vote: Vote, base_predictions: np.ndarray) -> np.ndarray:
+        """`base_predictions` are those of the vote's queries."""
+        gaps = vote.found.spread(base_predictions) - self.base_predictions[vote.found.rows]
+        return self.shrinkage * adjustments(
+            gaps, vote.targets, self.log_target, self.largest_log_gap
+        )
+
+
+@dataclass
+class RowSample:
+    """Some training rows in random order, for the model to answer as if they were new."""
+
+    rows: np.ndarray
+    matrix: np.ndarray
+
+
+@dataclass
+class FittedKnn:
+    """Works on `to_matrix`'s rows and on encoded targets, so it knows no names or labels."""
+
+    encoder: TextbookEncoder | LearnedEncoder
+    index: Index
+    k: int
+    weighting: Weighting
+    targets: np.ndarray  # class numbers, or values of about unit size
+    n_classes: int  # 0 in regression
+    never_negative: bool
+    sample_weight: np.ndarray  # The largest is 1.
+    sample: RowSample
+    counts: np.ndarray | None = None  # how many of the k places each row takes, unless 1 for all
+    adjuster: Adjuster | None = None
+    calibration: Calibration | None = None  # None leaves it to the first interval or set
+
+    def predict(self, matrix: np.ndarray, own: np.ndarray | None = None) -> np.ndarray:
+        """Return class numbers or means. `own` names a training row for each query to leave out."""
+        predictions = self.answer(matrix, Vote.predictions, own=own)
+        return predictions.astype(np.int64) if self.n_classes else self._bounded(predictions)
+
+    def probabilities(self, matrix: np.ndarray, own: np.ndarray | None = None) -> np.ndarray:
+        return self.answer(matrix, Vote.shares, self.n_classes, own=own)
+
+    def classify(
+        self, matrix: np.ndarray, own: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return what `predict` and `probabilities` would, from one search."""
+
+        def both(vote: Vote) -> np.ndarray:
+            return np.column_stack([vote.predictions(), vote.shares()])
+
+        answers = self.answer(matrix, both, 1 + self.n_classes, own=own)
+        return answers[:, 0].astype(np.int64), answers[:, 1:]
+
+    def intervals(self, matrix: np.ndarray, coverage: float) -> np.ndarray:
+        calibration = self.calibrated()
+        limit = calibration.limit(coverage)
+        return self._bounded(self.answer(matrix, lambda v: calibration.intervals(v, limit), 2))
+
+    def sets(self, matrix: np.ndarray, coverage: float) -> np.ndarray:
+        calibration = self.calibrated()
+        limit = calibration.limit(coverage)
+        return self.answer(matrix, lambda v: calibration.sets(v, limit), self.n_classes) > 0
+
+    def answer(
+        self,
+        matrix: np.ndarray,
+        summary: Callable[[Vote], np.ndarray],
+        *shape: int,
+        own: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Return `summary` of each query's vote, which has `shape` for one query."""
+        twins: np.ndarray | slice = slice(None)
+        if own is None:  # Equal rows have the largest ties, and need only one search between them.
+            firsts, twins = distinct_rows(matrix)
+            matrix = matrix[firsts]
+        answers = np.empty((len(matrix), *shape))
+        for vote in self.votes(matrix, own):
+            answers[vote.found.queries] = summary(vote)
+        return answers[twins]
+
+    def votes(self, matrix: np.ndarray, own: np.ndarray | None = None) -> Iterator[Vote]:
+        """Yield every query once, in any order."""
+        k = min(self.k, len(self.index) - (own is not None))
+        step = max(PAIRS_AT_ONCE // max(k, matrix.shape[1], self.n_classes), 1)
+        for start in range(0, len(matrix), step):
+            rows = slice(start, start + step)
+            points, base_predictions = self.encoder.transform(matrix[rows])
+            for found in neighbourhoods(self.index, points, k, None if own is None else own[rows]):
+                if self.counts is not None:
+                    found = found.cut(k, self.counts)
+                vote = Vote.cast(
+                    found, self.weighting, self.targets, self.n_classes, self.sample_weight
+                )
+                if self.adjuster is not None and base_predictions is not None:
+                    self._adjust(vote, self.adjuster, base_predictions[found.queries])
+                found.queries = found.queries + start
+                yield vote
+
+    def calibrated(self) -> Calibration:
+        """Return the errors from learning, or else those of the sample's rows, left out in turn."""
+        if self.calibration is None:
+            own = self.sample.rows if len(self.index) > 1 else self.sample.rows[:0]
+            truth = self.targets[own]
+            left_out = self.answer(
+                self.sample.matrix[: len(own)],
+                lambda vote: errors_and_scales(vote, truth[vote.found.queries]),
+                2,
+                own=own,
+            )
+            self.calibration = Calibration.fit(
+                left_out, self.sample_weight[own], self.n_classes > 0
+            )
+        return self.calibration
+
+    def _adjust(self, vote: Vote, adjuster: Adjuster, base_predictions: np.ndarray) -> None:
+        moves = adjuster.adjustments(vote, base_predictions)
+        if self.never_negative:  # Follow the base model only as far as a mean of zero.
+            plain = vote.found.total(vote.weights * vote.targets)
+            fall = vote.found.total(vote.weights * -moves)
+            allowed = np.divide(plain, fall, np.ones(len(fall)), where=fall > plain)
+            moves *= vote.found.spread(allowed)
+        vote.adjustments = moves
+
+    def _bounded(self, values: np.ndarray) -> np.ndarray:
+        return values.clip(0) if self.never_negative else values

@@ -1,0 +1,1 @@
+"""The rows of a table most like a given row. Imports no scikit-learn."""
