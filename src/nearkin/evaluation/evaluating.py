@@ -65,12 +65,12 @@ def evaluate(
         )
 
     def to_type(frame: pl.DataFrame) -> list[str]:
+        """The other columns are typed on the training rows alone."""
         name = find_target(target, frame)
         named = named_columns(time, frame.columns, "time") + named_columns(
             group, frame.columns, "group"
         )
-        offered = [other for other in model.selection.offered(frame.columns) if other != name]
-        return offered + named + ([] if task == "classify" else [name])
+        return named + ([] if task == "classify" else [name])
 
     typed = as_table(table, to_type)
     frame = typed.frame

@@ -47,6 +47,7 @@ class FittedModel:
 
     model: TableModel
     table: Table
+    training: Table  # those rows, with their text typed
     target: Truth
     train: np.ndarray
 
@@ -59,7 +60,7 @@ class FittedModel:
         self, rows: np.ndarray, *, left_out: bool = False
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Return encoded predictions and class shares. `left_out` bars a row from its own vote."""
-        model, matrix = self.model, self._read(rows)
+        model, matrix = self.model, self.read(rows)
         own = np.searchsorted(self.rows, rows) if left_out else None
         classes = model.target.classes
         if classes is None or self.target.n_classes > MOST_AUC_CLASSES:
@@ -76,7 +77,7 @@ class FittedModel:
             self._evenly_by_target(test, _MATRIX_TEST_ROWS),
             self._evenly_by_target(self.rows, _MATRIX_TRAIN_ROWS),
         )
-        points = (knn.encoder.transform(self._read(rows))[0] for rows in parts)
+        points = (knn.encoder.transform(self.read(rows))[0] for rows in parts)
         matrix = distances(next(points), next(points), knn.index.metric, **knn.index.options)
         return DistanceMatrix(matrix, *(target.decode(target.values[rows]) for rows in parts))
 
@@ -91,7 +92,7 @@ class FittedModel:
         picks = rng.permutation(np.concatenate([worst, others]))
         actual = target.decode(target.values[test])
         predictions = target.decode(predicted)
-        matrix = self._read(test[picks])
+        matrix = self.read(test[picks])
         examples = []
         step = max(PAIRS_AT_ONCE // len(self.train), 1)  # In a tie, every row is a neighbour.
         for start in range(0, len(picks), step):
@@ -112,7 +113,7 @@ class FittedModel:
                 )
         return examples
 
-    def _read(self, rows: np.ndarray) -> np.ndarray:
+    def read(self, rows: np.ndarray) -> np.ndarray:
         with quietly():  # Held-out rows are bound to have some labels of their own.
             return self.model.read(self.table.frame[self.model.roles.used][rows])
 

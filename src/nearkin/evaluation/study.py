@@ -33,7 +33,8 @@ from nearkin.schema.table import Table
 from nearkin.tables.estimators import TableClassifier, TableRegressor, as_estimator
 from nearkin.tables.parallel import Checkpoint, side_by_side
 from nearkin.tables.settings import Settings
-from nearkin.tables.training import fit_model
+from nearkin.tables.training import fit_model, typed_table
+from nearkin.voting.ties import distinct_rows
 
 MOST_FOLDS = 100
 # Beyond these, the model itself is scored on a sample.
@@ -164,11 +165,11 @@ def run_study(
 ) -> Study:
     """Fit a model on the training part, and measure all the rest."""
     train = split.train
-    training = table.take(train)
+    training, _ = typed_table(table.take(train), target_name, settings)
     model = fit_model(training, target_name, settings, classify=classify)
     values = table.frame[target_name]
     target = Truth.read(values, classify, train)
-    fitted = FittedModel(model, table, target, train)
+    fitted = FittedModel(model, table, training, target, train)
     log.advance()
 
     test = _test_sample(split.held, options, log)
@@ -205,7 +206,7 @@ def run_study(
         columns=describe_columns(training, model, group),
         target_values=describe_target(values.gather(train), classify),
         giveaways=giveaways(plan.encoded, plan.test.train, options.rng(_Stream.GIVEAWAYS)),
-        repeated=_repeated(fitted, values, test),
+        repeated=_repeated(fitted, test),
         distance_matrix=fitted.distance_matrix(test),
         examples=fitted.examples(test, scores.predicted, options.rng(_Stream.EXAMPLES)),
         notes=log.notes,
@@ -307,7 +308,8 @@ def _automatic_predictor(
     encoded = plan.encoded
     target = encoded.target
     used, own = fitted.model.roles.used, fitted.model.settings
-    table = fitted.table.select([*used, target.name])
+    table = fitted.training.select([*used, target.name])
+    features = fitted.table.frame[used]
     settings = Settings(missing=own.missing, columns=used, seed=own.seed, device=own.device)
 
     def predict_fold(fold: Fold, check: Checkpoint) -> np.ndarray:
@@ -316,11 +318,11 @@ def _automatic_predictor(
         train = encoded.eligible(fold.train, settings.missing)
         if not encoded.varying(train).any():
             return np.full(len(fold.held), target.baseline(fold.train))
-        training = table.take(plan.rows[train])
+        training = table.take(np.searchsorted(fitted.train, plan.rows[train]))
         classify = target.n_classes > 0
         with quietly():
             model = fit_model(training, target.name, settings, classify=classify, progress=check)
-            return target.encode(model.predict(model.read(table.frame[plan.rows[fold.held]])))
+            return target.encode(model.predict(model.read(features[plan.rows[fold.held]])))
 
     def predict_folds(folds: list[Fold]) -> np.ndarray:
         parts = side_by_side(predict_fold, folds, encoded.matrix.size, settings.device, advance)
@@ -345,11 +347,11 @@ def _learning_curve(
     return learning
 
 
-def _repeated(fitted: FittedModel, values: pl.Series, test: np.ndarray) -> np.ndarray:
+def _repeated(fitted: FittedModel, test: np.ndarray) -> np.ndarray:
     """Mark the test rows that equal a training row in the target and every column used."""
-    used = [fitted.table.frame[name] for name in fitted.model.roles.used]
-    hashes = pl.DataFrame([values, *used]).hash_rows().to_numpy()
-    return np.isin(hashes[test], hashes[fitted.train])
+    rows = np.concatenate([test, fitted.train])
+    _, kinds = distinct_rows(np.column_stack([fitted.read(rows), fitted.target.values[rows]]))
+    return np.isin(kinds[: len(test)], kinds[len(test) :])
 
 
 def _confusion(target: Truth, test: np.ndarray, predictions: pl.Series) -> pl.DataFrame:

@@ -42,17 +42,19 @@ class Table:
     def with_target(self, values: pl.Series) -> "Table":
         """Put a target's values, which have been read, in place of its cells."""
         given = None if self.given is None else self.given.with_columns(values)
-        return Table(self.frame.with_columns(values), self.schema, given)
+        untyped = [name for name in self.untyped if name != values.name]
+        return Table(self.frame.with_columns(values), self.schema, given, untyped)
 
     def select(self, names: list[str]) -> "Table":
         schema = replace(self.schema, columns={name: self.schema[name] for name in names})
-        return Table(self.frame[names], schema, None if self.given is None else self.given[names])
+        given = None if self.given is None else self.given[names]
+        return Table(self.frame[names], schema, given, [n for n in self.untyped if n in names])
 
     def take(self, rows: np.ndarray | slice) -> "Table":
         frame = self.frame[rows]
         if self.given is None or self.given is self.frame:
-            return Table(frame, self.schema, None if self.given is None else frame)
-        return Table(frame, self.schema, self.given[rows])
+            return replace(self, frame=frame, given=None if self.given is None else frame)
+        return replace(self, frame=frame, given=self.given[rows])
 
 
 def in_words(flags: pl.Series, column: Column) -> pl.Series:
@@ -66,7 +68,7 @@ def in_words(flags: pl.Series, column: Column) -> pl.Series:
 def as_table(table: Any, to_type: Callable[[pl.DataFrame], Collection[str]] | None = None) -> Table:
     """Type a frame's text, or a Parquet file's, as the text of any other file is typed.
 
-    `to_type` names the columns that may be measured. The others' text stays as it is.
+    `to_type` names the columns that may be measured. The others' text stays as it is for now.
     """
     if not isinstance(table, Table):
         given = as_frame(table)
@@ -76,11 +78,11 @@ def as_table(table: Any, to_type: Callable[[pl.DataFrame], Collection[str]] | No
     if not table.untyped:
         return table
     offered = set(to_type(table.frame) if to_type else table.untyped)
-    kept = (table.schema[name] for name in table.untyped if name not in offered)
-    schema = table.schema.with_columns(replace(column, kind="text") for column in kept)
     text = [name for name in table.untyped if name in offered]
+    left = [name for name in table.untyped if name not in offered]
+    schema = table.schema
     if not text:
-        return Table(table.frame, schema, table.as_written)
+        return table
 
     # Had the frame's reader taken commas for decimal marks, it would have left no 1,234 as text.
     decimal = schema.decimal or ("." if _has_fractions(table.frame) else None)
@@ -100,8 +102,9 @@ def as_table(table: Any, to_type: Callable[[pl.DataFrame], Collection[str]] | No
             "A column of the type category stays labels."
         )
     columns = (replace(column, gaps=schema[name].gaps) for name, column in found.columns.items())
-    schema = replace(found, columns=schema.with_columns(columns).columns)
-    return Table(table.frame.with_columns(typed.get_columns()), schema, table.as_written)
+    typed_columns = schema.with_columns(columns).columns
+    schema = Schema(typed_columns, found.decimal, found.dates or schema.dates)
+    return Table(table.frame.with_columns(typed.get_columns()), schema, table.as_written, left)
 
 
 def _codes_in_text(text: pl.DataFrame) -> list[str]:

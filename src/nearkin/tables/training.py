@@ -32,7 +32,7 @@ def fit_model(
     progress: Progress | None = None,
 ) -> TableModel:
     """`X` is any table, and `y` its targets or the name of the column that holds them."""
-    table, target_name = _table_with_target(X, y, settings)
+    table, target_name = typed_table(X, y, settings)
     values = target_values(table, y if target_name is None else target_name, classify)
     weights = as_sample_weight(sample_weight, len(values))
     counts = weights > weights.max(initial=0) * _LIGHTEST
@@ -106,7 +106,7 @@ def eligible_rows(frame: pl.DataFrame, missing: str) -> tuple[pl.DataFrame, np.n
     return frame[rows], rows.to_numpy().astype(np.int64)
 
 
-def _table_with_target(X: Any, y: Any, settings: Settings) -> tuple[Table, str | None]:
+def typed_table(X: Any, y: Any, settings: Settings) -> tuple[Table, str | None]:
     """Type the columns that may be measured. The target's text is read by its task."""
 
     def offered(frame: pl.DataFrame) -> list[str]:

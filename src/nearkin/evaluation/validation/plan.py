@@ -14,8 +14,8 @@ from nearkin.evaluation.validation.textbook import (
     FoldIndex,
     FoldQueries,
 )
-from nearkin.messages import counted, option
-from nearkin.schema.matrix import MatrixColumns, to_matrix
+from nearkin.messages import counted, option, quietly
+from nearkin.schema.matrix import MatrixColumns, read_columns, with_gap_codes
 from nearkin.tables.settings import Settings
 from nearkin.voting.ties import distinct_rows
 
@@ -98,10 +98,12 @@ def _rounded(n_rows: float) -> int:
 def _encoded_rows(fitted: FittedModel, train: np.ndarray, test: np.ndarray) -> EncodedRows:
     roles = fitted.model.roles
     rows = np.concatenate([train, test])
-    frame = fitted.table.frame[roles.used][rows]
-    schema = fitted.table.schema.with_labels(frame[: len(train)], roles.categories)
-    complete = ~np.any([column.is_null().to_numpy() for column in frame], axis=0)
-    matrix = np.ascontiguousarray(to_matrix(frame, schema, roles))
+    known = fitted.training.frame[roles.used][np.searchsorted(fitted.train, train)]
+    schema = fitted.training.schema.with_labels(known, roles.categories)
+    with quietly():
+        matrix = read_columns(fitted.table.frame[roles.used][rows], schema, roles)
+    complete = ~np.isnan(matrix).any(axis=1)
+    matrix = np.ascontiguousarray(with_gap_codes(matrix, schema, roles))
     return EncodedRows(matrix, complete, MatrixColumns.of(schema, roles), fitted.target.take(rows))
 
 

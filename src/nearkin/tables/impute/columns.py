@@ -88,7 +88,8 @@ def _plain(known: pl.Series) -> pl.Series:
 
 def _as_fine_as(known: pl.Series, means: pl.Series) -> pl.Series:
     if known.dtype.is_temporal():
-        moments = means.round().cast(known.to_physical().dtype).cast(known.dtype)
+        ticks = known.to_physical().sort()  # Beyond its own range there may be no calendar.
+        moments = means.round().clip(ticks[0], ticks[-1]).cast(ticks.dtype).cast(known.dtype)
         if known.dtype != pl.Datetime:
             return moments
         exact = (unit for unit in ("1d", "1m", "1s") if known.dt.truncate(unit).equals(known))
