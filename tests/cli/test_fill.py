@@ -1,7 +1,14 @@
 """`fill` changes the gaps and nothing else."""
 
+import json
+from datetime import date, timedelta, timezone
+from decimal import Decimal
 from pathlib import Path
 
+import openpyxl
+import pandas as pd
+import polars as pl
+import pyarrow.parquet as pq
 import pytest
 from shell import run
 
@@ -88,3 +95,114 @@ def test_aligned_text_stays_readable():
     Path("t.data").write_text('1.5   2  "big car"\n?     2  "van"\n1.5   2  "bus"\n9.5   7  ?\n')
     run("fill", "t.data", "-o", "out.data", "--id", "column_3")
     assert read_table("out.data").rows()[:2] == [(1.5, 2, "big car"), (1.5, 2, "van")]
+
+
+def test_text_keeps_padding_telephone_numbers_and_its_header():
+    text = (
+        " who ,phone,mark,Worth,\r\n,,,last,now\r\n"
+        " Ann ,+44 20 7946 0010,+,€1M,€2M\r\n"
+        "Bo,+442079460011, - ,€1M,{}\r\n"
+        "'=Cy,n/a,+,€1M,€2M\r\n"
+        "Di\u00a0,+1 (555) 010-0100,-,€1M ,€2M\r\n"
+        "Ed,,+,€9M,€2M\r\n"
+        "Flo,,-,€9M,€30M\r\n"
+    )
+    Path("t.csv").write_bytes(text.format("").encode())
+    run("fill", "t.csv", "--ignore", "phone", "-o", "out.csv")
+    new = read_table("out.csv")["Worth now"][1]
+    assert 2e6 <= new <= 3e7
+    assert Path("out.csv").read_bytes().decode() == text.format(f"€{new:.0f}")
+    run("fill", "t.csv", "--ignore", "phone", "-o", "out.json")
+    rows = json.loads(Path("out.json").read_text())
+    assert [row["who"] for row in rows[:3]] == [" Ann ", "Bo", "=Cy"]
+
+
+def test_json_keeps_each_cells_type_and_digits():
+    row = '{{"code": "{}", "x": {}, "n": {}, '
+    row += '"big": 12345678901234567890123, "more": [1.10], "on": "13.01.2020"}}\n'
+    cells = [("1", "1.50", '"4"'), ("2", "1.50", '"4"'), ("3", "1.50", '"4"'), (" 4", "7", '"9"')]
+    Path("t.jsonl").write_text("".join(row.format(*c) for c in [*cells, ("5", "1.50", "null")]))
+    run("fill", "t.jsonl", "--columns", "x,n", "-o", "out.jsonl")
+    assert Path("out.jsonl").read_text() == "".join(
+        row.format(*c) for c in [*cells, ("5", "1.50", '"4"')]
+    )
+
+
+def test_a_sheet_keeps_each_cells_type_and_percentages():
+    rows = [["code", "share", "on", "size"]]
+    rows += [[code, 0.07, date(2020, 1, 13), 1] for code in ["12", 13, " x "]]
+    rows += [["14", 0.5, date(2021, 2, 14), 9], ["15", None, None, 1]]
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+        book.active.cell(book.active.max_row, 2).number_format = "0%"
+    book.save("t.xlsx")
+    run("fill", "t.xlsx", "--ignore", "code", "-o", "out.xlsx")
+    before, after = (openpyxl.load_workbook(name).active for name in ("t.xlsx", "out.xlsx"))
+    assert list(after.values)[:-1] == list(before.values)[:-1]
+    assert 0.07 <= after["B6"].value < 0.5
+    assert (after["B2"].number_format, after["B6"].number_format) == ("0%", "0%")
+    assert after["C6"].is_date
+
+
+def test_parquet_keeps_its_schema():
+    frame = pd.DataFrame(
+        {
+            "order_id": [Decimal(10**20 + i) for i in range(6)],
+            "price": [Decimal("1.10")] * 5 + [Decimal("9.99")],
+            "size": pd.Categorical(["S"] * 5 + ["L"], ["S", "M", "L"], ordered=True),
+            "kind": pd.Categorical(["a"] * 5 + ["b"]),
+            "month": pd.PeriodIndex(["2020-01"] * 5 + ["2021-06"], freq="M"),
+            "at": pd.date_range("2024", periods=6, tz=timezone(timedelta(hours=5, minutes=30))),
+            "n": pd.array([1] * 5 + [7], "Int8"),
+            " town ": [" Ulm", "ULM ", "Ulm", "Ulm", "Ulm", "Pau"],
+        },
+        index=[5, 3, 80, 1, 22, 9],
+    )
+    for position in range(1, frame.shape[1]):
+        frame.iloc[2 + position % 3, position] = None
+    frame.to_parquet("t.parquet")
+    run("fill", "t.parquet", "-o", "out.parquet")
+    assert pq.read_schema("out.parquet").equals(pq.read_schema("t.parquet"), check_metadata=True)
+    after = pd.read_parquet("out.parquet")
+    assert not after.isna().any(axis=None)
+    pd.testing.assert_frame_equal(after.mask(frame.isna(), None), pd.read_parquet("t.parquet"))
+    for extension in ("csv", "json", "xlsx"):
+        run("fill", "t.parquet", "-o", f"out.{extension}")
+        assert read_table(f"out.{extension}")["order_id"][1] == str(10**20 + 1)
+
+
+def test_polars_types_stay():
+    columns = {
+        "half": (1.5, 9.5, pl.Float16),
+        "small": (1, 7, pl.UInt8),
+        "flag": (True, False, pl.Boolean),
+        "word": ("a ", "b", pl.String),
+        "kind": ("u", "v", pl.Categorical),
+        "cost": ("1,50 €", "9,25 €", pl.String),
+        "lift": ("Yes", "No", pl.String),
+        "size": ("S", "L", pl.Enum(["S", "M", "L"])),
+        "on": (date(2020, 1, 13), date(2021, 2, 14), pl.Date),
+    }
+    frame = pl.DataFrame(
+        pl.Series(name, [usual] * (1 + i % 3) + [None] + [usual] * (3 - i % 3) + [rare]).cast(dtype)
+        for i, (name, (usual, rare, dtype)) in enumerate(columns.items())
+    ).with_columns(tags=pl.lit([1, 2]), nan=float("nan"))
+    frame.write_parquet("t.parquet")
+    run("fill", "t.parquet", "-o", "out.parquet")
+    after = pl.read_parquet("out.parquet")
+    assert after.schema == frame.schema
+    assert after["cost"].str.ends_with(" €").all() and set(after["lift"]) == {"Yes", "No"}
+    assert after[[0, 4, 5]].equals(frame[[0, 4, 5]])
+    assert sum(after.null_count().row(0)) == 0
+
+
+@pytest.mark.parametrize("extension", ["xlsx", "parquet", "json"])
+def test_a_text_file_reads_the_same_in_another_format(extension):
+    Path("pets.csv").write_text(text_of([NAMES, *with_gaps()], ";"))
+    run("fill", "pets.csv", "-o", "out.csv")
+    run("fill", "pets.csv", "-o", f"out.{extension}")
+    as_text = {"indoor": "text"}
+    assert read_table(f"out.{extension}", types=as_text).equals(
+        read_table("out.csv", types=as_text)
+    )

@@ -9,7 +9,7 @@ from shell import records, run
 
 from nearkin import TableRegressor, read_table
 from nearkin.cli import predictions
-from nearkin.table_io import decoding
+from nearkin.table_io.formats import decoding
 
 
 def flats(count, seed):

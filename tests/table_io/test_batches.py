@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from nearkin import read_table
 from nearkin.schema.columns import Schema
-from nearkin.table_io import decoding, records
 from nearkin.table_io.batches import new_rows
+from nearkin.table_io.formats import arrow, decoding
 from nearkin.table_io.options import ReadOptions
 from nearkin.table_io.reading import load_table
 
@@ -21,6 +21,7 @@ from nearkin.table_io.reading import load_table
 COLUMNS = [
     ("12", ["2.5", "007", "n/a", "many", "1,5", "$4", "123456789012345678901234"]),
     ("1,234", ["2,5", "1,234.5", "$1,500", "1.234.567"]),
+    ("980", ["1.250", "1.251", "none", "0", "4 e", ":", "1.5K"]),
     ("5 kg", ["7 lb", "7,5 kg", "7"]),
     ("$3", ["€3", "$(2,000)"]),
     ("01/02/2024", ["25/12/2024", "12/25/2024", "03/04/2024 10:30", "soon"]),
@@ -42,7 +43,7 @@ def whole_and_batched(content, like, block=1500):
     def batched():
         with (
             mock.patch.object(decoding, "BLOCK_BYTES", block),
-            mock.patch.object(records, "PARQUET_PAGE_CELLS", 1),
+            mock.patch.object(arrow, "PAGE_CELLS", 1),
             new_rows(io.BytesIO(content), ReadOptions(), like) as rows,
         ):
             frames = [table.frame for table in rows.batches(is_unused)]

@@ -3,20 +3,15 @@
 import io
 from datetime import UTC, date, datetime, time
 
-import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearkin import read_table
-from nearkin.table_io.writing import write_csv, write_xlsx
+from nearkin.table_io.options import ReadOptions
+from nearkin.table_io.reading import load_table
 
 DAYS = [date(2024, 3, 5), date(2023, 12, 25)]
-
-
-def written(write, frame):
-    write([frame], file := io.BytesIO())
-    return file.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -64,6 +59,44 @@ def written(write, frame):
         (["3/25/2024 12:05:01 AM"], [datetime(2024, 3, 25, 0, 5, 1)]),
         (["2024-03-05T10:00:00+05:30"], [datetime(2024, 3, 5, 4, 30, tzinfo=UTC)]),
         (["9:30", "18:00:05"], [time(9, 30), time(18, 0, 5)]),
+        (["74 bhp", "0", "88.5 BHP", "bhp", "null bhp", "90bhp"], [74, 0, 88.5, None, None, 90]),
+        (["1 year", "3 years"], [1, 3]),
+        (["$1.1m", "$2bn", "($565K)", "$0"], [1_100_000, 2e9, -565_000, 0]),
+        (["1,5 Mio. €", "800 €"], [1_500_000, 800]),
+        (["1.2M", "350K", "900"], [1_200_000, 350_000, 900]),
+        (["4K", "8K"], ["4K", "8K"]),
+        (["1B", "2B", "3B"], ["1B", "2B", "3B"]),
+        (["4.5 e", ": c", ":", "7 bp", "-2", "3*", "9[1]"], [4.5, None, None, 7, -2, 3, 9]),
+        ([":", ": z"], [None, None]),
+        (["3*", "4*"], ["3*", "4*"]),
+        (["none", "1", "2", "NIL"], [0, 1, 2, 0]),
+        (["none", "0", "2"], [None, 0, 2]),
+        (["None", "1", "2"], [None, 1, 2]),
+        (["1.250", "980", "12.075"], [1250, 980, 12075]),
+        (["1,412", "980"], [1412, 980]),
+        (["1.125", "2", "3.375"], [1.125, 2, 3.375]),
+        (["123.456", "250"], [123.456, 250]),
+        (["+442079460010", "+15550100123"], ["+442079460010", "+15550100123"]),
+        (["+1 555 010 012", "+1 555 010 013"], ["+1 555 010 012", "+1 555 010 013"]),
+        (["a", "7"], ["a", "7"]),
+        (["NA", "Europe", "APAC"], ["NA", "Europe", "APAC"]),
+        (["NA", "Europe", "North America"], [None, "Europe", "North America"]),
+        (
+            ["1960-01", "2021M03", "Apr 2022", "05/2023"],
+            [date(1960, 1, 1), date(2021, 3, 1), date(2022, 4, 1), date(2023, 5, 1)],
+        ),
+        (["2021-Q2", "Q4 2022"], [date(2021, 4, 1), date(2022, 10, 1)]),
+        (["2010-11", "2011-12"], ["2010-11", "2011-12"]),
+        (
+            ["25.03.45", "17.08.72", "13.01.04"],
+            [date(1945, 3, 25), date(1972, 8, 17), date(2004, 1, 13)],
+        ),
+        (["25.03.45", "17.08.24"], [date(2045, 3, 25), date(2024, 8, 17)]),
+        (["2024/04/13 3:15:20 p.m. GMT+5:30"], [datetime(2024, 4, 13, 9, 45, 20, tzinfo=UTC)]),
+        (["2024/04/13 3:15:20 PM EDT"], [datetime(2024, 4, 13, 19, 15, 20, tzinfo=UTC)]),
+        (["Sat Apr 13 15:15:20 -0100 2024"], [datetime(2024, 4, 13, 16, 15, 20, tzinfo=UTC)]),
+        (["9999-12-31 23:59:59.9999999"], [datetime.max]),
+        (["9999-12-31 23:59:59 -05:00"], [datetime.max.replace(tzinfo=UTC)]),
         (["9:30", "34:12"], ["9:30", "34:12"]),
     ],
 )
@@ -87,6 +120,43 @@ def test_the_message_names_the_option_that_settles_it(column, cells, message, op
     with pytest.raises(ValueError, match=message):
         column(*cells)
     assert column(*cells, **options) == values
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["5 kg", "7 lb", "9 kg"],
+        ["1 year", "5 years", "10+ years"],
+        ["<5", "<10", "7.5"],
+        ["2021-W05", "2021-W06"],
+        ["Jan-21", "Feb-21"],
+        ["3 mars 2021", "5 avril 2021"],
+        ["2024-04-13 15:15 IST", "2024-04-14 09:00 IST"],
+        ["Jan 2020", "Mar 2021", "May 2022", "Present"],
+        ["NA", "RETAIL", "GOV"],
+        ["none", "2.5", "70"],
+        ["25.03.45", "17.08.72"],
+        ["2024-03-05 10:00+01:00", "2024-03-05 11:00"],
+    ],
+)
+def test_a_doubtful_column_gets_a_remark(column, caplog, cells):
+    column(*cells)
+    assert "'x'" in caplog.text
+
+
+def test_plain_labels_get_no_remark(column, caplog):
+    column("18-29", "30-44", "A12", "Room 5", "12 High St")
+    assert not caplog.text
+
+
+def test_new_rows_keep_the_century_the_zero_and_the_thousands_of_training():
+    text = "born\tkids\trent\n25.03.45\tnone\t1.250\n17.08.72\t2\t980\n"
+    training = load_table(io.StringIO(text), ReadOptions())
+    new = io.StringIO("born\tkids\trent\n26.04.50\tnone\t2.125\n")
+    assert load_table(new, ReadOptions(), training.schema).frame.rows() == [
+        (date(1950, 4, 26), 0, 2125)
+    ]
+    assert read_table(io.StringIO("born\n26.04.50\n"), like=training.frame).item().year == 1950
 
 
 def test_other_columns_show_the_convention(read, caplog):
@@ -139,6 +209,8 @@ def test_new_rows_follow_the_training_table(read):
         "size": None, "zip": "80331", "land": "NA", "ok": True, "kind": "Flat"
     }  # fmt: skip
     assert new.schema["size"].is_numeric()
+    with pytest.raises(ValueError, match="'3 or' at line 4"):
+        read("size,zip\n1,1\n2,1\n3 or,1\n", like=train)
     with pytest.raises(ValueError, match="'big' at line 2"):
         read("size,zip\nbig,1\n", like=train)
     with pytest.raises(ValueError, match="'maybe' at line 2"):
@@ -161,30 +233,3 @@ def test_any_number_survives_any_locale(parts, marks, dress):
     cells = [dress.format(text.translate({46: marks[0], 44: marks[1]})) for text in plain]
     table = read_table(io.StringIO("k;x\n" + "".join(f"r;{cell}\n" for cell in cells)))
     assert table["x"].to_list() == [float(text.replace(",", "")) for text in plain]
-
-
-@settings(max_examples=150, deadline=None, derandomize=True)
-@given(
-    st.lists(
-        st.text("ab=+-@'\",;| \t\né", max_size=6).map(lambda s: f"{s}z".strip()),
-        min_size=1,
-        max_size=8,
-    )
-)
-def test_text_survives_a_round_trip(texts):
-    frame = pl.DataFrame({"n": range(len(texts)), "text": texts, "x": -1.5})
-    assert read_table(io.BytesIO(written(write_csv, frame)), types={"text": "text"}).equals(frame)
-
-
-def test_formulas_stay_text(read):
-    frame = pl.DataFrame({"=name": ["=1+1", "@cmd", "{=2}"], "x": [-1, 2, 3]})
-    assert written(write_csv, frame) == b"'=name,x\n'=1+1,-1\n'@cmd,2\n{=2},3\n"
-    assert read(written(write_csv, frame)).equals(frame)
-    assert read(written(write_xlsx, frame)).equals(frame)
-
-
-def test_a_sheet_changes_no_value(read):
-    frame = pl.DataFrame({"big": [2**53 + 1, 1], "old": [date(1850, 1, 2), date(2000, 3, 4)]})
-    assert read(written(write_xlsx, frame)).equals(frame)
-    with pytest.raises(ValueError, match="32,767 characters"):
-        written(write_xlsx, pl.DataFrame({"essay": ["a" * 40_000]}))

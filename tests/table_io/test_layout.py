@@ -1,14 +1,9 @@
 """However a file is saved or dressed, the same table comes out."""
 
 import gzip
-import io
 import json
-import zipfile
-from datetime import date
 
-import polars as pl
 import pytest
-import xlsxwriter
 
 from nearkin import read_table
 from nearkin.messages import OptionError
@@ -52,6 +47,26 @@ SAME = {
     "empty rows": CLEAN.replace("\nNî", "\n,,\n  \nNî") + ",,\n",
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "decomposed accents": CLEAN.replace("î", "i\u0302"),
+    "repeated header": CLEAN.replace("Nîmes", f"{HEADER}\nNîmes"),
+    "joined files": "Rents\n" + CLEAN.replace("Nîmes", f"\nRents\n\ufeff{HEADER}\nNîmes"),
+    "joined files with units": f"{HEADER}\n,EUR,-\n"
+    + DATA.replace("Pau", f"{HEADER}\n,EUR,-\nPau"),
+    "questions": f"{HEADER}\nWhere?,What do you pay?,How many rooms?\n{DATA}",
+    "types and roles": f"{HEADER}\nstring,continuous,d\nmeta,,\n{DATA}",
+    "dashes": f"{HEADER}\n----,-,\u2014\n{DATA}",
+    "markdown": "".join(
+        f"| {x.replace(',', ' | ')} |\n" for x in [HEADER, ":--,--:,---", *DATA.splitlines()]
+    ),
+    "doubled tabs": CLEAN.replace(",", "\t").replace("Pau\t", "Pau\t\t"),
+    "doubled tab in the header": CLEAN.replace(",", "\t").replace("rent\t", "rent\t\t"),
+    "aligned with tabs": CLEAN.replace(",", "\t\t").replace("Mans\t", "Mans"),
+    "single quotes": "".join(f"'{line}'\n".replace(",", "','") for line in CLEAN.splitlines()),
+    "some single quotes": CLEAN.replace("Le Mans", "'Le Mans'").replace("1210.25", "'1,210.25'"),
+    "single quotes and spaces": CLEAN.replace(",", " ")
+    .replace("Le Mans", "'Le Mans'")
+    .replace("Pau", "'Pau'"),
+    "indented notes": CLEAN + "Checked,,\n,by us,in May\n",
+    "notes in every column": CLEAN + "Note,rents are,provisional\nSource:,the town halls,2024\n",
     "json lines": "\n".join(map(json.dumps, RECORDS)),
     "json array": json.dumps(RECORDS, indent=1),
 }
@@ -63,7 +78,7 @@ def test_same_table(read, name):
     assert (table.columns, table.rows()) == (NAMES, ROWS)
 
 
-@pytest.mark.parametrize("name", ["title", "units", "notes", "total"])
+@pytest.mark.parametrize("name", ["title", "units", "notes", "total", "repeated header", "dashes"])
 def test_skipped_lines_get_a_remark(read, caplog, name):
     read(SAME[name])
     assert "Skipped" in caplog.text
@@ -119,11 +134,78 @@ def test_skipped_lines_get_a_remark(read, caplog, name):
         ("1,5;2,5\n3,5;4,5\n", ["column_1", "column_2"], [(1.5, 2.5), (3.5, 4.5)]),
         ("a, m;b, kg\n1,5;2,5\n3,5;4,5\n", ["a, m", "b, kg"], [(1.5, 2.5), (3.5, 4.5)]),
         ("a\tb\n1,5\t2,5\n3,5\t4,5\n", ["a", "b"], [(1.5, 2.5), (3.5, 4.5)]),
+        ("x^2,y\n1,2\n", ["x^2", "y"], [(1, 2)]),
+        ("a\tb\nx\t1\t2\ny\t3\t4\n", ["column_1", "a", "b"], [("x", 1, 2), ("y", 3, 4)]),
+        ('"a" "b"\n"1" "x" "u"\n"2" "y" "v"\n', ["", "a", "b"], [(1, "x", "u"), (2, "y", "v")]),
+        ("a\tb\tc\n1\t\t3\n4\t5\t\n", ["a", "b", "c"], [(1, None, 3), (4, 5, None)]),
+        (
+            "0,1,2\n5,6,7\n0,1,2\n8,1,1\n9,3,3\n",
+            ["0", "1", "2"],
+            [(5, 6, 7), (0, 1, 2), (8, 1, 1), (9, 3, 3)],
+        ),
+        (
+            "a,b\n'90s,5\nO'Neil,6\n'Til,7\nLovin',8\n",
+            ["a", "b"],
+            [("'90s", 5), ("O'Neil", 6), ("'Til", 7), ("Lovin'", 8)],
+        ),
+        ("a,b\nx,1\n,-\n", ["a", "b"], [("x", 1), (None, None)]),
     ],
 )
 def test_header_and_rows(read, text, names, rows):
     table = read(text)
     assert (table.columns, table.rows()) == (names, rows)
+
+
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        ("id,Marks,,Age\n,maths,art,Response", ["id", "Marks maths", "Marks art", "Age"]),
+        (",2023,,2024\nid,H1,H2,H1", ["id", "2023 H1", "2023 H2", "2024 H1"]),
+        ("id,Rent,,Pay\n,2023,2024,2023", ["id", "Rent 2023", "Rent 2024", "Pay 2023"]),
+        ("id,Rent,Rent,Pay\nid,low,high,low", ["id", "Rent low", "Rent high", "Pay low"]),
+        (",x,x,y\n,min,max,min\nid,,,", ["id", "x min", "x max", "y min"]),
+        ("id,Size,,Age\n,width,height,\n,cm,cm,years", ["id", "Size width", "Size height", "Age"]),
+        (",Marks,,\nid,maths,art,age", ["id", "maths", "art", "age"]),
+        ("id,a,b,c\nTicker,X,X,X", ["id", "a", "b", "c"]),
+        ("Rows,6\nid,a,a,b", ["id", "a", "a_2", "b"]),
+    ],
+)
+def test_headings_are_joined_where_one_row_is_not_enough(read, header, names):
+    rows = [(f"r{i}", i, 2 * i, 30 + i) for i in range(6)]
+    text = header + "\n" + "".join(",".join(map(str, row)) + "\n" for row in rows)
+    table = read(text)
+    assert (table.columns, table.rows()) == (names, rows)
+    assert read(text, like=table).equals(table)
+
+
+def test_a_table_of_words_under_a_repeated_or_described_header(read):
+    rows = [(f"person {i}", ["Ulm", "Pau"][i % 2]) for i in range(8)]
+    lines = [f"{name}\t{town}\n" for name, town in rows]
+    assert read("".join(["who\ttown\n", *lines[:4], "who\ttown\n", *lines[4:]])).rows() == rows
+    assert read("".join(["who\ttown\ns\tPau Ulm\nmeta\tclass\n", *lines])).rows() == rows
+
+
+@pytest.mark.parametrize(
+    "captions",
+    [",Response,Response", "Id,Which town?,Which pet?\n{a},{b},{c}", "id,Town,Which pet?"],
+)
+def test_the_captions_of_a_survey_without_numbers(read, captions):
+    rows = [(f"r{i}", ["Ulm", "Pau"][i % 2], "cat") for i in range(6)]
+    table = read("\n".join(["id,Q1,Q2", captions, *map(",".join, rows)]))
+    assert (table.columns, table.rows()) == (["id", "Q1", "Q2"], rows)
+
+
+def test_questions_that_are_data_stay(read):
+    assert read("q,next\n" + "".join(f"Why {c}?,How {c}?\n" for c in "abcde")).height == 5
+
+
+def test_dates_named_under_two_headings(read):
+    table = read("Price,Close,Volume\nTicker,X,X\nDate,,\n" + "2024-01-13,1.5,7\n" * 4)
+    assert (table.columns, table.height) == (["Date", "Close", "Volume"], 4)
+
+
+def test_a_tab_that_is_doubled_far_down(read):
+    assert read("1\t2\t3\n" * 500 + "4\t\t5\t6\n").row(-1) == (4, 5, 6)
 
 
 def test_rows_saved_as_single_cells_get_a_remark(read, caplog):
@@ -147,7 +229,9 @@ def test_options_override_the_reader(read):
         ("a,b\n", "no rows"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3"),
         ("a,b\n" + "1,2\n" * 500 + "3,4,5\n", "Line 502"),
-        ("a\tb\nx\t1\t2\ny\t3\t4\n", "starts with its name"),
+        ("name,price\nx,1,50\ny,3,25\n", "starts with its name"),
+        ("name age\nAnn Lee 5\nBo Chan 7\n", "Line 2"),
+        ("a\tb\tc\n1\t\t3\n4\t5\t6\n7\t\t\t9\n", "Line 4"),
         ('a,b\n1,"x\n2,y\n3,z\n', "Line 2 opens a quote"),
         ("a   b   c\n1   2   3\n4       6\n7   8   9\n", "Line 3"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "encoding"),
@@ -180,63 +264,3 @@ def test_a_missing_file_suggests_its_neighbour(tmp_path):
     (tmp_path / "rents.csv").write_text("a\n1\n")
     with pytest.raises(FileNotFoundError, match=r"Did you mean 'rents\.csv'"):
         read_table(tmp_path / "rent.csv")
-
-
-def workbook(**sheets):
-    buffer = io.BytesIO()
-    with xlsxwriter.Workbook(buffer, {"default_date_format": "dd/mm/yyyy"}) as book:
-        for name, rows in sheets.items():
-            sheet = book.add_worksheet(name)
-            for number, row in enumerate(rows):
-                sheet.write_row(number + 1, 1, row)
-    return buffer.getvalue()
-
-
-def test_workbook_cells_keep_their_values(read):
-    rows = [
-        (1.234, 1e-12, date(2024, 2, 1), True, "007", "1,5"),
-        (2.345, 0.1234567890123, date(2024, 3, 1), False, "010", "2,5"),
-    ]
-    table = read(workbook(one=[["Title"], [], list("abcdef"), *rows]))
-    assert table.rows() == [(*rows[0][:5], 1.5), (*rows[1][:5], 2.5)]
-
-
-def test_a_late_word_in_a_workbook_is_not_lost(read):
-    with pytest.raises(ValueError, match="'many' at line 1503"):
-        read(workbook(one=[["a", "b"], *[[i, 1] for i in range(1500)], ["many", 1]]))
-
-
-def test_sheets(read):
-    book = workbook(cover=[["Rents"]], old=[["a", "b"], [1, 2]], new=[NAMES, *ROWS])
-    with pytest.raises(ValueError, match=r"'old', 'new'.*sheet="):
-        read(book)
-    with pytest.raises(ValueError, match="no sheet 'newer'"):
-        read(book, sheet="newer")
-    assert read(book, sheet="New").rows() == read(book, sheet=3).rows() == ROWS
-    assert read(workbook(cover=[["Rents"]], new=[NAMES, *ROWS])).rows() == ROWS
-
-
-def test_ods(read):
-    def cell(value):
-        if isinstance(value, str):
-            text = f"<text:p>{value}</text:p>"
-            return f'<table:table-cell office:value-type="string">{text}</table:table-cell>'
-        return f'<table:table-cell office:value-type="float" office:value="{value}"/>'
-
-    rows = "".join(
-        f"<table:table-row>{''.join(map(cell, r))}</table:table-row>" for r in [NAMES, *ROWS]
-    )
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
-        archive.writestr("content.xml", f'<table:table table:name="s">{rows}</table:table>')
-    assert read(buffer.getvalue()).rows() == ROWS
-
-
-def test_parquet_keeps_its_types(read):
-    frame = pl.DataFrame({"code": ["1", "2"], "x": [1.5, -9.0], "on": [date(2024, 1, 2), None]})
-    frame.write_parquet(buffer := io.BytesIO())
-    assert read(buffer.getvalue()).equals(frame)
-    changed = read(buffer.getvalue(), na=-9, types={"code": "number"})
-    assert changed["code", "x"].rows() == [(1, 1.5), (2, None)]

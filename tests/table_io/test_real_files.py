@@ -51,3 +51,24 @@ def test_clean_file_reads_as_polars_reads_it(name):
     assert read_table(DATA / name).equals(
         expected.with_columns(pl.col(pl.String).str.strip_chars())
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "numeric"),
+    [
+        ("nba_1997.csv", (441, 30), ["Rk", "PTS"]),
+        ("iris.tab", (150, 5), ["sepal length"]),
+        ("cpu.arff", (209, 8), ["MYCT", "class"]),
+        ("diabetes.arff", (768, 9), ["preg"]),
+        ("cars_v3.csv", (1300, 13), ["max_power"]),
+        ("fifa18_personal.csv", (960, 15), ["Value", "Wage"]),
+        ("heart.csv", (1025, 14), ["target"]),
+        ("eurostat.tsv", (11, 21), [str(year) for year in range(2000, 2020)]),
+        ("seeds_uci2.txt", (210, 8), ["column_8"]),
+        ("StarWars.csv", (418, 38), ["RespondentID"]),
+    ],
+)
+def test_awkward_file_reads_as_a_person_sees_it(name, shape, numeric):
+    table = read_table(DATA / "awkward" / name)
+    assert table.shape == shape
+    assert all(dtype.is_numeric() for dtype in table[numeric].dtypes)

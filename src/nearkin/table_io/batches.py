@@ -8,18 +8,19 @@ each column, and every batch is typed together with the witnesses.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import polars as pl
 
 from nearkin.messages import quietly
 from nearkin.schema.columns import Schema
+from nearkin.schema.parsing.body import Body
 from nearkin.schema.parsing.columns import IsUnused
 from nearkin.schema.table import Table
-from nearkin.table_io.layout import Body, Layout
+from nearkin.table_io.formats.detection import find_layout
+from nearkin.table_io.layout.table import Layout
 from nearkin.table_io.options import ReadOptions
-from nearkin.table_io.reading import Typing, find_layout
+from nearkin.table_io.reading import Typing
+from nearkin.table_io.shelf import temporary_shelf
 from nearkin.table_io.sources import Source, opened
 
 _MOST_FORMS = 1000  # A column with more holds words, and further witnesses would change nothing.
@@ -43,7 +44,8 @@ class NewRows:
     """The rows of a file, to be typed by the columns of a training table."""
 
     def __init__(self, layout: Layout, options: ReadOptions, like: Schema) -> None:
-        self.height, self._layout = layout.height, layout
+        self.height = layout.height
+        self._layout = layout
         first = next(layout.bodies())
         self._typing = Typing(first.cells.columns, layout, options, like)
         is_whole = first.cells.height == layout.height
@@ -62,10 +64,11 @@ class NewRows:
         if not isinstance(sample, _Witnessed):
             yield table
             return
+        text = {column.name for column in table.frame if column.dtype == pl.String}
         for batch in map(self._typing.prepare, self._layout.bodies()):
             joined = replace(sample, cells=pl.concat([sample.cells, batch.cells]), batch=batch)
             with quietly():
-                table = self._typing.read(joined, is_unused)
+                table = self._typing.read(joined, lambda name: name in text or is_unused(name))
             yield Table(table.frame.tail(batch.cells.height), table.schema)
 
     def _witnesses(self) -> _Witnessed:
@@ -91,9 +94,9 @@ class NewRows:
 
 @contextmanager
 def new_rows(source: Source, options: ReadOptions, like: Schema) -> Iterator[NewRows]:
-    """Open a file of any length. Its pages wait in a temporary folder until they are needed."""
-    with opened(source) as file, TemporaryDirectory(prefix="nearkin-") as shelf:
-        yield NewRows(find_layout(file, options, like, Path(shelf)), options, like)
+    """Open a file of any length. Its pages wait in a temporary file until they are needed."""
+    with opened(source) as file, temporary_shelf() as shelf:
+        yield NewRows(find_layout(file, options, like.names, shelf), options, like)
 
 
 def _first_of_each_form(column: pl.Series) -> pl.DataFrame:
@@ -103,6 +106,7 @@ def _first_of_each_form(column: pl.Series) -> pl.DataFrame:
         return rows.head(1).with_columns(form=pl.lit(""))
     form = (
         pl.col("form")
+        .str.replace(r"([.,][0-9]{2})0$", "${1}o")  # 1.250 is less likely a fraction than 1.251
         .str.replace_all(r"(?-u:\b)(?:1[3-9]|[23][0-9])(?-u:\b)", "\n")  # a day, never a month
         .str.replace_all(r"(?-u:\B)0|[1-9]", "1")  # a leading zero marks a code
         .str.replace_all(r"1{5,18}", "11111")

@@ -4,6 +4,8 @@ import polars as pl
 
 from nearkin.schema.frames import check_columns
 
+NO_ROWS = "The table has no rows. Export it again, with its rows."
+
 _LONGEST_CELL = 1_000_000  # characters
 LONGEST_LINE = 50_000_000
 _FREE_EXPANSION = 250_000_000  # bytes that any compressed file may expand to

@@ -1,28 +1,25 @@
 """Read a table from a file of any supported format."""
 
-from codecs import BOM_UTF8
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from itertools import chain
-from pathlib import Path
-from typing import IO, Any, Literal
+from typing import Any, Literal
 
 import polars as pl
 
+from nearkin.messages import remark
 from nearkin.schema.columns import Schema
 from nearkin.schema.frames import as_frame
-from nearkin.schema.names import find_column, match_column, split_names
+from nearkin.schema.identifiers import is_identifier
+from nearkin.schema.names import find_column, free_name, match_column, split_names
+from nearkin.schema.parsing.body import Body
+from nearkin.schema.parsing.centuries import century_around
 from nearkin.schema.parsing.columns import ColumnReader, IsUnused
 from nearkin.schema.parsing.labels import without_markers
 from nearkin.schema.table import Table
-from nearkin.table_io.decoding import text_blocks
-from nearkin.table_io.delimited import split_text
-from nearkin.table_io.grid import Pages
-from nearkin.table_io.layout import Body, Layout, find_table
+from nearkin.table_io.formats.detection import find_layout
+from nearkin.table_io.layout.table import Layout
 from nearkin.table_io.options import ReadOptions, gap_values
-from nearkin.table_io.records import is_json, is_parquet, read_json, read_parquet
-from nearkin.table_io.sources import Source, opened, peek
-from nearkin.table_io.workbooks import WORKBOOK_STARTS, read_sheet
+from nearkin.table_io.sources import Source, opened
 
 # pandas and R write their row numbers under this name, and it stays theirs.
 ROW_NUMBERS = ""
@@ -41,7 +38,7 @@ def read_table(
     types: Mapping[str, str] | None = None,
     like: pl.DataFrame | None = None,
 ) -> pl.DataFrame:
-    """Read delimited text, a workbook, Parquet or JSON Lines, gzipped or not.
+    """Read delimited text, a workbook, Parquet, Feather, JSON, ARFF or LIBSVM, gzipped or not.
 
     What is decided for you is logged as a warning of the `nearkin` logger. A file that
     could mean two things raises a ValueError that names the keyword to settle it.
@@ -68,10 +65,14 @@ def read_table(
     options = ReadOptions(
         sheet, encoding, separator, decimal, dates, header, gap_values(na), types or {}
     )
-    if like is None:
-        return load_table(source, options).frame
+    return load_table(source, options, None if like is None else _schema_of(like)).frame
+
+
+def _schema_of(like: pl.DataFrame) -> Schema:
     training = as_frame(like)
-    return load_table(source, options, Schema.of(training).with_labels(training)).frame
+    schema = Schema.of(training).with_labels(training)
+    dated = (column for column in schema.columns.values() if column.kind == "date")
+    return schema.with_columns(replace(c, unit=century_around(training[c.name])) for c in dated)
 
 
 def load_table(
@@ -81,16 +82,16 @@ def load_table(
     is_unused: IsUnused = lambda name: False,
 ) -> Table:
     """Like `read_table`, but keep the file's conventions, and forgive faults in unused columns."""
-    return load_with_cells(source, options, like, is_unused)[0]
-
-
-def load_with_cells(
-    source: Source, options: ReadOptions, like: Schema | None, is_unused: IsUnused
-) -> tuple[Table, pl.DataFrame, Layout]:
-    """Return the table, its cells as they are written, and how they are laid out."""
     with opened(source) as file:
-        layout = find_layout(file, options, like)
-        bodies = list(layout.bodies())
+        layout = find_layout(file, options, like.names if like else ())
+        return typed_table(layout, options, like, is_unused)
+
+
+def typed_table(
+    layout: Layout, options: ReadOptions, like: Schema | None, is_unused: IsUnused
+) -> Table:
+    """Type all the rows of a layout at once."""
+    bodies = list(layout.bodies())
     lines = [body.lines for body in bodies if body.lines is not None]
     whole = replace(
         bodies[0],
@@ -99,35 +100,29 @@ def load_with_cells(
     )
     typing = Typing(whole.cells.columns, layout, options, like)
     table = typing.read(typing.prepare(whole), is_unused)
-    first = table.frame.to_series()
-    counts_rows = first.dtype.is_integer() and not first.has_nulls() and _is_untitled(layout)
-    if like is None and counts_rows and first.n_unique() == len(first) > 1:
-        table = table.renamed(first.name, ROW_NUMBERS)
-    if layout.is_typed and like is None:  # It stays text here, and a model types it as a frame's.
+    if like is not None:
+        return table
+    table = _with_row_names_marked(table, layout)
+    if layout.is_typed:  # Its text stays text here, and a model types it as a frame's.
         text = (c.name for c in table.schema.columns.values() if c.kind == "labels")
         table = replace(table, untyped=[name for name in text if name not in typing.kinds])
-    return table, whole.cells, layout
+    return table
 
 
-def find_layout(
-    file: IO[bytes], options: ReadOptions, like: Schema | None, shelf: Path | None = None
-) -> Layout:
-    """Find the table in a file of any format. See `Pages` for `shelf`."""
-    known = [] if like is None else like.names
-    start = peek(file, 1000)
-    if is_parquet(start):
-        return read_parquet(file)
-    if start.startswith(WORKBOOK_STARTS):
-        grid, numeric = read_sheet(file.read(), options.sheet, sheet_may_differ=like is not None)
-        return find_table(Pages([grid]), options, known, numeric=numeric)
-    blocks = text_blocks(file, options.encoding)
-    first = next(blocks, "")
-    blocks = chain([first], blocks)
-    if is_json(first):
-        return read_json(blocks, shelf)
-    separator, grids = split_text(blocks, options.separator)
-    layout = find_table(Pages(grids, shelf), options, known, separator=separator)
-    return replace(layout, has_byte_order_mark=start.startswith(BOM_UTF8))
+def _with_row_names_marked(table: Table, layout: Layout) -> Table:
+    """Name the whole numbers that label the rows so that no model measures them."""
+    for name in table.frame.columns[:1] if _is_untitled(layout) else layout.index:
+        cells = table.frame[name]
+        if not cells.dtype.is_integer() or not 1 < cells.drop_nulls().n_unique() == len(cells):
+            continue
+        is_unnamed = _is_untitled(layout) or name.startswith("__index_level_")
+        if is_unnamed and ROW_NUMBERS not in table.frame.columns:
+            table = table.renamed(name, ROW_NUMBERS)
+        elif not is_identifier(cells):
+            marked = free_name(f"{name}_id", table.frame.columns)
+            remark(f"{name!r} is the index that pandas stored, so it is now {marked!r}.")
+            table = table.renamed(name, marked)
+    return table
 
 
 class Typing:
@@ -136,11 +131,17 @@ class Typing:
     def __init__(
         self, names: list[str], layout: Layout, options: ReadOptions, like: Schema | None
     ) -> None:
-        self.layout, self.options, self.like = layout, options, like
+        self.layout = layout
+        self.options = options
+        self.like = like
         known = [] if like is None else like.names
         self.renames = _adopted_names(names, known)
         if ROW_NUMBERS in known and _is_untitled(layout):
             self.renames[names[0]] = ROW_NUMBERS
+        for name in layout.index:  # as `_with_row_names_marked` named the training table's
+            marked = ROW_NUMBERS if name.startswith("__index_level_") else f"{name}_id"
+            if marked in known and marked not in [*names, *self.renames.values()]:
+                self.renames[name] = marked
         # Options are given once for both files, so they may name a column that only one has.
         allowed = dict.fromkeys([*(self.renames.get(name, name) for name in names), *known])
         self.markers = {name: list(options.na.get(None, [])) for name in allowed}
@@ -172,7 +173,7 @@ class Typing:
             like=self.like,
             decimal=self.options.decimal,
             dates=self.options.dates,
-            separator=self.layout.separator,
+            separator=self.layout.dialect.separator if self.layout.dialect else None,
         )
         frame, schema = reader.read(kinds, is_unused)
         marked = (c for c in schema.columns.values() if self.markers[c.name])

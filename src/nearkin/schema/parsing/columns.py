@@ -1,21 +1,24 @@
-"""Give each column of text its type, from all of its cells.
-
-A column that can be read in two ways borrows the convention that the other columns show.
-Where they show none, the user is asked.
-"""
+"""Give each column of text its type, from all of its cells."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
 
 from nearkin.messages import listing, option, remark
 from nearkin.schema.columns import GAP_LABEL, Column, Schema, kind_of
-from nearkin.schema.parsing import labels, numbers
+from nearkin.schema.parsing import centuries, dates, labels, numbers
 from nearkin.schema.parsing.body import Body
-from nearkin.schema.parsing.dates import parse_dates
+from nearkin.schema.parsing.conventions import (
+    Convention,
+    TwoReadings,
+    likely_decimal_mark,
+    settle_dates,
+    settle_numbers,
+)
 from nearkin.schema.parsing.labels import NUMBER_GAPS, TEXT_GAPS, blanked
+from nearkin.schema.parsing.strays import Strays, remark_on_unread_values
 
 IsUnused = Callable[[str], bool]  # a fault in such a column leaves it as text
 
@@ -23,19 +26,22 @@ IsUnused = Callable[[str], bool]  # a fault in such a column leaves it as text
 _READ_AS = {"time": "date", "ordered": "labels", "empty": None, "other": None}
 
 
-@dataclass
-class _TwoReadings:
-    """A column whose values depend on a convention."""
-
-    cells: pl.Series
-    by_convention: dict[str, pl.Series]
-
-
 def _expand(cells: pl.Series, distinct: pl.Series, values: pl.Series) -> pl.Series:
     """Give every cell the value that was read for its spelling."""
     if distinct.is_empty():
         return cells.clear(len(cells)).cast(values.dtype)
     return cells.replace_strict(distinct, values, default=None, return_dtype=values.dtype)
+
+
+def _fullest(readings: dict[str, pl.Series]) -> dict[str, pl.Series]:
+    """Keep the conventions under which the most cells can be read."""
+    fewest = min(values.null_count() for values in readings.values())
+    return {way: values for way, values in readings.items() if values.null_count() == fewest}
+
+
+def _agree(readings: dict[str, pl.Series]) -> bool:
+    first, *others = readings.values()
+    return all(map(first.equals, others))
 
 
 class ColumnReader:
@@ -58,15 +64,13 @@ class ColumnReader:
         """
         self.body = body
         self.like = like
-        self.decimal = decimal
-        self.dates = dates
-        self.fallback_decimal = like.decimal if like else fallback_decimal
+        self.decimal = Convention(decimal, like.decimal if like else fallback_decimal)
+        self.order = Convention(dates, like.dates if like else None)
         self.separator = separator
         self.plain = numbers.plain_columns(body.cells.select(pl.col(pl.String)))
-        self.decimals: set[str] = set()
-        self.orders: set[str] = set()
-        self.flag_words: dict[str, dict[bool, str]] = {}
+        self.words: dict[str, dict[bool, str]] = {}  # for true and false, or for 0
         self.units: dict[str, str] = {}
+        self.mixed: set[str] = set()  # columns of values and words, which had their remark
 
     def read(
         self, kinds: Mapping[str, str] = {}, is_unused: IsUnused = lambda name: False
@@ -74,8 +78,8 @@ class ColumnReader:
         """Type every column. A fault in an unused one leaves it as text instead of stopping."""
 
         def attempt(
-            cells: pl.Series, step: Callable[[], pl.Series | _TwoReadings]
-        ) -> pl.Series | _TwoReadings:
+            cells: pl.Series, step: Callable[[], pl.Series | TwoReadings]
+        ) -> pl.Series | TwoReadings:
             try:
                 return step()
             except ValueError:
@@ -84,35 +88,31 @@ class ColumnReader:
                 return self._labels(cells.cast(pl.String))
 
         first = [attempt(c, partial(self._column, c, kinds.get(c.name))) for c in self.body.cells]
-        decimal = self._convention(self.decimal, self.decimals, self.fallback_decimal)
-        order = self._convention(self.dates, self.orders, self.like.dates if self.like else None)
         columns = {
-            name: attempt(c.cells, partial(self._settle, c, decimal, order, kinds.get(name)))
-            if isinstance(c, _TwoReadings)
+            name: attempt(c.cells, partial(self._settle, c, kinds.get(name)))
+            if isinstance(c, TwoReadings)
             else c
             for name, c in zip(self.body.cells.columns, first, strict=True)
         }
         frame = pl.DataFrame(columns)
         described = {c.name: self._described(c, kinds.get(c.name)) for c in frame.iter_columns()}
-        return frame, Schema(described, decimal, order)
+        return frame, Schema(described, self.decimal.chosen(), self.order.chosen())
 
     def _described(self, cells: pl.Series, stated: str | None) -> Column:
         column, name = Column.of(cells), cells.name
         if stated == "text" and column.kind == "labels":
             return replace(column, kind="text")
-        if name in self.flag_words or name in self.units:
-            return replace(column, words=self.flag_words.get(name, {}), unit=self.units.get(name))
+        if column.kind == "date":
+            return replace(column, unit=centuries.century_around(cells))
+        if name in self.words or name in self.units:
+            return replace(column, words=self.words.get(name, {}), unit=self.units.get(name))
         return column
-
-    @staticmethod
-    def _convention(stated: str | None, shown: set[str], inherited: str | None) -> str | None:
-        return stated or (inherited if not shown else min(shown) if len(shown) == 1 else None)
 
     def _trained(self, name: str) -> Column | None:
         column = self.like.columns.get(name) if self.like else None
         return None if column is None or column.kind == "empty" else column
 
-    def _column(self, cells: pl.Series, kind: str | None) -> pl.Series | _TwoReadings:
+    def _column(self, cells: pl.Series, kind: str | None) -> pl.Series | TwoReadings:
         if kind is None and (trained := self._trained(cells.name)) is not None:
             kind = _READ_AS.get(trained.kind, trained.kind)
         if cells.dtype != pl.String:
@@ -128,18 +128,22 @@ class ColumnReader:
         if kind is None and cells.null_count() == len(cells):
             return cells
         if kind in (None, "number") and (plain := self._plain_numbers(cells, kind)) is not None:
-            return plain
+            return self._with_zeros(cells, plain)
         distinct = cells.drop_nulls().unique(maintain_order=True)
         if kind == "flag" or (kind is None and labels.are_flags(distinct)):
             return self._flags(cells, distinct)
         if kind == "number" and labels.are_flags(distinct):
             return self._flags(cells, distinct).cast(pl.Int64)
+        if kind is None and distinct.str.contains(numbers.FLAGGED_GAP).all():
+            return cells.clear(len(cells)).cast(pl.Float64)
         distinct = distinct.filter(~distinct.str.to_lowercase().is_in(list(NUMBER_GAPS)))
         if kind is None and not distinct.head(1000).str.contains(r"\d").any():
             return self._labels(cells)
         for reader, name in ((self._numbers, "number"), (self._dates, "date")):
             if kind in (None, name) and (values := reader(cells, distinct, kind)) is not None:
                 return values
+        if cells.name not in self.mixed:
+            remark_on_unread_values(cells)
         return self._labels(cells)
 
     def _plain_numbers(self, cells: pl.Series, kind: str | None) -> pl.Series | None:
@@ -157,53 +161,90 @@ class ColumnReader:
         if values.dtype.is_float() and cells.name not in self.body.numeric:
             if plain.may_be_grouped:
                 return None
-            self.decimals.add(".")
+            self.decimal.shown.add(".")
         return values
 
     def _numbers(
         self, cells: pl.Series, distinct: pl.Series, kind: str | None
-    ) -> pl.Series | _TwoReadings | None:
+    ) -> pl.Series | TwoReadings | None:
         name = cells.name
         if kind is None and not distinct.head(1000).str.contains(r"^\W*[A-Z]{0,2}\W*\d").any():
             return None
-        spelled = numbers.strip_signs(distinct)
-        stated = "." if name in self.body.numeric else self.decimal
-        readings = {mark: numbers.parse_marked(spelled.digits, mark) for mark in stated or ".,"}
-        fewest = min(values.null_count() for values in readings.values())
-        readings = {mark: v for mark, v in readings.items() if v.null_count() == fewest}
+        trained = self._trained(name)
+        known_unit = trained.unit if trained else None
+        spelled = numbers.strip_signs(distinct, are_numbers=kind is not None, known_unit=known_unit)
+        distinct = distinct.filter(spelled.digits.is_not_null())
+        digits = spelled.digits.drop_nulls()
+        stated = "." if name in self.body.numeric else self.decimal.stated
+        readings = _fullest({mark: numbers.parse_marked(digits, mark) for mark in stated or ".,"})
         mark, values = next(iter(readings.items()))
-        if fewest:
-            self._report_strays(cells, distinct, values, "number", kind)
+        if values.has_nulls():
+            is_worded = bool(spelled.unit or spelled.abbreviated)  # as in "10+ years"
+            self._report_strays(cells, distinct, values, "number", kind, may_be_labels=is_worded)
             return None
-        if kind is None and spelled.digits.str.contains("^0[0-9 ]+$").any():  # telephone numbers
+        if kind is None and distinct.str.contains(numbers.TELEPHONE).any():
             return None
+        self._report_signs(name, spelled)
+        if len(readings) == 1:
+            self.decimal.shown.add(mark)
+        if _agree(readings) or spelled.currencies in (["$"], ["£"]):
+            return self._with_zeros(cells, _expand(cells, distinct, values))
+        if likely := likely_decimal_mark(digits, self.separator):
+            self.decimal.likely.add(likely)
+        return TwoReadings(
+            cells, {m: _expand(cells, distinct, v) for m, v in readings.items()}, likely
+        )
+
+    def _report_signs(self, name: str, spelled: numbers.Spelled) -> None:
         if len(spelled.currencies) > 1:
             raise ValueError(
                 f"Column {name!r} mixes the currencies {listing(spelled.currencies)}. Convert "
                 f"them to one, or use {option('types', 'text', column=name)}."
             )
         self._note_unit(name, spelled.unit or next(iter(spelled.currencies), None))
-        if spelled.unit:
+        changes = {
+            f"without their {spelled.unit!r}": spelled.unit,
+            f"written out, from cells such as {spelled.abbreviated!r}": spelled.abbreviated,
+            f"without the marks in cells such as {spelled.footnoted!r}": spelled.footnoted,
+        }
+        if made := [change for change, example in changes.items() if example]:
             remark(
-                f"Read {name!r} as numbers without their {spelled.unit!r}. "
+                f"Read {name!r} as numbers {' and '.join(made)}. "
                 f"{option('types', 'category', column=name)} keeps them as labels."
             )
         if spelled.some_percent:
             remark(f"Only some cells of {name!r} have a percent sign; 5% was read as 5.")
-        if len(readings) == 1:
-            self.decimals.add(mark)
-        elif not readings["."].equals(readings[","]) and spelled.currencies not in (["$"], ["£"]):
-            return _TwoReadings(
-                cells, {m: _expand(cells, distinct, v) for m, v in readings.items()}
+
+    def _with_zeros(self, cells: pl.Series, values: pl.Series) -> pl.Series:
+        """Read "none" as 0 among counts that have no other zero. Elsewhere it is a gap."""
+        if values.null_count() == cells.null_count() or not values.dtype.is_numeric():
+            return values
+        name = cells.name
+        unread = cells.filter(values.is_null()).drop_nulls().unique(maintain_order=True)
+        nothings = unread.filter(unread.str.to_lowercase().is_in(["none", "nil"])).to_list()
+        if not nothings:
+            return values
+        is_whole = values.dtype.is_integer()
+        are_counts = is_whole and (values > 0).all() and (values < 10).any()
+        trained = self._trained(name)
+        zeros = [word for word in nothings if word != "None"]  # which is how Python writes a gap
+        if zeros and (are_counts or (trained and trained.words)):
+            self.words[name] = {False: zeros[0]}
+            remark(
+                f"Read {zeros[0]!r} in {name!r} as 0. If it is a gap, use "
+                f"{option('na', zeros[0], column=name)}."
             )
-        return _expand(cells, distinct, values)
+            return values.set(cells.is_in(zeros).fill_null(False), 0)
+        if zeros or are_counts:
+            remark(f"Read {nothings[0]!r} in {name!r} as a gap. If it means 0, write that.")
+        return values
 
     def _note_unit(self, name: str, unit: str | None) -> None:
         if unit is None:
             return
         self.units[name] = unit
         trained = self._trained(name)
-        if trained and trained.unit and trained.unit.rstrip("s") != unit.rstrip("s"):
+        if trained and trained.unit and numbers.unit_key(trained.unit) != numbers.unit_key(unit):
             raise ValueError(
                 f"Column {name!r} was in {trained.unit!r} in training, but the new rows are in "
                 f"{unit!r}. Convert them."
@@ -211,89 +252,73 @@ class ColumnReader:
 
     def _dates(
         self, cells: pl.Series, distinct: pl.Series, kind: str | None
-    ) -> pl.Series | _TwoReadings | None:
-        head = distinct.head(100)
-        orders = [self.dates] if self.dates else ["dmy", "mdy"]
-        if kind is None and all(parse_dates(head, order).is_null().all() for order in orders):
+    ) -> pl.Series | TwoReadings | None:
+        name, head = cells.name, distinct.head(100)
+        orders = [self.order.stated] if self.order.stated else ["dmy", "mdy"]
+        if kind is None and (
+            all(dates.parse_dates(head, order).is_null().all() for order in orders)
+            or dates.are_spans_of_years(distinct)
+        ):
             return None
         if not distinct.str.contains(r"(?:^| )[0-9]{1,2}[-/.][0-9]{1,2}[-/.]").any():
             orders = orders[:1]
-        readings = {order: parse_dates(distinct, order) for order in orders}
-        fewest = min(values.null_count() for values in readings.values())
-        best = {order: v for order, v in readings.items() if v.null_count() == fewest}
-        order, values = next(iter(best.items()))
-        if fewest and values.dtype == pl.Time and kind is None:  # minutes and seconds, as in 34:12
+        years = dates.two_digit_years(distinct)
+        trained = self._trained(name)
+        pivot = centuries.pivot_of(trained.unit) if trained else centuries.pivot_for(years)
+        readings = _fullest({order: dates.parse_dates(distinct, order, pivot) for order in orders})
+        order, values = next(iter(readings.items()))
+        if values.has_nulls() and values.dtype == pl.Time and kind is None:
+            return None  # minutes and seconds, as in 34:12
+        if values.has_nulls():
+            are_months = values.dtype == pl.Date and (values.dt.day() == 1).all()
+            self._report_strays(cells, distinct, values, "date", kind, may_be_labels=are_months)
             return None
-        if fewest:
-            self._report_strays(cells, distinct, values, "date", kind)
-            return None
-        if len(best) < len(readings):
-            self.orders.add(order)
-        elif len(best) > 1 and not best["dmy"].equals(best["mdy"]):
-            return _TwoReadings(cells, {o: _expand(cells, distinct, v) for o, v in best.items()})
-        return _expand(cells, distinct, values)
+
+        if doubtful := [year for year in years if centuries.is_in_doubt(year, pivot)]:
+            full = doubtful[0] + (1900 if doubtful[0] >= pivot else 2000)
+            remark(f"Read the year {doubtful[0]:02} in {name!r} as {full}. Four digits settle it.")
+        if (
+            getattr(values.dtype, "time_zone", None)
+            and not (zoned := dates.have_zones(distinct)).all()
+        ):
+            remark(
+                f"Only some times in {name!r} have a time zone. The others, such as "
+                f"{distinct.filter(~zoned)[0]!r}, were read as UTC. Give them their zone."
+            )
+        if len(readings) < len(orders):
+            self.order.shown.add(order)
+        if _agree(readings):
+            return _expand(cells, distinct, values)
+        return TwoReadings(cells, {o: _expand(cells, distinct, v) for o, v in readings.items()})
 
     def _report_strays(
-        self, cells: pl.Series, distinct: pl.Series, values: pl.Series, tried: str, kind: str | None
+        self,
+        cells: pl.Series,
+        distinct: pl.Series,
+        values: pl.Series,
+        tried: str,
+        kind: str | None,
+        *,
+        may_be_labels: bool = False,
     ) -> None:
         """Stop at a few strays among values; return only if the column is words after all."""
-        name, strays = cells.name, distinct.filter(values.is_null())
-        is_stray = cells.is_in(strays.implode())
-        n_strays = int(is_stray.sum())
-        share = n_strays / int(cells.is_in(distinct.implode()).sum())
-        as_labels = option("types", "category", column=name)
-        if kind is None and share > 0.5:
+        is_stray = values.is_null()
+        strays = Strays(cells, distinct.filter(is_stray), distinct.filter(~is_stray), tried)
+        if kind is None and strays.share() > 0.5:
             return
-        # Grades such as 1, 2, 3+ and codes such as ticket numbers are labels.
-        graded = len(distinct) <= 10 and n_strays >= 3
-        if kind is None and share > 0.05 and (graded or len(strays) > 3):
-            remark(
-                f"Read {name!r} as text, as it mixes {tried}s with {listing(strays[:3])}. If "
-                f"those are gaps, name them, as in {option('na', strays[0], column=name)}."
-            )
+        if kind is None and (may_be_labels or strays.are_labels()):
+            strays.remark_on_labels()
+            self.mixed.add(cells.name)
             return
-        more = f" (nor is {strays[1]!r})" if len(strays) > 1 else ""
-        remedy = f", or {as_labels} if the column holds labels" if kind is None else ""
-        held = f"held {tried}s in training" if self._trained(name) else f"holds {tried}s"
-        raise ValueError(
-            f"Column {name!r} {held}, but {strays[0]!r} at "
-            f"{self.body.place(is_stray.arg_true()[0], name)} is not one{more}. Correct it, or use "
-            f"{option('na', strays[0], column=name)} if it is a gap{remedy}."
-        )
+        is_trained = self._trained(cells.name) is not None
+        raise strays.error(self.body, is_trained=is_trained, may_be_labels=kind is None)
 
-    def _settle(
-        self, column: _TwoReadings, decimal: str | None, order: str | None, kind: str | None
-    ) -> pl.Series:
-        cells, readings = column.cells, column.by_convention
-        one, other = readings.values()
-        row = (one != other).arg_true()[0]
-        found = f"{cells[row]!r} in column {cells.name!r} ({self.body.place(row, cells.name)})"
-        if "dmy" in readings:
-            if order:
-                remark(
-                    f"Read {found} as {readings[order][row]}, like the other dates. "
-                    f"{option('dates')} overrides."
-                )
-                return readings[order]
-            doubt = f"Day and month cannot be told apart in {found}"
-            remedy = f"Use {option('dates', 'dmy')} or {option('dates', 'mdy')}."
-            if kind or self._trained(cells.name) is not None:
-                raise ValueError(f"{doubt}. {remedy}")
-            remark(f"{doubt}, so it stays text. {remedy}")
-            return cells
-        # 1.234 is a plain decimal, unless the file looks Continental.
-        if "," not in cells[row] and decimal != "," and (decimal or self.separator != ";"):
-            return readings["."]
-        if decimal is None:
-            raise ValueError(
-                f"{found} could be {one[row]} or {other[row]}. "
-                f"Use {option('decimal', '.')} for the first, or {option('decimal', ',')}."
-            )
-        remark(
-            f"Read {found} as {readings[decimal][row]}, as other numbers have the decimal mark "
-            f"{decimal!r}. {option('decimal')} overrides."
-        )
-        return readings[decimal]
+    def _settle(self, column: TwoReadings, kind: str | None) -> pl.Series:
+        if "dmy" in column.by_convention:
+            may_stay_text = kind is None and self._trained(column.cells.name) is None
+            return settle_dates(column, self.order.chosen(), self.body, may_stay_text=may_stay_text)
+        values = settle_numbers(column, self.decimal.chosen(), self.separator, self.body)
+        return self._with_zeros(column.cells, values)
 
     def _flags(self, cells: pl.Series, distinct: pl.Series) -> pl.Series:
         truth, is_gap = labels.parse_flags(distinct)
@@ -308,9 +333,7 @@ class ColumnReader:
                 f"{option('types', 'category', column=cells.name)} keeps it as a label."
             )
         first_spellings = zip(truth.reverse(), distinct.reverse(), strict=True)
-        self.flag_words[cells.name] = {
-            flag: word for flag, word in first_spellings if flag is not None
-        }
+        self.words[cells.name] = {flag: word for flag, word in first_spellings if flag is not None}
         return _expand(cells, distinct, truth)
 
     def _labels(self, cells: pl.Series) -> pl.Series:
@@ -320,8 +343,13 @@ class ColumnReader:
         gaps = labels.text_gaps(cells, known)
         if "NA" not in gaps:
             remark(
-                f"Kept 'NA' as a code in {name!r}, like the other two-letter codes. "
+                f"Kept 'NA' as a code in {name!r}, like the other codes. "
                 f"If it is a gap, use {option('na', 'NA', column=name)}."
+            )
+        elif known is None and labels.may_have_na_as_code(cells) and not self._has_na_in_numbers():
+            remark(
+                f"Read 'NA' in {name!r} as a gap. If it is a code like the others, use "
+                f"{option('types', 'text', column=name)}."
             )
         cells = labels.unguarded(blanked(cells, cells.is_in(list(gaps)))).str.normalize("NFC")
         if self.like is None:
@@ -336,3 +364,7 @@ class ColumnReader:
             )
             cells = cells.replace(changes)
         return cells
+
+    def _has_na_in_numbers(self) -> bool:
+        numeric = (name for name, plain in self.plain.items() if plain.values.count())
+        return any((self.body.cells[name] == "NA").any() for name in numeric)

@@ -1,5 +1,6 @@
 """Read cells that are words: gap markers, true and false, and labels."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -8,6 +9,7 @@ import polars as pl
 from nearkin.schema.columns import GAP_LABEL, Column
 from nearkin.schema.names import label_keys
 from nearkin.schema.parsing.body import PADDING
+from nearkin.schema.parsing.dates import parse_dates
 
 _SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
 # Among words the letter case counts: "Na" is sodium, "Nan" a name and "None" a category.
@@ -30,7 +32,12 @@ TEXT_GAPS = frozenset(
 NUMBER_GAPS = frozenset(
     [marker.lower() for marker in TEXT_GAPS]
     + ["none", "nil", "nat", "n.a.", "-nan", "-", "--", "---", "\u2013", "\u2014", ".", "..", "..."]
+    + [":"]  # Eurostat's
 )
+
+# Beside these, NA is North America.
+_REGIONS = "(?i)^(?:EMEA|APAC|APJC?|LATAM|MENA|ANZ|DACH|EU|EUW|EUNE|Europe|Asia.*)$"
+_MOST_REGIONS = 15
 
 # What a spreadsheet would run as a formula, behind any apostrophes that guard it.
 FORMULA_START = r"('*\s*[=+\-@])"
@@ -45,13 +52,16 @@ _FLAG_PAIRS = [
     ("1", "0"),
 ]
 _FLAGS = _PLAIN_FLAGS | {word: word == pair[0] for pair in _FLAG_PAIRS for word in pair}
+_YEAR_FIRST = re.compile(r"[0-9]{4}[-/.]")  # Any other date could be read in two ways.
 _SHORT_NUMBER = r"^[-+]?[0-9]{1,9}(?:\.[0-9]{1,6})?$"  # which a float holds exactly enough
 _MOST_TWIN_LETTERS = 9  # With more letters in both cases, the case is what tells them apart.
 
 
 def blanked(cells: pl.Series, is_gap: pl.Series) -> pl.Series:
     """Return the cells with gaps where `is_gap` is true."""
-    return cells.set(is_gap.fill_null(False), None) if is_gap.any() else cells
+    if not is_gap.any():
+        return cells
+    return cells.zip_with(~is_gap.fill_null(False), cells.clear(1))
 
 
 def without_markers(cells: pl.Series, markers: Sequence[str]) -> pl.Series:
@@ -61,12 +71,27 @@ def without_markers(cells: pl.Series, markers: Sequence[str]) -> pl.Series:
     if cells.dtype.is_numeric():
         values = pl.Series(markers).cast(pl.Float64, strict=False)
         return blanked(cells, cells.cast(pl.Float64).is_in(values.drop_nulls().implode()))
-    if cells.dtype == pl.String:
+    if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
         keys = label_keys(pl.Series(markers))
         distinct = cells.drop_nulls().unique()
         marked = distinct.filter(label_keys(distinct).is_in(keys.implode()))
         return blanked(cells, cells.is_in(marked.implode()))
+    if cells.dtype in (pl.Date, pl.Datetime):
+        moments = (
+            parse_dates(pl.Series([marker]), "dmy")
+            for marker in markers
+            if _YEAR_FIRST.match(marker)
+        )
+        for moment in moments:
+            has_zone = getattr(moment.dtype, "time_zone", None) is not None
+            cells = blanked(cells, _clock_time(cells, has_zone) == _clock_time(moment, has_zone))
     return cells
+
+
+def _clock_time(moments: pl.Series, in_utc: bool) -> pl.Series:
+    if not in_utc and moments.dtype == pl.Datetime:
+        moments = moments.dt.replace_time_zone(None)
+    return moments.dt.epoch("us")
 
 
 def unguarded(cells: pl.Series) -> pl.Series:
@@ -106,14 +131,22 @@ def text_gaps(cells: pl.Series, known: pl.Series | None) -> frozenset[str]:
     if not (cells == "NA").any():
         return TEXT_GAPS
     seen = cells.drop_nulls().unique()
-    are_codes = _is_code_column(seen if known is None else pl.concat([seen, known]))
-    return TEXT_GAPS - {"NA"} if are_codes else TEXT_GAPS
+    if known is not None:
+        seen = pl.concat([seen, known])
+    codes = seen.filter(~seen.is_in(list(TEXT_GAPS)))
+    are_countries = len(codes) > 0 and codes.str.contains("^[A-Z]{2}$").all()
+    are_regions = codes.str.contains(_REGIONS).any() and codes.n_unique() <= _MOST_REGIONS
+    has_america = codes.str.contains("(?i)^(?:north |the )?americas?$").any()
+    is_code = are_countries or (are_regions and not has_america)
+    return TEXT_GAPS - {"NA"} if is_code or (known is not None and "NA" in known) else TEXT_GAPS
 
 
-def _is_code_column(distinct: pl.Series) -> bool:
-    """Tell whether NA stands among two-letter codes, where it is Namibia or North America."""
-    codes = distinct.filter(~distinct.is_in(list(TEXT_GAPS)))
-    return "NA" in distinct and len(codes) > 0 and bool(codes.str.contains("^[A-Z]{2}$").all())
+def may_have_na_as_code(cells: pl.Series) -> bool:
+    """Tell whether NA stands among other short words in capitals."""
+    if not (cells == "NA").any():
+        return False
+    codes = cells.filter(~cells.is_in(list(TEXT_GAPS))).unique()
+    return len(codes) > 0 and 2 * int(codes.str.contains("^[A-Z]{2,6}$").sum()) > len(codes)
 
 
 def commonest_spellings(cells: pl.Series) -> dict[str, str]:

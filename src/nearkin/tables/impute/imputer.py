@@ -14,7 +14,7 @@ from nearkin.schema.frames import as_frame, is_pandas, select_by_name
 from nearkin.schema.names import find_column
 from nearkin.schema.roles import ColumnNames
 from nearkin.schema.table import as_table
-from nearkin.table_io.patching import spelled_like
+from nearkin.table_io.spelling import spelled_like
 from nearkin.tables.impute.filler import GapFiller
 from nearkin.tables.impute.filling import with_gaps_filled
 from nearkin.tables.settings import Settings
@@ -94,7 +94,9 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if written.dtype != pl.String or typed.dtype == pl.String:
             return label_text(values)
         known = typed.is_not_null()
-        return spelled_like(values.rename(name), typed.filter(known), written.filter(known), table)
+        return spelled_like(
+            values.rename(name), typed.filter(known), written.filter(known), table.schema
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

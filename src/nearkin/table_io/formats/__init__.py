@@ -1,0 +1,1 @@
+"""One reader for each format. `detection` tells them apart by their content."""

@@ -1,0 +1,93 @@
+"""Find the notes and totals below a table."""
+
+import math
+import re
+from textwrap import shorten
+
+import polars as pl
+
+from nearkin.messages import counted, remark
+from nearkin.schema.parsing.numbers import parse_marked, strip_signs
+from nearkin.table_io.layout.grid import CELLS, Pages
+from nearkin.table_io.layout.shapes import Row, Sample, filled
+
+_BOTTOM_ROWS = 30
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.I)
+_NOTE_WORD = "sources?|notes?|exported|generated|copyright|(last )?updated|prepared|printed"
+_NOTE_START = re.compile(rf"[#*`©]|({_NOTE_WORD})\b.*[: ]", re.I)
+_NOTE_LABEL = re.compile(rf"({_NOTE_WORD})\b[^:]*:", re.I)
+_ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")
+_SENTENCE_WORDS = 6
+
+
+def end_of_data(top: Sample, pages: Pages, start: int) -> int:
+    """Return the row after the last one of the data, which begins at row `start`."""
+    first = max(start, pages.height - _BOTTOM_ROWS - 1)  # data for certain
+    if first + 1 >= pages.height:
+        return pages.height
+    bottom = pages.rows(first, pages.height)
+    rows = bottom.select(CELLS).rows()
+    lines = bottom["line"]
+
+    kept = len(rows)
+    for i in reversed(range(1, len(rows))):
+        if not _is_note(top, rows[i], set_apart=True):
+            break
+        if lines[i] > lines[i - 1] + 1:
+            kept = i
+    while kept > 1 and (
+        _is_note(top, rows[kept - 1], set_apart=False) or _heads_notes(top, *rows[kept - 1 :][:2])
+    ):
+        kept -= 1
+
+    if kept > 1 and _TOTAL.fullmatch(label := filled(rows[kept - 1])[0]):
+        if any(_ends_in_sum(pages, start, first + kept, column) for column in top.value_columns):
+            kept -= 1
+        else:
+            remark(f"Kept line {lines[kept - 1]} ({label!r}), which is not the sum of the others.")
+    if kept < len(rows):
+        remark(
+            f"Skipped {counted(len(rows) - kept, 'line')} of notes or totals below the table, "
+            f"from line {lines[kept]} ({shorten(filled(rows[kept])[0], 50)!r})."
+        )
+    return first + kept
+
+
+def _is_note(top: Sample, row: Row, *, set_apart: bool) -> bool:
+    """Tell whether a row at the bottom is a note. Below a blank line, less proof will do."""
+    cells = filled(row)
+    text = " ".join(cells)
+    fits, misfits = top.fit(row)
+    is_full = len(cells) >= top.width
+    starts_note = _NOTE_START.match(text) is not None
+    if _NOTE_LABEL.fullmatch(cells[0]) or _ROW_COUNT.fullmatch(text):
+        return True
+    if misfits and not fits:  # Words stand where the values would.
+        is_indented = row[0] is None and top.width > 2 and not is_full
+        if starts_note or is_indented or (set_apart and (misfits > 1 or not is_full)):
+            return True
+    if is_full or (not set_apart and (row[0] is None or top.is_wide(row))):
+        return False
+    if fits:
+        return set_apart and starts_note
+    is_prose = starts_note or len(text.split()) >= _SENTENCE_WORDS
+    return is_prose or (not top.is_wide(row) and (set_apart or misfits > 0))
+
+
+def _heads_notes(top: Sample, row: Row, note: Row | None = None) -> bool:
+    """Tell whether a row without values leads in to the indented note below it."""
+    if note is None or note[0] is not None or not top.value_columns:
+        return False
+    return not top.is_wide(row) and not top.fit(row).fits
+
+
+def _ends_in_sum(pages: Pages, start: int, stop: int, column: int) -> bool:
+    def total(start: int, stop: int, mark: str) -> float:
+        parts = (strip_signs(grid.to_series(column)).digits for grid in pages.parts(start, stop))
+        return sum(float(parse_marked(part, mark).cast(pl.Float64).sum()) for part in parts)
+
+    lasts = {mark: total(stop - 1, stop, mark) for mark in ".,"}
+    return any(
+        last and math.isclose(total(start, stop - 1, mark), last, rel_tol=0.01)
+        for mark, last in lasts.items()
+    )
