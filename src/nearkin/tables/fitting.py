@@ -85,7 +85,10 @@ def _automatic_knn(
     adjuster = None
     if learned.shrinkage:
         adjuster = Adjuster(
-            base_predictions, learned.shrinkage, learned.log_target, auto.LARGEST_LOG_GAP
+            base_predictions[:, 0].copy(),
+            learned.shrinkage,
+            learned.log_target,
+            auto.LARGEST_LOG_GAP,
         )
     # Errors within a learning sample overstate those of all rows together. Unused rows' do not.
     if len(learned.unused_rows) >= _FEWEST_UNUSED:
@@ -106,6 +109,7 @@ def _automatic_knn(
         sample_weight=training.sample_weight,
         sample=RowSample(sampled, training.matrix[sampled]),
         adjuster=adjuster,
+        smoothing=learned.smoothing,
         calibration=calibration,
     )
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.search import Index
-from nearkin.tables.auto import LearnedEncoder, adjustments
+from nearkin.tables.auto import LearnedEncoder, Smoothing, adjustments
 from nearkin.tables.conformal import Calibration, errors_and_scales
 from nearkin.tables.textbook import TextbookEncoder
 from nearkin.tables.vote import Vote, Weighting
@@ -53,6 +53,7 @@ class FittedKnn:
     sample: RowSample
     counts: np.ndarray | None = None  # how many of the k places each row takes, unless 1 for all
     adjuster: Adjuster | None = None
+    smoothing: Smoothing | None = None  # None leaves probabilities the plain shares of the vote
     calibration: Calibration | None = None  # None leaves it to the first interval or set
 
     def predict(self, matrix: np.ndarray, own: np.ndarray | None = None) -> np.ndarray:
@@ -61,7 +62,9 @@ class FittedKnn:
         return predictions.astype(np.int64) if self.n_classes else self._bounded(predictions)
 
     def probabilities(self, matrix: np.ndarray, own: np.ndarray | None = None) -> np.ndarray:
-        return self.answer(matrix, Vote.shares, self.n_classes, own=own)
+        return self.answer(
+            matrix, lambda v: v.probabilities(self.smoothing), self.n_classes, own=own
+        )
 
     def classify(
         self, matrix: np.ndarray, own: np.ndarray | None = None
@@ -69,7 +72,7 @@ class FittedKnn:
         """Return what `predict` and `probabilities` would, from one search."""
 
         def both(vote: Vote) -> np.ndarray:
-            return np.column_stack([vote.predictions(), vote.shares()])
+            return np.column_stack([vote.predictions(), vote.probabilities(self.smoothing)])
 
         answers = self.answer(matrix, both, 1 + self.n_classes, own=own)
         return answers[:, 0].astype(np.int64), answers[:, 1:]
@@ -114,8 +117,10 @@ class FittedKnn:
                 vote = Vote.cast(
                     found, self.weighting, self.targets, self.n_classes, self.sample_weight
                 )
-                if self.adjuster is not None and base_predictions is not None:
-                    self._adjust(vote, self.adjuster, base_predictions[found.queries])
+                if base_predictions is not None:
+                    vote.base_predictions = base_predictions[found.queries]
+                    if self.adjuster is not None:
+                        self._adjust(vote, self.adjuster, vote.base_predictions[:, 0])
                 found.queries = found.queries + start
                 yield vote
 

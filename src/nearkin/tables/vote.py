@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from nearkin.tables.auto import DistanceKernel
+from nearkin.tables.auto import DistanceKernel, Smoothing
 from nearkin.voting.tally import WeightedNeighbours
 from nearkin.voting.ties import Neighbourhoods
 from nearkin.voting.weights import Weights, neighbour_weights
@@ -29,6 +29,7 @@ class Vote:
     targets: np.ndarray  # class numbers, or values of about unit size
     adjustments: np.ndarray
     n_classes: int  # 0 in regression
+    base_predictions: np.ndarray | None = None  # (queries, outputs), in the automatic model
 
     @classmethod
     def cast(
@@ -65,6 +66,13 @@ class Vote:
     def shares(self) -> np.ndarray:
         """Return each class's share of the vote, as (queries, classes)."""
         return self._tally.shares(self.targets, self.n_classes)
+
+    def probabilities(self, smoothing: Smoothing | None) -> np.ndarray:
+        shares = self.shares()
+        if smoothing is None:
+            return shares
+        n_votes = 1 / self.found.total(self.weights**2)
+        return smoothing.apply(shares, n_votes, self.base_predictions)
 
     def shares_of(self, classes: np.ndarray) -> np.ndarray:
         """Return the share of one class for each query."""

@@ -68,21 +68,37 @@ def distinct_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return firsts, places
 
 
+def count_others(index: Index, own: np.ndarray | None, groups: np.ndarray | None = None) -> int:
+    """Return how many rows every query has to choose from. See `nearest_others`."""
+    if own is None:
+        return len(index)
+    return len(index) - (1 if groups is None else int(np.bincount(groups).max()))
+
+
 def nearest_others(
-    index: Index, points: Points, k: int, own: np.ndarray | None
+    index: Index, points: Points, k: int, own: np.ndarray | None, groups: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Search for exactly k rows, leaving out the row that `own` names for each query."""
+    """Search for exactly k rows, leaving out the row that `own` names for each query.
+
+    If `groups` numbers the group of each indexed row, that row's whole group is left out.
+    """
     if own is None:
         return index.search(points, k=k)
+    if groups is not None:
+        return index.search(points, k=k, groups=groups, query_groups=groups[own])
     return without_own(index.search(points, k=k + 1), own)
 
 
 def neighbourhoods(
-    index: Index, points: Points, k: int, own: np.ndarray | None = None
+    index: Index,
+    points: Points,
+    k: int,
+    own: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
 ) -> Iterator[Neighbourhoods]:
     """Yield every query once, in any order. Each one's shares add up to k."""
-    available = len(index) - (own is not None)
-    distances, rows = nearest_others(index, points, min(k + 1, available), own)
+    available = count_others(index, own, groups)
+    distances, rows = nearest_others(index, points, min(k + 1, available), own, groups)
     edges = distances[:, k - 1]
     is_tied = np.zeros(len(edges), bool)
     if k < available:
@@ -101,7 +117,11 @@ def neighbourhoods(
         queries = tied[start : start + step]
         graph = index.within(points[queries], radius=edges[queries] * (1 + _TIE_TOLERANCE))
         owners = np.repeat(np.arange(len(queries)), np.diff(graph.indptr))
-        kept = slice(None) if own is None else graph.indices != own[queries][owners]
+        kept: np.ndarray | slice = slice(None)
+        if own is not None and groups is not None:
+            kept = groups[graph.indices] != groups[own[queries]][owners]
+        elif own is not None:
+            kept = graph.indices != own[queries][owners]
         owners = owners[kept]
         sizes = np.bincount(owners)
         edge = edges[queries][owners]

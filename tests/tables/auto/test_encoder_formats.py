@@ -156,7 +156,7 @@ def test_an_encoder_of_format_1_gives_the_points_that_its_file_holds(path):
     rows = panel["probe_rows"]
     np.testing.assert_allclose(points, panel["index"]["points"][rows], rtol=1e-6, atol=1e-7)
     if panel["adjuster"]:
-        np.testing.assert_allclose(predictions, panel["adjuster"]["trends"][rows], atol=1e-9)
+        np.testing.assert_allclose(predictions[:, 0], panel["adjuster"]["trends"][rows], atol=1e-9)
 
 
 @np.errstate(all="ignore")

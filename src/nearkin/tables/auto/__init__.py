@@ -19,6 +19,8 @@ from nearkin.tables.auto.fitting import (
 from nearkin.tables.auto.neighbours.adjustment import LARGEST_LOG_GAP, adjustments
 from nearkin.tables.auto.neighbours.kernel import DistanceKernel
 from nearkin.tables.auto.neighbours.search import METRIC
+from nearkin.tables.auto.neighbours.smoothing import Smoothing
+from nearkin.tables.auto.sample import rows_of_rare_classes
 
 __all__ = [
     "FEWEST_ROWS",
@@ -31,6 +33,8 @@ __all__ = [
     "NothingToLearnError",
     "OnlyNoiseError",
     "OutOfFold",
+    "Smoothing",
     "adjustments",
     "fit_auto",
+    "rows_of_rare_classes",
 ]

@@ -31,10 +31,10 @@ class LearnedEncoder:
     column_weights: np.ndarray  # float32, for each column of a point
 
     def transform(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return float32 points, and the base model's first output. No row depends on another."""
+        """Return float32 points, and the base model's (rows, outputs). Rows are independent."""
         width = len(self.column_weights)
         points = np.empty((len(matrix), width), np.float32)
-        base_predictions = np.empty(len(matrix))
+        base_predictions = np.empty((len(matrix), len(self.base_model.intercept)))
         step = max(_VALUES_AT_ONCE // width, 1)
         for start in range(0, len(matrix), step):
             rows = slice(start, start + step)
@@ -51,4 +51,4 @@ class LearnedEncoder:
 
         predictions = self.base_model.predict(numbers, codes, features)  # (rows, outputs)
         columns = stack_features(features, self.prediction_scaler.transform(predictions.T))
-        return columns.T * self.column_weights, predictions[:, 0]
+        return columns.T * self.column_weights, predictions

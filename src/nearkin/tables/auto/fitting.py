@@ -13,12 +13,13 @@ from nearkin.tables.auto.folds import FULL_FIT, N_FITS, PerFit
 from nearkin.tables.auto.neighbours.column_weights import N_ROUNDS, fit_column_weights
 from nearkin.tables.auto.neighbours.kernel import DistanceKernel
 from nearkin.tables.auto.neighbours.search import Neighbours, OutOfFoldSearch
+from nearkin.tables.auto.neighbours.smoothing import Smoothing
 from nearkin.tables.auto.neighbours.tuning import Setting, best_setting, validation_neighbours
 from nearkin.tables.auto.preprocessing.differences import Differences
 from nearkin.tables.auto.preprocessing.features import FeatureExtractor
 from nearkin.tables.auto.preprocessing.scaling import Scaler, stack_features
 from nearkin.tables.auto.preprocessing.target_encoding import TargetEncoder, fit_target_encoders
-from nearkin.tables.auto.sample import MOST_OUTPUTS, Sample, shuffled_rows
+from nearkin.tables.auto.sample import MOST_OUTPUTS, Sample, rows_of_rare_classes, shuffled_rows
 from nearkin.tables.auto.screening import informative_gaps, prior_weights
 from nearkin.tables.parallel import one_blas_thread
 
@@ -44,7 +45,8 @@ class OnlyNoiseError(NothingToLearnError):
 class OutOfFold:
     """The neighbours of some training rows, each found by the fit that held the row out.
 
-    Row numbers are positions in the input matrix.
+    Row numbers are positions in the input matrix. The queries are a random sample, with more rows
+    of any class that would have few.
     """
 
     queries: np.ndarray  # (n,)
@@ -53,6 +55,7 @@ class OutOfFold:
     distances: np.ndarray  # (n, k)
     weights: np.ndarray  # (n, k), adding up to 1 for each query
     adjustments: np.ndarray  # (n, k), with the shrinkage applied; zeros for classes
+    base_predictions: np.ndarray  # (n, outputs), the queries' own
 
 
 @dataclass
@@ -62,6 +65,7 @@ class AutoFit:
     kernel: DistanceKernel
     shrinkage: float  # multiplies the adjustments; from 0 to 1, and 0 for classes
     log_target: bool  # whether the base model predicts the target's logarithm
+    smoothing: Smoothing | None  # for classes
     unused_rows: np.ndarray  # those that learning never saw, in random order
     out_of_fold: OutOfFold
 
@@ -85,6 +89,7 @@ def fit_auto(
     n_classes: int,
     sample_weight: np.ndarray,
     *,
+    groups: np.ndarray | None = None,
     random: np.random.Generator,
     device: str,
     advance: Callable[[], object],
@@ -92,12 +97,14 @@ def fit_auto(
     """Learn an encoder, and how to weigh the neighbours that its points have under `METRIC`.
 
     `targets` are class numbers or, if `n_classes` is 0, values of about unit size. `sample_weight`
-    is positive. `advance` is called after each of the `STAGES`.
+    is positive. `groups` numbers the rows that must not vouch for each other. `advance`
+    is called after each of the `STAGES`.
     """
     sample_weight = sample_weight / sample_weight.max()
     order = shuffled_rows([*matrix.T, targets, sample_weight], random)
     used_rows, unused_rows = np.split(order, [_sample_size(matrix.shape[1], n_classes)])
-    sample = Sample.of(targets[used_rows], n_classes, sample_weight[used_rows])
+    used_groups = None if groups is None else groups[used_rows]
+    sample = Sample.of(targets[used_rows], n_classes, sample_weight[used_rows], used_groups)
     matrix = matrix[used_rows]
 
     gap_columns = informative_gaps(matrix[:, : layout.n_numbers], sample)
@@ -105,6 +112,8 @@ def fit_auto(
     numbers = extractor.numbers(matrix)
     codes = extractor.codes(matrix)
     if len(sample) < FEWEST_ROWS or not np.ptp(sample.targets) or not (len(numbers) or codes):
+        raise NothingToLearnError
+    if len(sample.folds.filled) < 2:
         raise NothingToLearnError
     scaled = _scale_features(numbers, codes, extractor.n_codes, sample)
     priors = prior_weights(scaled.per_fit[FULL_FIT], sample)
@@ -129,6 +138,7 @@ def fit_auto(
         raise OnlyNoiseError
     advance()
 
+    with_rare_classes = _topped_up(neighbours, search, column_weights)
     encoder = LearnedEncoder(
         extractor=extractor,
         number_scaler=scaled.number_scaler,
@@ -145,8 +155,9 @@ def fit_auto(
         kernel=setting.kernel,
         shrinkage=setting.shrinkage,
         log_target=splines.log_target,
+        smoothing=_fit_smoothing(neighbours, setting, sample) if n_classes else None,
         unused_rows=unused_rows,
-        out_of_fold=_out_of_fold(neighbours, setting, sample, used_rows),
+        out_of_fold=_out_of_fold(search, with_rare_classes, setting, used_rows),
     )
 
 
@@ -178,9 +189,36 @@ def _fit_prediction_scaler(outputs: np.ndarray) -> Scaler:
     return Scaler.fit(outputs) if len(outputs) == 1 else Scaler.fit_shares(outputs)
 
 
+def _fit_smoothing(neighbours: Neighbours, setting: Setting, sample: Sample) -> Smoothing:
+    rows = neighbours.rows[:, : setting.k]
+    weights = setting.kernel.normalised(
+        neighbours.distances[:, : setting.k], sample.sample_weight[rows]
+    )
+    are_right = sample.targets[rows] == sample.targets[neighbours.queries, None]
+    true_shares = (weights * are_right).sum(axis=1)
+    n_votes = 1 / (weights**2).sum(axis=1)
+    return Smoothing.fit(
+        true_shares, n_votes, sample.sample_weight[neighbours.queries], sample.n_classes
+    )
+
+
+def _topped_up(neighbours: Neighbours, search: OutOfFoldSearch, weights: np.ndarray) -> Neighbours:
+    """Add queries of the classes that have few, since each class's sets rest on its own."""
+    sample = search.sample
+    if not sample.n_classes:
+        return neighbours
+    extra = rows_of_rare_classes(sample.targets, neighbours.queries, np.arange(len(sample)))
+    parts = [neighbours]
+    for fold in sample.folds.filled:
+        if len(queries := np.intersect1d(extra, sample.folds.held_out(fold))):
+            parts.append(search.neighbours(fold, queries, weights, neighbours.rows.shape[1]))
+    return Neighbours.concatenate(parts)
+
+
 def _out_of_fold(
-    neighbours: Neighbours, setting: Setting, sample: Sample, used_rows: np.ndarray
+    search: OutOfFoldSearch, neighbours: Neighbours, setting: Setting, used_rows: np.ndarray
 ) -> OutOfFold:
+    sample = search.sample
     rows = neighbours.rows[:, : setting.k]
     distances = neighbours.distances[:, : setting.k]
     return OutOfFold(
@@ -190,4 +228,5 @@ def _out_of_fold(
         distances=distances,
         weights=setting.kernel.normalised(distances, sample.sample_weight[rows]),
         adjustments=setting.shrinkage * neighbours.adjustments[:, : setting.k],
+        base_predictions=sample.folds.out_of_fold(search.base_predictions)[neighbours.queries],
     )

@@ -29,6 +29,21 @@ class Folds:
         bounds = n_rows * np.arange(N_FOLDS + 1) // N_FOLDS
         return cls(np.repeat(np.arange(N_FOLDS), np.diff(bounds)))
 
+    @classmethod
+    def of_groups(cls, groups: np.ndarray) -> Self:
+        """Keep each group of shuffled rows whole. With too few groups, some folds are empty."""
+        _, firsts, group_of_row, sizes = np.unique(
+            groups, return_index=True, return_inverse=True, return_counts=True
+        )
+        # Dealt out by size, so that the folds are about equal, and else in their random order.
+        turn = np.argsort(np.lexsort((firsts, -sizes)))
+        return cls(turn[group_of_row] % N_FOLDS)
+
+    @property
+    def filled(self) -> list[int]:
+        """The folds that have rows."""
+        return [fold for fold in range(N_FOLDS) if len(self._held_out[fold])]
+
     def held_out(self, fit: int) -> np.ndarray:
         """Return the rows that a fit does not see, in rising order."""
         return self._held_out[fit]

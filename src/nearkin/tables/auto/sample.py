@@ -10,6 +10,8 @@ from nearkin.schema.units import binary_unit
 from nearkin.tables.auto.folds import Folds
 
 MOST_OUTPUTS = 32
+_ROWS_A_CLASS = 300
+_MOST_EXTRA_ROWS = 5000
 _OUTLIER_RANGES = 5  # Targets are clipped this many central ranges outside the central range.
 _HASH_BINS = np.pi * 2**16  # Irrational, so that round values do not sit on an edge.
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -23,16 +25,23 @@ class Sample:
     n_classes: int  # 0 in regression
     sample_weight: np.ndarray  # with mean 1
     folds: Folds
+    groups: np.ndarray | None = None  # Rows of one group never vouch for each other.
 
     @classmethod
-    def of(cls, targets: np.ndarray, n_classes: int, sample_weight: np.ndarray) -> Self:
+    def of(
+        cls,
+        targets: np.ndarray,
+        n_classes: int,
+        sample_weight: np.ndarray,
+        groups: np.ndarray | None = None,
+    ) -> Self:
         """Take shuffled rows. Outlying targets are clipped, so one typo cannot decide the model."""
         if not n_classes:
             low, high = np.quantile(targets, [0.02, 0.98], method="nearest")
             margin = _OUTLIER_RANGES * (high - low) or np.inf
             targets = targets.clip(low - margin, high + margin)
-        folds = Folds.consecutive(len(targets))
-        return cls(targets, n_classes, sample_weight / sample_weight.mean(), folds)
+        folds = Folds.consecutive(len(targets)) if groups is None else Folds.of_groups(groups)
+        return cls(targets, n_classes, sample_weight / sample_weight.mean(), folds, groups)
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -57,6 +66,17 @@ class Sample:
     def residuals(self, target_matrix: np.ndarray, predictions: np.ndarray) -> np.ndarray:
         """A class's prediction beyond 0 or 1 is no error, just a sure one."""
         return target_matrix - (predictions.clip(0, 1) if self.n_classes else predictions)
+
+
+def rows_of_rare_classes(classes: np.ndarray, chosen: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Return the first rows in `order` that bring each class up to enough among the `chosen`."""
+    n_classes = classes.max() + 1
+    enough = min(_ROWS_A_CLASS, _MOST_EXTRA_ROWS // n_classes)
+    lacking = enough - np.bincount(classes[chosen], minlength=n_classes)
+    others = order[(lacking[classes[order]] > 0) & ~np.isin(order, chosen)]
+    others = others[np.argsort(classes[others], kind="stable")]
+    rank_in_class = np.arange(len(others)) - np.searchsorted(classes[others], classes[others])
+    return others[rank_in_class < lacking[classes[others]]]
 
 
 def shuffled_rows(columns: list[np.ndarray], random: np.random.Generator) -> np.ndarray:

@@ -7,7 +7,7 @@ SciPy's sparse arrays, which the splines use, trust their indices.
 import numpy as np
 
 from nearkin.schema.matrix import MatrixColumns
-from nearkin.tables.auto import LearnedEncoder
+from nearkin.tables.auto import LearnedEncoder, Smoothing
 from nearkin.tables.auto.base_model.blend import BaseModel
 from nearkin.tables.auto.base_model.kernel_ridge import KERNELS, KernelRidge
 from nearkin.tables.auto.base_model.splines import SplineBasis, SplineModel
@@ -71,6 +71,16 @@ def read_learned_encoder(fields: Fields, layout: MatrixColumns) -> LearnedEncode
     point, prediction = encoder.transform(unknown_row)
     require(np.isfinite(point).all() and np.isfinite(prediction).all(), "predictions")
     return encoder
+
+
+def write_smoothing(smoothing: Smoothing) -> Document:
+    return {"prior_votes": smoothing.prior_votes}
+
+
+def read_smoothing(fields: Fields) -> Smoothing:
+    smoothing = Smoothing(fields.value("prior_votes", float))
+    require(0 < smoothing.prior_votes < 1e6, "probabilities")
+    return smoothing
 
 
 def _read_indices(fields: Fields, name: str, limit: int, *, ndim: int = 1) -> np.ndarray:

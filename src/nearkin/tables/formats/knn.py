@@ -11,7 +11,12 @@ from nearkin.schema.matrix import MatrixColumns
 from nearkin.search import Index
 from nearkin.tables.auto import DistanceKernel, LearnedEncoder
 from nearkin.tables.conformal import Calibration
-from nearkin.tables.formats.auto_encoder import read_learned_encoder, write_learned_encoder
+from nearkin.tables.formats.auto_encoder import (
+    read_learned_encoder,
+    read_smoothing,
+    write_learned_encoder,
+    write_smoothing,
+)
 from nearkin.tables.formats.fields import Document, Fields, are_indices, require
 from nearkin.tables.knn import Adjuster, FittedKnn, RowSample
 from nearkin.tables.textbook import LAYOUTS, TextbookEncoder, indicator_starts
@@ -41,6 +46,7 @@ def write_knn(knn: FittedKnn) -> Document:
         "counts": knn.counts,
         "sample": {"rows": knn.sample.rows, "matrix": knn.sample.matrix},
         "adjuster": None if knn.adjuster is None else _write_adjuster(knn.adjuster),
+        "smoothing": None if knn.smoothing is None else write_smoothing(knn.smoothing),
         "calibration": None if knn.calibration is None else _write_calibration(knn.calibration),
     }
 
@@ -72,6 +78,8 @@ def read_knn(fields: Fields, columns: MatrixColumns, n_classes: int) -> FittedKn
         require(len(knn.counts) == n_rows and knn.counts.min() >= 1, "weights")
     if fields.has("adjuster"):
         knn.adjuster = _read_adjuster(fields.part("adjuster"), n_rows)
+    if fields.has("smoothing"):
+        knn.smoothing = read_smoothing(fields.part("smoothing"))
     if fields.has("calibration"):
         knn.calibration = _read_calibration(fields.part("calibration"))
     require(np.isfinite(knn.predict(knn.sample.matrix[:1])).all(), "predictions")

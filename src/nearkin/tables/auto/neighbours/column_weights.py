@@ -5,10 +5,11 @@ learned alongside, so that the weights suit adjusted targets, and is chosen anew
 """
 
 from collections.abc import Callable
+from itertools import cycle, islice
 
 import numpy as np
 
-from nearkin.tables.auto.folds import FULL_FIT, N_FOLDS
+from nearkin.tables.auto.folds import FULL_FIT
 from nearkin.tables.auto.neighbours.kernel import LONG_TAIL, DistanceKernel
 from nearkin.tables.auto.neighbours.search import Neighbours, OutOfFoldSearch
 from nearkin.tables.auto.sample import Sample
@@ -121,13 +122,12 @@ def fit_column_weights(
     rates = np.r_[_SHRINKAGE_RATE, _LOG_RATE, np.full(len(log_factors), _LOG_RATE)]
     adam = _Adam(rates, N_ROUNDS * _STEPS_A_ROUND)
     for _ in range(N_ROUNDS):
-        batches: list[Batch] = []
-        for step in range(_STEPS_A_ROUND):
-            fold = step % N_FOLDS
-            if fold == len(batches):
+        batches: dict[int, Batch] = {}
+        for fold in islice(cycle(sample.folds.filled), _STEPS_A_ROUND):
+            if fold not in batches:
                 queries = random.permutation(sample.folds.held_out(fold))[:n_queries]
                 candidates = search.neighbours(fold, queries, weights, _CANDIDATES)
-                batches.append(Batch(search.points[fold], candidates, sample))
+                batches[fold] = Batch(search.points[fold], candidates, sample)
 
             by_shrinkage, by_log_weight = batches[fold].gradient(weights, shrinkage)
             from_prior = 2 * _PRIOR_ROWS / len(sample) * log_factors

@@ -5,10 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from nearkin.search import Index, without_own
+from nearkin.search import Index
 from nearkin.tables.auto.folds import PerFit
 from nearkin.tables.auto.neighbours.adjustment import LARGEST_LOG_GAP, adjustments
 from nearkin.tables.auto.sample import Sample
+from nearkin.voting.ties import count_others, nearest_others
 
 METRIC = "manhattan"
 
@@ -43,11 +44,11 @@ class OutOfFoldSearch:
     def neighbours(
         self, fit: int, queries: np.ndarray, column_weights: np.ndarray, k: int
     ) -> Neighbours:
-        """Find up to k other rows. Ties go to the earlier, which is fair as rows are shuffled."""
+        """Find up to k rows outside each query's group. Ties go to the earlier, shuffled, row."""
         points = self.points[fit] * column_weights
         index = Index(points, METRIC, device=self.device)
-        found = index.search(points[queries], k=min(k + 1, len(points)))
-        distances, rows = without_own(found, queries)
+        k = min(k, count_others(index, queries, self.sample.groups))
+        distances, rows = nearest_others(index, points[queries], k, queries, self.sample.groups)
         if self.sample.n_classes:
             return Neighbours(queries, rows, distances, np.zeros(rows.shape))
         predictions = self.base_predictions[fit][:, 0]

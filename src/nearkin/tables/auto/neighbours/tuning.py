@@ -5,7 +5,6 @@ from typing import Protocol
 
 import numpy as np
 
-from nearkin.tables.auto.folds import N_FOLDS
 from nearkin.tables.auto.neighbours.kernel import LONG_TAIL, SHORT_TAIL, DistanceKernel
 from nearkin.tables.auto.neighbours.search import Neighbours, OutOfFoldSearch
 from nearkin.tables.auto.sample import Sample
@@ -51,7 +50,7 @@ def validation_neighbours(search: OutOfFoldSearch, column_weights: np.ndarray) -
     """Search from some rows of each fold, for as many neighbours as any setting needs."""
     n_queries = np.clip(_QUERY_VALUES // len(column_weights), _FEWEST_QUERIES, _MOST_QUERIES)
     parts = []
-    for fold in range(N_FOLDS):
+    for fold in search.sample.folds.filled:
         queries = search.sample.folds.held_out(fold)[:n_queries]
         parts.append(search.neighbours(fold, queries, column_weights, KS[-1]))
     return Neighbours.concatenate(parts)
