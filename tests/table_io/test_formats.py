@@ -71,6 +71,11 @@ def test_the_index_of_pandas_is_not_measured(read, name):
     assert nearkin.TableNeighbors().fit(table).roles_.used == ["a", "b"]
 
 
+def test_row_numbers_that_repeat_are_left_out(read):
+    part = pd.DataFrame({"a": [1.5, 2.5, 4.0]})
+    assert read(parquet(pd.concat([part, part]))).columns == ["a"]
+
+
 def test_named_gaps_reach_categories_and_dates(read):
     frame = pl.DataFrame(
         {

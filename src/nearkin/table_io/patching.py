@@ -36,7 +36,8 @@ class PatchedFile:
         self._patches = patches
         stored = layout.stored()
         self._header = stored.header
-        self._cells = dict(zip(table.frame.columns, stored.cells.iter_columns(), strict=True))
+        # Reading may have left out pandas' index, which comes last.
+        self._cells = dict(zip(table.frame.columns, stored.cells.iter_columns(), strict=False))
 
     def write_text(self, output: IO[bytes], separator: str | None, *, may_mark: bool) -> None:
         """Write text in the file's own dialect, with its byte order mark if it `may_mark`."""
@@ -85,7 +86,7 @@ class PatchedFile:
         return pl.DataFrame(columns)
 
     def _titles(self) -> list[str]:
-        titles = [title for title in self._layout.titles or [] if title]
+        titles = [title for title in (self._layout.titles or [])[: len(self._cells)] if title]
         are_usable = len(set(titles)) == len(self._cells) and not self._layout.dialect
         return titles if are_usable else list(self._cells)
 

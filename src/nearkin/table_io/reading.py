@@ -23,6 +23,7 @@ from nearkin.table_io.sources import Source, opened
 
 # pandas and R write their row numbers under this name, and it stays theirs.
 ROW_NUMBERS = ""
+_UNNAMED_INDEX = "__index_level_"  # how pandas names it in Parquet
 
 
 def read_table(
@@ -111,11 +112,18 @@ def typed_table(
 
 def _with_row_names_marked(table: Table, layout: Layout) -> Table:
     """Name the whole numbers that label the rows so that no model measures them."""
+    unnamed = [table.frame[name] for name in layout.index if name.startswith(_UNNAMED_INDEX)]
+    are_row_numbers = len(unnamed) == len(layout.index) < table.frame.width and all(
+        level.dtype.is_integer() for level in unnamed
+    )
+    if are_row_numbers and any(level.is_duplicated().any() for level in unnamed):
+        remark("Left out the index that pandas stored, as its row numbers repeat.")
+        return table.select([name for name in table.frame.columns if name not in layout.index])
     for name in table.frame.columns[:1] if _is_untitled(layout) else layout.index:
         cells = table.frame[name]
         if not cells.dtype.is_integer() or not 1 < cells.drop_nulls().n_unique() == len(cells):
             continue
-        is_unnamed = _is_untitled(layout) or name.startswith("__index_level_")
+        is_unnamed = _is_untitled(layout) or name.startswith(_UNNAMED_INDEX)
         if is_unnamed and ROW_NUMBERS not in table.frame.columns:
             table = table.renamed(name, ROW_NUMBERS)
         elif not is_identifier(cells):
@@ -139,7 +147,7 @@ class Typing:
         if ROW_NUMBERS in known and _is_untitled(layout):
             self.renames[names[0]] = ROW_NUMBERS
         for name in layout.index:  # as `_with_row_names_marked` named the training table's
-            marked = ROW_NUMBERS if name.startswith("__index_level_") else f"{name}_id"
+            marked = ROW_NUMBERS if name.startswith(_UNNAMED_INDEX) else f"{name}_id"
             if marked in known and marked not in [*names, *self.renames.values()]:
                 self.renames[name] = marked
         # Options are given once for both files, so they may name a column that only one has.

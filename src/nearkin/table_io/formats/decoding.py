@@ -59,6 +59,8 @@ def _decoded(file: IO[bytes], encoding: str | None) -> Iterator[str]:
 
 
 def _detect(block: bytes) -> str | None:
+    if block.isascii() and b"\0" not in block:  # UTF-16 has a zero beside each ASCII letter.
+        return None
     found = chardet.detect(
         block, max_bytes=len(block), include_encodings=_ENCODINGS, compat_names=False
     )["encoding"]

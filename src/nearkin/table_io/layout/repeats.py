@@ -18,8 +18,8 @@ def without_repeated_header(pages: Pages, top: Sample, header: range) -> Pages:
     def lines_like(rows: Sequence[Row]) -> list[int]:
         # A row of numbers alone, such as 0,1,2, may come again as data.
         worded = [row for row in rows if "word" in map(top.shape, row)]
-        found = (_copies(grid, row) for grid in pages.parts() for row in worded)
-        return [line for lines in found for line in lines if line > last_line]
+        found = (_copies(grid, row, last_line) for grid in pages.parts() for row in worded)
+        return [line for lines in found for line in lines]
 
     lines = lines_like(top.rows[header.start : header.stop])
     if not lines:
@@ -29,12 +29,12 @@ def without_repeated_header(pages: Pages, top: Sample, header: range) -> Pages:
     return pages.mapped(lambda grid: grid.filter(~pl.col("line").is_in(lines)))
 
 
-def _copies(grid: pl.DataFrame, row: Row) -> pl.Series:
-    """Return the lines that are the same as `row`."""
+def _copies(grid: pl.DataFrame, row: Row, below: int) -> pl.Series:
+    """Return the lines after line `below` that are the same as `row`."""
     position, cell = next((i, cell) for i, cell in enumerate(row) if cell is not None)
     cells = grid.to_series(position)
     # A byte order mark in mid-file keeps the quotes after it from being seen as quotes.
-    candidates = (cells == cell) | (cells == f'"{cell}"')
+    candidates = ((cells == cell) | (cells == f'"{cell}"')) & (grid["line"] > below)
     if not candidates.any():
         return grid["line"].clear()
     rest = [
