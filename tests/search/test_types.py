@@ -27,6 +27,19 @@ EXPECTED = {
     "nearkin.radius_neighbors_graph([[0]], 1.0)": "CsrMatrix",
     "nearkin.KNeighborsClassifier().fit([[0]], [0]).kneighbors()": "^tuple",
     "nearkin.LocalOutlierFactor().fit_predict([[0]])": "^numpy.ndarray",
+    "nearkin.load('file')": r"^[\w.]+Index \| [\w.]+TableClassifier \| [\w.]+TableRegressor$",
+    "nearkin.read_table('file')": "^polars.*DataFrame$",
+    "nearkin.evaluate({}, 'y').model": "TableClassifier.*TableRegressor$",
+    "regressor": "TableRegressor$",
+    "regressor.predict({})": "^numpy.ndarray",
+    "regressor.predict_interval({})": "^numpy.ndarray",
+    "regressor.explain({})": "^polars.*DataFrame$",
+    "regressor.score({}, 'y')": "float$",
+    "regressor.roles_.used": r"list\[.*str\]$",
+    "nearkin.TableClassifier().fit({}, 'y').classes_": "^numpy.ndarray",
+    "nearkin.TableClassifier().predict_proba({})": "^numpy.ndarray",
+    "nearkin.TableNeighbors().fit({}).similar('oak')": "^polars.*DataFrame$",
+    "nearkin.TableImputer().fit({}).roles_": "Roles$",
 }
 
 
@@ -36,6 +49,7 @@ def test_results_have_types_and_a_misspelt_name_is_caught(tmp_path):
         "import nearkin",
         "index = nearkin.Index([[0.0]])",
         "model = nearkin.NearestNeighbors().fit([[0.0]])",
+        "regressor = nearkin.TableRegressor().fit({}, 'y')",
         *(f"reveal_type({expression})" for expression in EXPECTED),
         "nearkin.Idnex",
     ]
@@ -54,3 +68,20 @@ def test_an_index_shows_only_documented_names():
     page = (ROOT / "docs/arrays.md").read_text(encoding="utf-8")
     shown = {name for name in dir(nearkin.Index([[0.0]])) if not name.startswith("_")}
     assert shown == set(re.findall(r"`index\.(\w+)", page))
+
+
+@pytest.mark.parametrize(
+    "name", ["TableClassifier", "TableRegressor", "TableImputer", "TableNeighbors"]
+)
+def test_a_table_model_shows_only_documented_names(name):
+    model = getattr(nearkin, name)()
+    parameters = set(vars(model))
+    table = {"x": [1, 2, 9], "y": [0, 0, 1]}
+    model.fit(table) if name == "TableNeighbors" else model.fit(table, "y")
+    shown = {own for own in dir(model) if not own.startswith("_")} - parameters
+    scikit_learns = (
+        r"[gs]et_(params|output|metadata_routing|feature_names_out|\w+_request)|n_features_in_"
+    )
+    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    documented = set(re.findall(r"`(\w+)`", page))
+    assert not {own for own in shown - documented if not re.fullmatch(scikit_learns, own)}

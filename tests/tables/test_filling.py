@@ -3,7 +3,9 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+import shell
 from sklearn.impute import KNNImputer
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
@@ -109,3 +111,87 @@ def test_a_wide_array_in_a_pipeline():
     gappy[:5, 0] = np.nan
     pipeline = make_pipeline(TableImputer(), LinearRegression()).fit(gappy, x[:, 1])
     np.testing.assert_allclose(pipeline[0].transform(gappy), x, atol=0.05)
+
+
+MIXED = [7, None, 7, "b", " B", "b"]
+NOTES = [np.nan, (1, 2), pd.NA, "x", 2.5, None]
+
+
+def assert_same_objects(found, expected):
+    assert list(map(repr, found)) == list(map(repr, expected))
+
+
+@pytest.mark.parametrize("kind", ["dict", "records", "array", "pandas"])
+def test_other_cells_stay_the_objects_that_they_were(kind):
+    columns = {"x": [1, 1.0, 1, 9.5, 9.5, 9.5], "c": MIXED, "notes": NOTES}
+    frame = pd.DataFrame(columns, dtype=object)
+    records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    table = {"dict": columns, "records": records, "array": frame.to_numpy(), "pandas": frame}[kind]
+    ignored = "column_3" if kind == "array" else "notes"
+    filled = pd.DataFrame(TableImputer(ignore=ignored).fit_transform(table), dtype=object)
+    expected = columns | {"c": [7, 7, *MIXED[2:]]}
+    for (_, found), cells in zip(filled.items(), expected.values(), strict=True):
+        assert_same_objects(found, cells)
+
+
+def test_polars_keeps_the_columns_that_are_not_filled():
+    table = pl.DataFrame({"x": whole(0.5, 9.5), "v": twins(1.5, 8.5), "z": [np.nan] * 6})
+    table = table.cast(pl.Float16)
+    filled = TableImputer(ignore="z").fit_transform(table)
+    assert filled.schema == table.schema
+    assert filled["v"].to_list() == whole(1.5, 8.5)
+    assert filled["z"].is_nan().sum() == 6
+
+
+def test_an_arrow_table_comes_back_as_one():
+    schema = pa.schema({"x": pa.float32(), "v": pa.dictionary(pa.int8(), pa.string())})
+    filled = TableImputer().fit_transform(
+        pa.table([whole(0.5, 9.5), twins("a", "b")], schema=schema)
+    )
+    assert (filled.schema, filled["v"].to_pylist()) == (schema, whole("a", "b"))
+
+
+@pytest.mark.parametrize(
+    ("pair", "dtype"),
+    [
+        ((1.5, 8.5), "Sparse[float]"),
+        ((date(2020, 1, 1), date(2024, 5, 5)), "date32[pyarrow]"),
+        (("2020-01-01", "2024-05-05"), "datetime64[us, +05:30]"),
+    ],
+)
+def test_rarer_types_of_pandas_are_kept(pair, dtype):
+    table = pd.DataFrame({"x": whole(0.5, 9.5), "v": pd.Series(twins(*pair), dtype=dtype)})
+    expected = pd.Series(whole(*pair), dtype=dtype, name="v")
+    pd.testing.assert_series_equal(TableImputer().fit_transform(table)["v"], expected)
+
+
+@pytest.mark.parametrize("pair", [("Yes", "no"), ("$1.5", "$8.5"), ("25.03.2021", "01.11.2019")])
+def test_a_new_column_of_gaps_is_spelled_as_in_training(pair):
+    imputer = TableImputer().fit({"x": whole(0.5, 9.5), "v": whole(*pair)})
+    assert imputer.transform({"x": [0.5, 9.5], "v": [None, None]})["v"] == list(pair)
+
+
+@pytest.mark.parametrize("container", ["pandas", "polars"])
+@pytest.mark.parametrize("build", [dict, pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.table])
+def test_set_output_has_the_training_order(container, build):
+    imputer = TableImputer().fit({"x": whole(0.5, 9.5), "v": whole("a", "b"), "id": list("pqrstu")})
+    imputer.set_output(transform=container)
+    filled = imputer.transform(build({"id": ["y", "z"], "V": ["a", None], "x": [0.5, 9.5]}))
+    assert type(filled).__module__.startswith(container)
+    assert list(filled.columns) == ["x", "v", "id"]
+    assert filled.to_numpy().tolist() == [[0.5, "a", "y"], [9.5, "b", "z"]]
+    with pytest.raises(ValueError, match="lack 'id', and set_output"):
+        imputer.transform(build({"v": ["a"], "x": [0.5]}))
+
+
+def test_python_fills_as_the_command_does(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=60)
+    table = pd.DataFrame(
+        {"x": x.round(2), "code": 1 + (x > 0), "lift": np.where(x > 0.5, "yes", "no")}
+    )
+    table.mask(rng.random(table.shape) < 0.1).to_csv(tmp_path / "gaps.csv", index=False)
+    shell.run("fill", tmp_path / "gaps.csv", "-o", tmp_path / "filled.csv")
+    filled = TableImputer().fit_transform(pd.read_csv(tmp_path / "gaps.csv"))
+    pd.testing.assert_frame_equal(filled, pd.read_csv(tmp_path / "filled.csv"))
+    assert set(filled["code"]) == {1, 2}

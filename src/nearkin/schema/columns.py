@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import Literal, Self, get_args
 
 import polars as pl
@@ -23,6 +24,13 @@ QUANTITY_KINDS = ("number", "date", "time", "ordered")
 LABEL_KINDS = ("flag", "labels", "text", "category")
 GAP_LABEL = ""  # Among labels, a gap is a value of its own.
 ANY_ZONE = "*"  # for dates that may or may not have had a time zone
+CATEGORY_TYPES = (pl.Categorical, pl.Enum)
+
+_EPOCH = date(1970, 1, 1)
+_FIRST_DAY = (date.min - _EPOCH).days
+_LAST_DAY = (date.max - _EPOCH).days
+_MOST_DAYS = 100_000_000  # whose microseconds fit in 64 bits
+_TICKS_A_DAY = {None: 1, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
 
 @dataclass(frozen=True)
@@ -35,16 +43,19 @@ class Column:
     zone: str | None = None  # of a date
     # Sorted, or in an ordered column's own order. None where they have not been collected.
     labels: pl.Series | None = field(default=None, compare=False)
+    # What the labels of a pandas category stand for, if not text. Only a target needs them.
+    values: pl.Series | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, cells: pl.Series) -> Self:
         """Describe a column that has its type."""
         dtype = cells.dtype
+        is_empty = cells.null_count() == len(cells)
         return cls(
             cells.name,
-            "empty" if cells.null_count() == len(cells) else kind_of(dtype),
+            "empty" if is_empty else kind_of(dtype),
             zone=dtype.time_zone if isinstance(dtype, pl.Datetime) else None,
-            labels=dtype.categories if isinstance(dtype, pl.Enum) else None,
+            labels=dtype.categories if isinstance(dtype, pl.Enum) and not is_empty else None,
         )
 
 
@@ -101,8 +112,26 @@ def kind_of(dtype: pl.DataType) -> Kind:
     return kinds.get(dtype.base_type(), "other")
 
 
+def check_calendar(cells: pl.Series) -> None:
+    """Refuse dates that neither Polars nor Python can write, such as a database's "infinity"."""
+    if cells.dtype not in (pl.Date, pl.Datetime, pl.Duration) or not cells.count():
+        return
+    ticks = cells.to_physical().drop_nulls().to_numpy()
+    ticks_a_day = _TICKS_A_DAY[getattr(cells.dtype, "time_unit", None)]
+    first, last = ticks.min() // ticks_a_day, ticks.max() // ticks_a_day
+    if cells.dtype == pl.Duration and max(-first, last) > _MOST_DAYS:
+        fault = f"a duration of over {_MOST_DAYS:,} days"
+    elif cells.dtype != pl.Duration and (first < _FIRST_DAY or last > _LAST_DAY):
+        fault = "a date outside the years 1 to 9999"
+    else:
+        return
+    holder = f"Column {cells.name!r}" if cells.name else "A column"
+    raise ValueError(f"{holder} holds {fault}. Correct it, or make it a gap.")
+
+
 def label_text(cells: pl.Series) -> pl.Series:
     """Spell cells of any plain type as labels, so that 1 and 1.0 are one."""
+    check_calendar(cells)
     if cells.dtype == pl.Duration:
         cells = cells.dt.to_string("iso")
     text = cells.cast(pl.String)

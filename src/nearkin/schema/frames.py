@@ -1,18 +1,23 @@
 """Take in any data frame, mapping or array as a Polars frame. No text is interpreted here."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from nearkin.messages import listing, suggestion
+from nearkin.schema.columns import CATEGORY_TYPES
 from nearkin.schema.names import distinct_names, match_column
-from nearkin.schema.values import from_numpy, from_objects, from_pandas, from_polars
+from nearkin.schema.values import from_arrow, from_numpy, from_objects, from_pandas, from_polars
 
 MOST_COLUMNS = 100_000
-_RECAST = (pl.Object, pl.Float16)
+_RECAST = (pl.Object, pl.Float16, *CATEGORY_TYPES)
+_PANDAS_COLUMNS = ("Series", "Index", "api.extensions.ExtensionArray")
+_ARROW_COLUMNS = ("Array", "ChunkedArray")
 
 
 def check_columns(count: int) -> None:
@@ -33,6 +38,9 @@ def as_frame(table: Any, names: Sequence[str] | None = None) -> pl.DataFrame:
     if is_pandas(table, "DataFrame"):
         check_columns(table.shape[1])
         return _joined(table.columns, (from_pandas(column) for _, column in table.items()))
+    if is_arrow(table, "Table", "RecordBatch"):
+        check_columns(table.num_columns)
+        return _joined(table.column_names, map(from_arrow, table.columns))
     if isinstance(table, Mapping):
         check_columns(len(table))
         return _joined(table, map(as_series, table.values()))
@@ -57,8 +65,10 @@ def as_series(values: Any) -> pl.Series:
         return from_polars(values)
     if is_pandas(values, "Series"):
         return from_pandas(values)
-    if is_pandas(values, "Index") or is_pandas(values, "Categorical"):
+    if is_pandas(values, *_PANDAS_COLUMNS):
         return from_pandas(sys.modules["pandas"].Series(values))
+    if is_arrow(values, *_ARROW_COLUMNS):
+        return from_arrow(values)
     if isinstance(values, np.ndarray) and values.ndim == 1:
         return from_numpy(values)
     if hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
@@ -79,9 +89,28 @@ def as_array(values: Any) -> np.ndarray:
     return np.array(values, dtype=object)  # NumPy would turn numbers beside text into text.
 
 
-def is_pandas(value: object, class_name: str) -> bool:
-    pandas = sys.modules.get("pandas")  # It is not imported unless the caller has done so.
-    return pandas is not None and isinstance(value, getattr(pandas, class_name))
+def is_pandas(value: object, *class_names: str) -> bool:
+    return _is_instance(value, "pandas", class_names)
+
+
+def is_arrow(value: object, *class_names: str) -> bool:
+    return _is_instance(value, "pyarrow", class_names)
+
+
+def _is_instance(value: object, module_name: str, class_names: Iterable[str]) -> bool:
+    module = sys.modules.get(module_name)  # It is not imported unless the caller has done so.
+    return module is not None and any(
+        isinstance(value, attrgetter(name)(module)) for name in class_names
+    )
+
+
+def is_column(values: object) -> bool:
+    """Tell whether values are one column of a data frame library, with a type of its own."""
+    return (
+        isinstance(values, pl.Series)
+        or is_pandas(values, *_PANDAS_COLUMNS)
+        or is_arrow(values, *_ARROW_COLUMNS)
+    )
 
 
 def is_records(table: object) -> bool:
@@ -100,20 +129,28 @@ def index_names(table: Any) -> pl.Series | None:
     return as_series(table.index).rename(distinct_names([table.index.name or "index"])[0])
 
 
+def matching_names(names: Sequence[str], given: Sequence[str]) -> dict[str, str]:
+    """Map each name to the one of `given` that stands for it and for no other, if there is one."""
+    exact = set(names).intersection(given)
+    others = [name for name in given if name not in exact]
+    found = {name: name if name in exact else match_column(name, others) for name in names}
+    uses = Counter(found.values())
+    return {name: match for name, match in found.items() if match is not None and uses[match] == 1}
+
+
 def select_by_name(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """Return the named columns of new rows, in that order and under those names."""
     given = frame.columns
     if given == list(names):
         return frame
-    exact = set(names).intersection(given)
-    others = [name for name in given if name not in exact]
-    found = {name: name if name in exact else match_column(name, others) for name in names}
-    if lacking := [name for name, match in found.items() if match is None]:
+    found = matching_names(names, given)
+    if lacking := [name for name in names if name not in found]:
+        others = [name for name in given if name not in found]
         raise ValueError(
             f"The new rows lack {listing(lacking)}, which the distance uses."
             f"{suggestion(lacking[0], others)} Add what is missing, or leave it out of training."
         )
-    return pl.DataFrame({name: frame[match] for name, match in found.items() if match is not None})
+    return pl.DataFrame({name: frame[match] for name, match in found.items()})
 
 
 def _refuse_other_collections(table: object) -> None:

@@ -15,7 +15,7 @@ def is_identifier(
     column: pl.Series, *, alone: bool = False, target: pl.Series | None = None
 ) -> bool:
     """Tell whether a column names rows. One that is `alone` needs a name that says so."""
-    if isinstance(first := column[0], float) and not first.is_integer():
+    if column.dtype.is_float() and (column[0] or 0) % 1:
         return False  # Most columns end here, which spares a wide table the steps below.
     words = _words(column.name)
     known = column.drop_nulls()

@@ -13,7 +13,15 @@ import numpy as np
 import polars as pl
 
 from nearkin.messages import counted, frame_spelling, option, remark
-from nearkin.schema.columns import ANY_ZONE, GAP_LABEL, Column, Schema, kind_of, label_text
+from nearkin.schema.columns import (
+    ANY_ZONE,
+    GAP_LABEL,
+    Column,
+    Schema,
+    check_calendar,
+    kind_of,
+    label_text,
+)
 from nearkin.schema.frames import select_by_name
 from nearkin.schema.parsing.body import Body, trimmed
 from nearkin.schema.parsing.columns import ColumnReader
@@ -164,6 +172,7 @@ def _quantities(cells: pl.Series, column: Column) -> np.ndarray:
         return np.full(len(cells), np.nan)
     if kind_of(cells.dtype) != column.kind:
         raise _of_another_kind(cells, f"{column.kind}s")
+    check_calendar(cells)
     if column.kind == "time":
         micros = cells.cast(pl.Duration("us")).to_physical()
         return micros.cast(pl.Float64).to_numpy() / _MICROSECONDS_A_DAY
@@ -204,6 +213,7 @@ def _on_training_clock(cells: pl.Series, column: Column) -> pl.Series:
 
 
 def _of_another_kind(cells: pl.Series, held: str) -> ValueError:
+    check_calendar(cells)
     row = int(cells.is_not_null().arg_true()[0])
     return ValueError(
         f"Column {cells.name!r} held {held} in training, but row {row} has {cells[row]!r}. "

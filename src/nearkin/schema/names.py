@@ -7,9 +7,12 @@ import polars as pl
 
 from nearkin.messages import listing, option, remark, suggestion
 
+# What a type adds to a value: 4.0, 10:30:00.000000, and midnight after a date.
+_IDLE_ZEROS = r"^(-?[0-9]+)\.0+$|^([0-9-]{10}) 00:00:00(?:\.0+)?$|(:[0-9]{2}:[0-9]{2})\.0+$"
+
 
 def label_keys(labels: pl.Series) -> pl.Series:
-    """Return keys that ignore letter case, spacing, Unicode form, a final full stop and ".0"."""
+    """Return keys that ignore letter case, spacing, Unicode form, a full stop and idle zeros."""
     return (
         labels.cast(pl.String)
         .str.normalize("NFKC")
@@ -17,7 +20,7 @@ def label_keys(labels: pl.Series) -> pl.Series:
         .str.replace_all(r"\s+", " ")
         .str.strip_chars()
         .str.replace(r"(\w)\.$", "$1")
-        .str.replace(r"^(-?[0-9]+)\.0+$", "$1")
+        .str.replace(_IDLE_ZEROS, "$1$2$3")
     )
 
 
@@ -37,7 +40,7 @@ def match_column(wanted: str, names: Collection[str]) -> str | None:
 
 def find_column(wanted: object, names: Collection[str], asked_by: str) -> str:
     """Like `match_column`, but a miss is an error that blames the option `asked_by`."""
-    found = match_column(str(wanted), names)
+    found = match_column(valid_text(str(wanted)), names)
     if found is None:
         hint = suggestion(str(wanted), names) or f" The columns are {listing(names, 30)}."
         raise ValueError(f"There is no column {wanted!r} for {option(asked_by)}.{hint}")
@@ -66,7 +69,7 @@ def free_name(name: str, taken: Iterable[str]) -> str:
 
 def distinct_names(titles: Iterable[object]) -> list[str]:
     """Return text that Polars can take for column names. A repeated name gets _2, _3 and so on."""
-    wanted = [str(title) for title in titles]
+    wanted = [valid_text(str(title)) for title in titles]
     wanted = [name + "_" if is_pattern(name) else name for name in wanted]
     taken = set(wanted)
     if len(taken) == len(wanted):
@@ -77,6 +80,11 @@ def distinct_names(titles: Iterable[object]) -> list[str]:
         taken.add(own)
         names[own] = None
     return list(names)
+
+
+def valid_text(text: str) -> str:
+    """Spell out lone surrogates, which stand for undecoded bytes and which Polars cannot hold."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def is_pattern(name: str) -> bool:

@@ -57,7 +57,10 @@ class Selection:
 
 def named_columns(wanted: ColumnNames, names: Collection[str], asked_by: str) -> list[str]:
     """Resolve one name or several to the table's own spellings."""
-    several = [] if wanted is None else [wanted] if isinstance(wanted, str | int) else wanted
+    if wanted is None:
+        return []
+    is_one = isinstance(wanted, str) or not isinstance(wanted, Iterable)
+    several = [wanted] if is_one else wanted
     return list(dict.fromkeys(find_column(name, names, asked_by) for name in several))
 
 

@@ -10,9 +10,10 @@ import polars as pl
 
 from nearkin.messages import frame_spelling, listing, remark
 from nearkin.schema.columns import Column, Schema
-from nearkin.schema.frames import as_frame
+from nearkin.schema.frames import as_frame, is_pandas
 from nearkin.schema.parsing.body import Body, trimmed
 from nearkin.schema.parsing.columns import ColumnReader
+from nearkin.schema.values import category_values
 
 _GLIMPSE = 20  # rows, which are enough to rule most columns out
 
@@ -71,10 +72,7 @@ def as_table(table: Any, to_type: Callable[[pl.DataFrame], Collection[str]] | No
     `to_type` names the columns that may be measured. The others' text stays as it is for now.
     """
     if not isinstance(table, Table):
-        given = as_frame(table)
-        schema = Schema.of(given)
-        text = [column.name for column in schema.columns.values() if column.kind == "labels"]
-        table = Table(given, schema, given, untyped=text)
+        table = _as_given(table)
     if not table.untyped:
         return table
     offered = set(to_type(table.frame) if to_type else table.untyped)
@@ -105,6 +103,19 @@ def as_table(table: Any, to_type: Callable[[pl.DataFrame], Collection[str]] | No
     typed_columns = schema.with_columns(columns).columns
     schema = Schema(typed_columns, found.decimal, found.dates or schema.dates)
     return Table(table.frame.with_columns(typed.get_columns()), schema, table.as_written, left)
+
+
+def _as_given(table: Any) -> Table:
+    frame = as_frame(table)
+    schema = Schema.of(frame)
+    if is_pandas(table, "DataFrame"):
+        schema = schema.with_columns(
+            replace(schema[name], values=category_values(dtype))
+            for name, dtype in zip(frame.columns, table.dtypes, strict=True)
+            if is_pandas(dtype, "CategoricalDtype")
+        )
+    text = [column.name for column in schema.columns.values() if column.kind == "labels"]
+    return Table(frame, schema, frame, untyped=text)
 
 
 def _codes_in_text(text: pl.DataFrame) -> list[str]:

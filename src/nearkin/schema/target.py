@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from nearkin.messages import check_choice, counted, frame_spelling, option, remark
-from nearkin.schema.columns import Column, kind_of, label_text
-from nearkin.schema.frames import as_array, as_series, is_pandas
+from nearkin.schema.columns import CATEGORY_TYPES, Column, check_calendar, kind_of, label_text
+from nearkin.schema.frames import as_array, as_series, is_column, is_pandas
 from nearkin.schema.matrix import label_codes
 from nearkin.schema.names import distinct_names
 from nearkin.schema.parsing.body import Body, trimmed
@@ -17,6 +17,7 @@ from nearkin.schema.parsing.columns import ColumnReader
 from nearkin.schema.parsing.labels import are_flags, without_markers
 from nearkin.schema.table import Table
 from nearkin.schema.units import binary_unit
+from nearkin.schema.values import category_values
 
 MOST_CLASSES = 100_000
 _MOST_CODES, _ROWS_A_CODE = 10, 3
@@ -76,6 +77,8 @@ def target_values(table: Table, y: Any, classify: bool, like: str | None = None)
         cells = _as_series(y, table.frame.height)
     elif classify:
         cells = table.as_written[y]
+        if y in table.schema.columns:
+            cells = _in_own_type(cells, table.schema[y].values)
     else:
         cells = table.frame[y]
     if like is not None:
@@ -88,29 +91,45 @@ def _as_series(y: Any, n_rows: int) -> pl.Series:
     """Return the targets as one series, with every gap as null."""
     if y is None:
         raise ValueError("This model requires y to be passed, but the target y is None.")
+    if is_pandas(y, "DataFrame") and y.shape[1] == 1:
+        _warn_of_column_vector()
+        y = y.iloc[:, 0]
     name = str(getattr(y, "name", None) or "target")
-    if is_pandas(y, "Series") and y.dtype == "category" and y.cat.categories.dtype.kind in "iufbM":
-        y = y.astype(object)  # Predictions are of the labels' own type.
-    is_series = isinstance(y, pl.Series) or is_pandas(y, "Series") or is_pandas(y, "Categorical")
-    if not is_series:
+    if not is_column(y):
         y = as_array(y)
         if y.ndim == 0 or y.size != len(y):
-            raise ValueError(f"y has shape {y.shape}. Give one target for each row.")
+            raise ValueError(
+                f"y has shape {y.shape}. Give one target for each row, or a column's name as text."
+            )
         if y.ndim > 1:
             _warn_of_column_vector()
         y = y.ravel()
     values = as_series(y)
+    if is_pandas(getattr(y, "dtype", None), "CategoricalDtype"):
+        values = _in_own_type(values, category_values(y.dtype))
     if len(values) != n_rows:
         raise ValueError(f"y has {len(values)} values for {n_rows} rows. Give one for each row.")
     return pl.DataFrame({distinct_names([name])[0]: values}).to_series()
 
 
+def _in_own_type(cells: pl.Series, values: pl.Series | None) -> pl.Series:
+    """Turn a pandas category's labels back into its `values`, so that 4 is not predicted as "4"."""
+    if values is None or cells.dtype not in CATEGORY_TYPES:
+        return cells
+    own = cells.cast(pl.String).replace_strict(label_text(values), values, default=None)
+    return own if own.null_count() == cells.null_count() else cells
+
+
 def _read(cells: pl.Series, classify: bool, decimal: str | None) -> pl.Series:
     if kind_of(cells.dtype) == "other":
         raise ValueError(f"The target holds {cells.dtype}. Give one number or label for each row.")
+    check_calendar(cells)
+    if classify and cells.dtype in (pl.Int128, pl.UInt128):  # NumPy has no such classes.
+        narrow = cells.cast(pl.Int64, strict=False)
+        return narrow if narrow.null_count() == cells.null_count() else cells.cast(pl.String)
     if classify and cells.dtype != pl.String:
-        return cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum) else cells
-    if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+        return cells.cast(pl.String) if cells.dtype in CATEGORY_TYPES else cells
+    if cells.dtype in (pl.String, *CATEGORY_TYPES):
         cells = _typed(cells.cast(pl.String), classify, decimal)
     if not classify and kind_of(cells.dtype) not in ("number", "flag") and cells.count():
         raise ValueError(

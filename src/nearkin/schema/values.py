@@ -1,11 +1,12 @@
-"""Turn one column of NumPy, pandas or plain Python values into a Polars series.
+"""Turn one column of NumPy, pandas, Arrow or plain Python values into a Polars series.
 
-Every kind of gap becomes null: None, NaN, NaT, `pd.NA` and whatever lies under a mask.
+Every kind of gap becomes null: None, NaN, NaT, `pd.NA`, a category without a name, and whatever
+lies under a mask.
 """
 
 import sys
-from collections.abc import Sequence
-from datetime import UTC, date, datetime, time, timedelta
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from numbers import Complex, Real
@@ -17,11 +18,13 @@ from uuid import UUID
 import numpy as np
 import polars as pl
 
-from nearkin.schema.columns import label_text
+from nearkin.schema.columns import CATEGORY_TYPES, GAP_LABEL, kind_of, label_text
+from nearkin.schema.names import valid_text
 from nearkin.schema.parsing.labels import blanked
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 _ONE_TYPE: dict[type, type[pl.DataType]] = {
     str: pl.String,
@@ -43,6 +46,8 @@ def from_polars(cells: pl.Series) -> pl.Series:
     cells = cells.rename("")  # Polars takes some names for patterns.
     if cells.dtype == pl.Float16:
         cells = cells.cast(pl.Float32)
+    if cells.dtype in CATEGORY_TYPES:
+        return blanked(cells, cells.cast(pl.String) == GAP_LABEL)
     return cells.fill_nan(None) if cells.dtype.is_float() else cells
 
 
@@ -72,13 +77,11 @@ def from_pandas(column: "pd.Series") -> pl.Series:
     if isinstance(dtype, np.dtype):
         return from_numpy(column.to_numpy())
     if isinstance(dtype, pd.CategoricalDtype):
-        labels = from_pandas(dtype.categories.to_series())
-        if labels.dtype == pl.Object:  # such as tuples
-            labels = from_objects(list(map(str, dtype.categories)))
-        labels = label_text(labels)
-        own_type = pl.Enum(labels.unique(maintain_order=True)) if dtype.ordered else pl.Categorical
         codes = pl.Series(column.cat.codes.to_numpy())
-        return labels.cast(own_type).gather(blanked(codes, codes < 0))
+        labels = from_pandas(dtype.categories.to_series())
+        return _category(labels, blanked(codes, codes < 0), dtype.ordered)
+    if isinstance(dtype, pd.ArrowDtype):
+        return from_arrow(column.array.__arrow_array__())
     if isinstance(dtype, pd.DatetimeTZDtype):
         return _in_zone(from_numpy(column.dt.tz_convert(None).to_numpy()), str(dtype.tz))
     if isinstance(dtype, pd.PeriodDtype):
@@ -87,6 +90,28 @@ def from_pandas(column: "pd.Series") -> pl.Series:
         gaps = column.isna().to_numpy()
         return _with_gaps(from_numpy(column.array[~gaps].to_numpy(dtype.numpy_dtype)), gaps)
     return from_objects(column.to_numpy(object).tolist())
+
+
+def from_arrow(cells: "pa.Array | pa.ChunkedArray") -> pl.Series:
+    import pyarrow as pa
+
+    dtype = cells.type
+    if pa.types.is_dictionary(dtype):
+        whole = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+        return _category(from_arrow(whole.dictionary), pl.Series(whole.indices), dtype.ordered)
+    if pa.types.is_timestamp(dtype) and dtype.tz:
+        return _in_zone(from_arrow(cells.cast(pa.timestamp(dtype.unit))), dtype.tz)
+    # Polars lacks some of the rarer types, and panics at others.
+    is_plain = pa.types.is_primitive(dtype) and not pa.types.is_interval(dtype)
+    if is_plain or dtype in (pa.string(), pa.large_string(), pa.string_view()):
+        return from_polars(pl.Series(cells))
+    return from_objects(cells.to_pylist())
+
+
+def category_values(dtype: "pd.CategoricalDtype") -> pl.Series | None:
+    """Return the labels of a pandas category, if they are numbers, flags or dates."""
+    labels = from_pandas(dtype.categories.to_series())
+    return labels if kind_of(labels.dtype) in ("number", "flag", "date", "time") else None
 
 
 def from_objects(cells: Sequence[object]) -> pl.Series:
@@ -98,14 +123,37 @@ def from_objects(cells: Sequence[object]) -> pl.Series:
     if not types:
         return pl.Series(cells, dtype=pl.Null)
     if len(types) == 1 and (dtype := _ONE_TYPE.get(next(iter(types)))):
-        return from_polars(pl.Series(cells, dtype=dtype))
+        return _of_one_type(cells, dtype)
     if not types <= _SCALARS:
-        return pl.Series(_object_array(cells), dtype=pl.Object)
+        # Polars goes by the first cell, even when it is given a type.
+        return pl.Series([object(), *cells], dtype=pl.Object).slice(1)
     if types <= _NUMBERS and (numbers := _numbers(cells, types)) is not None:
         return numbers
     if types <= {date, datetime} and (moments := _moments(cells)) is not None:
         return moments
-    return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+    return _as_text(cells)
+
+
+def _of_one_type(cells: Sequence[object], dtype: type[pl.DataType]) -> pl.Series:
+    try:
+        return from_polars(pl.Series(cells, dtype=dtype))
+    except UnicodeEncodeError:
+        return _as_text(cells)
+    except pl.exceptions.InvalidOperationError:  # spans beyond 290,000 years
+        return pl.Series(cells, dtype=pl.Duration("ms"))
+
+
+def _as_text(cells: Iterable[object]) -> pl.Series:
+    text = [None if cell is None else valid_text(str(cell)) for cell in cells]
+    return pl.Series(text, dtype=pl.String)
+
+
+def _category(labels: pl.Series, codes: pl.Series, is_ordered: bool) -> pl.Series:
+    """`codes` holds each cell's position among the `labels`."""
+    text = _as_text(labels) if kind_of(labels.dtype) == "other" else label_text(labels)
+    text = blanked(text, text == GAP_LABEL)
+    dtype = pl.Enum(text.drop_nulls().unique(maintain_order=True)) if is_ordered else pl.Categorical
+    return text.cast(dtype).gather(codes)
 
 
 def _plain(cell: object) -> object:
@@ -163,9 +211,12 @@ def _moments(cells: Sequence) -> pl.Series | None:
         return pl.Series(moments, dtype=pl.Datetime("us"))
     if None in zones:
         return None
-    in_utc = [moment and moment.astimezone(UTC).replace(tzinfo=None) for moment in moments]
+    clock_times = pl.Series(
+        [m and m.replace(tzinfo=None) for m in moments], dtype=pl.Datetime("us")
+    )
+    offsets = pl.Series([m and m.utcoffset() for m in moments], dtype=pl.Duration("us"))
     zone = str(zones.pop()) if len(zones) == 1 else "UTC"
-    return _in_zone(pl.Series(in_utc, dtype=pl.Datetime("us")), zone)
+    return _in_zone(clock_times - offsets, zone)
 
 
 def _in_zone(in_utc: pl.Series, zone: str) -> pl.Series:
@@ -181,7 +232,3 @@ def _with_gaps(known: pl.Series, gaps: np.ndarray) -> pl.Series:
     if gaps.all():
         return known.clear(len(gaps))
     return known.gather(blanked(pl.Series(np.cumsum(~gaps) - 1), pl.Series(gaps)))
-
-
-def _object_array(cells: Sequence[object]) -> np.ndarray:
-    return np.fromiter(cells, dtype=object, count=len(cells))

@@ -1,6 +1,6 @@
 """Fill a table's gaps from similar rows."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
@@ -9,16 +9,20 @@ from sklearn.utils import Tags
 from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import check_is_fitted
 
+from nearkin.messages import listing
 from nearkin.schema.columns import label_text
-from nearkin.schema.frames import as_frame, is_pandas, select_by_name
-from nearkin.schema.names import find_column
-from nearkin.schema.roles import ColumnNames
+from nearkin.schema.frames import as_frame, is_pandas, matching_names
+from nearkin.schema.names import valid_text
+from nearkin.schema.roles import ColumnNames, Roles
 from nearkin.schema.table import as_table
 from nearkin.table_io.spelling import spelled_like
 from nearkin.tables.impute.filler import GapFiller
 from nearkin.tables.impute.filling import with_gaps_filled
 from nearkin.tables.settings import Settings
 from nearkin.tables.training import Progress
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -40,6 +44,10 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     >>> TableImputer().fit_transform(pets)
     {'kg': [4, 4, 30, 30, 30], 'kind': ['cat', 'cat', 'dog', 'dog', 'dog']}
     """
+
+    roles_: Roles
+    feature_names_in_: np.ndarray
+    n_features_in_: int
 
     def __init__(
         self,
@@ -64,8 +72,9 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         table = as_table(X, lambda frame: settings.selection.offered(frame.columns))
         self._filler = GapFiller(table, settings)
         self.roles_ = self._filler.roles
-        titles = X.columns if is_pandas(X, "DataFrame") else table.frame.columns
-        self.feature_names_in_ = np.array(list(map(str, titles)), dtype=object)
+        titles = [valid_text(str(t)) for t in X.columns] if is_pandas(X, "DataFrame") else []
+        are_distinct = len(set(titles)) == table.frame.width
+        self.feature_names_in_ = np.array(titles if are_distinct else table.frame.columns, object)
         self.n_features_in_ = table.frame.width
         return self
 
@@ -77,13 +86,16 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self, "_filler")
         names = self._filler.table.frame.columns
-        frame = as_frame(X, names)
+        table = X.collect() if isinstance(X, pl.LazyFrame) else X
+        frame = as_frame(table, names)
+        positions = _positions(names, frame)
         fills = {}
         for name, (rows, values) in self._filler.fills(frame, progress).items():
-            position = frame.columns.index(find_column(name, frame.columns, "columns"))
-            is_text = frame.dtypes[position] == pl.String
-            fills[position] = rows, self._as_text(name, values) if is_text else values
-        filled = with_gaps_filled(X, frame, fills)
+            cells = frame.to_series(positions[name])
+            was_text = self._filler.table.as_written[name].dtype == pl.String
+            is_text = cells.dtype == pl.String or (was_text and not cells.count())
+            fills[positions[name]] = rows, self._as_text(name, values) if is_text else values
+        filled = with_gaps_filled(table, frame, fills)
         container = _get_output_config("transform", self)["dense"]
         return filled if container == "default" else _for_set_output(filled, names, container)
 
@@ -100,19 +112,37 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        tags.input_tags.categorical = True
         return tags
 
 
-def _for_set_output(filled: Any, names: list[str], container: str) -> Any:
+def _positions(names: list[str], frame: pl.DataFrame) -> dict[str, int]:
+    """Find the training table's columns among those of new rows, which may lack some."""
+    places = {name: place for place, name in enumerate(frame.columns)}
+    return {name: places[own] for name, own in matching_names(names, frame.columns).items()}
+
+
+def _for_set_output(filled: Any, names: list[str], container: str) -> "pl.DataFrame | pd.DataFrame":
     """scikit-learn names the columns by position, so they must be in the training order."""
     frame = as_frame(filled, names)
-    ordered = select_by_name(frame, names)
+    positions = _positions(names, frame)
+    if lacking := [name for name in names if name not in positions]:
+        raise ValueError(
+            f"The new rows lack {listing(lacking)}, and set_output returns every column of the "
+            "training table. Add what is missing, or drop it before fitting."
+        )
+    if container == "pandas" and is_pandas(filled, "DataFrame"):
+        return filled.iloc[:, list(positions.values())]
+    columns = {name: frame.to_series(position) for name, position in positions.items()}
     if container == "polars":
-        return ordered
-    if is_pandas(filled, "DataFrame"):
-        places = {name: place for place, name in enumerate(frame.columns)}
-        return filled.iloc[:, [places[find_column(name, places, "columns")] for name in names]]
+        return pl.DataFrame(columns)
     import pandas as pd
 
-    return pd.DataFrame({column.name: column.to_numpy() for column in ordered})
+    return pd.DataFrame({name: _for_pandas(cells) for name, cells in columns.items()})
+
+
+def _for_pandas(cells: pl.Series) -> "pd.Series | list[object]":
+    lacks_type = cells.dtype in (pl.Int128, pl.UInt128, pl.Time, pl.Object)
+    return cells.to_list() if lacks_type else cells.to_pandas()

@@ -4,7 +4,7 @@ import polars as pl
 
 from nearkin.messages import listing, option, suggestion
 from nearkin.schema.columns import kind_of, label_text
-from nearkin.schema.names import label_keys
+from nearkin.schema.names import label_keys, valid_text
 
 
 def name_columns(table: pl.DataFrame, identifiers: list[str]) -> list[str]:
@@ -22,7 +22,12 @@ def find_row(table: pl.DataFrame, columns: list[str], name: object) -> int:
             f"No column holds names, so {name!r} cannot be found. Choose the row with "
             f"{option('row')}, or the column of names with {option('id')}."
         )
-    wanted = pl.Series([str(name)])
+    if unfit := [column for column in columns if kind_of(table[column].dtype) == "other"]:
+        raise ValueError(
+            f"Column {unfit[0]!r} holds neither text, numbers nor dates, so {name!r} cannot be "
+            f"found in it. Make it text, or choose the row with {option('row')}."
+        )
+    wanted = pl.Series([valid_text(str(name))])
     for column in columns:
         cells = label_text(table[column])
         rows = (cells == wanted[0]).arg_true()
