@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 
 from nearkin.evaluation.findings import collect_findings
+from nearkin.evaluation.options import StudyLog, StudyOptions
 from nearkin.evaluation.result import Evaluation
 from nearkin.evaluation.splits import Splitter, hold_out
-from nearkin.evaluation.study import StudyLog, StudyOptions, run_study
+from nearkin.evaluation.study import run_study
 from nearkin.messages import OptionError, counted, option, quietly
 from nearkin.schema.columns import kind_of
 from nearkin.schema.names import find_column

@@ -1,7 +1,7 @@
 """The model that `predict` would use: its predictions, its distances and its reasons."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,25 @@ from nearkin.voting.ties import PAIRS_AT_ONCE
 MOST_AUC_CLASSES = 1000  # Beyond this, the votes for every class would take too much room.
 _MATRIX_TEST_ROWS, _MATRIX_TRAIN_ROWS = 200, 300
 _EXAMPLES, _WORST_EXAMPLES, _NEIGHBOURS_SHOWN = 200, 20, 50
+
+
+class Predicted(NamedTuple):
+    values: np.ndarray  # encoded
+    shares: np.ndarray | None  # (rows, classes)
+
+
+def predict_with(
+    model: TableModel, matrix: np.ndarray, target: Truth, own: np.ndarray | None = None
+) -> Predicted:
+    """Answer in the class numbers of `target`, which may have classes that the model lacks."""
+    classes = model.target.classes
+    if classes is None or target.n_classes > MOST_AUC_CLASSES:
+        return Predicted(target.encode(model.predict(matrix, own)), None)
+    winners, probabilities = model.knn.classify(matrix, own)
+    known = target.encode(classes)
+    shares = np.zeros((len(matrix), target.n_classes))
+    shares[:, known] = probabilities
+    return Predicted(known[winners], shares)
 
 
 @dataclass(frozen=True)
@@ -56,20 +75,10 @@ class FittedModel:
         """The training rows that can be neighbours."""
         return self.train[self.model.rows]
 
-    def predict(
-        self, rows: np.ndarray, *, left_out: bool = False
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Return encoded predictions and class shares. `left_out` bars a row from its own vote."""
-        model, matrix = self.model, self.read(rows)
+    def predict(self, rows: np.ndarray, *, left_out: bool = False) -> Predicted:
+        """`left_out` bars a row from its own vote."""
         own = np.searchsorted(self.rows, rows) if left_out else None
-        classes = model.target.classes
-        if classes is None or self.target.n_classes > MOST_AUC_CLASSES:
-            return self.target.encode(model.predict(matrix, own)), None
-        winners, probabilities = model.knn.classify(matrix, own)
-        known = self.target.encode(classes)
-        shares = np.zeros((len(rows), self.target.n_classes))
-        shares[:, known] = probabilities
-        return known[winners], shares
+        return predict_with(self.model, self.read(rows), self.target, own)
 
     def distance_matrix(self, test: np.ndarray) -> DistanceMatrix:
         knn, target = self.model.knn, self.target

@@ -43,6 +43,9 @@ class Evaluation:
         self.interval = study.interval
         self.scores = study.scores
         self.confusion = study.confusion
+        self.rare_classes = study.rare.scores if study.rare else None
+        self.suggested_threshold = study.rare.threshold if study.rare else None
+        self.forward_check = study.forward
         self.comparison = _comparison_frame(study)
         self.columns = study.columns
         self.best_k = study.compared.sweep.best_k
@@ -79,9 +82,9 @@ class Evaluation:
 
     def save_plots(self, folder: FilePath) -> list[Path]:
         """Write each figure as a PNG file in `folder`, which is made if need be."""
-        from nearkin.evaluation.report.figures import PLOTS, drawn
+        from nearkin.evaluation.report.figures import PLOTS, drawn, names_for
 
-        paths = [Path(folder, f"{name}.png").expanduser() for name in PLOTS]
+        paths = [Path(folder, f"{name}.png").expanduser() for name in names_for(self._study)]
         paths[0].parent.mkdir(parents=True, exist_ok=True)
         for path in paths:
             figure = drawn(self._study, path.stem)
@@ -114,10 +117,18 @@ class Evaluation:
         """Each column's share of the influence on predictions."""
         return self._plot("weights", ax)
 
-    def _plot(self, name: str, ax: "Axes | None") -> "Axes":
-        from nearkin.evaluation.report.figures import PLOTS
+    def plot_precision_recall(self, ax: "Axes | None" = None) -> "Axes":
+        """The first rare class's precision against its recall, at every threshold."""
+        return self._plot("precision_recall", ax)
 
-        return PLOTS[name].draw(self._study, ax)
+    def plot_calibration(self, ax: "Axes | None" = None) -> "Axes":
+        """The first rare class's actual share against its predicted probability."""
+        return self._plot("calibration", ax)
+
+    def _plot(self, name: str, ax: "Axes | None") -> "Axes":
+        from nearkin.evaluation.report.figures import draw
+
+        return draw(self._study, name, ax)
 
     def __repr__(self) -> str:
         return self.summary().rstrip()
@@ -142,5 +153,6 @@ def _comparison_frame(study: Study) -> pl.DataFrame:
             "spread": candidate.validation.spread,
             "test": candidate.test,
         }
+        | ({"roc_auc": candidate.validation.auc} if study.compared.by_ranking else {})
         for candidate in study.compared.candidates.values()
     )

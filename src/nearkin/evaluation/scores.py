@@ -6,16 +6,18 @@ a class and the squared error for a number, so that the same statistics serve bo
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 from sklearn.metrics import roc_auc_score
 
+from nearkin.evaluation.ranking import Ranking
 from nearkin.messages import number_text
 from nearkin.schema.target import Target
 
 Z_95 = 1.96  # standard errors to either side hold 95%
+_RARE_RATIO = 2.5  # of the commonest class's rows to a rare one's
 _ROUNDING = 1e-28  # A squared error this small, in the target's unit, is no error.
 _SLIGHT = 0.005  # of the loss. On many rows, less can be sure and still not matter.
 
@@ -27,6 +29,7 @@ class Truth:
     name: str
     values: np.ndarray  # encoded, with 0 for a gap
     encoding: Target
+    commonest: int | None = None  # of the classes of the training rows
 
     @classmethod
     def read(cls, column: pl.Series, classify: bool, train: np.ndarray) -> Self:
@@ -35,7 +38,10 @@ class Truth:
             Target.of_classes(column) if classify else Target.fit(column.gather(train), False)
         )
         values = np.nan_to_num(encoding.encode(column))
-        return cls(column.name, values.astype(np.int64) if classify else values, encoding)
+        if not classify:
+            return cls(column.name, values, encoding)
+        numbers = values.astype(np.int64)
+        return cls(column.name, numbers, encoding, int(np.bincount(numbers[train]).argmax()))
 
     @property
     def classes(self) -> pl.Series | None:
@@ -79,7 +85,7 @@ class Truth:
         mean = losses.mean()
         error = standard_error(losses, groups)
         if self.n_classes:
-            least, most = _wilson_interval(mean, error, len(losses))
+            least, most = wilson_interval(mean, error, len(losses))
             low, high = self.score(np.array([most, least])).clip(0, 1)
         else:  # Squared errors are skewed, and nearer to normal on a log scale.
             stretch = np.exp(Z_95 * error / mean) if mean else 1.0
@@ -87,10 +93,24 @@ class Truth:
         return float(low), float(high)
 
     def show(self, score: float) -> str:
-        return f"{score:.1%}" if self.n_classes else number_text(score)
+        return percent_text(score) if self.n_classes else number_text(score)
 
 
-def _wilson_interval(rate: float, error: float, n_rows: int) -> tuple[float, float]:
+def are_rare(counts: np.ndarray) -> np.ndarray:
+    """Mark the rare classes, from the rows that each has."""
+    return counts * _RARE_RATIO <= counts.max()
+
+
+def percent_text(share: float) -> str:
+    """Near 100%, one place would hide the errors that are left.
+
+    >>> percent_text(0.9), percent_text(0.99974), percent_text(0.999999), percent_text(1)
+    ('90.0%', '99.97%', '99.99%', '100.0%')
+    """
+    return f"{min(share, 0.9999):.2%}" if 0.995 < share < 1 else f"{share:.1%}"
+
+
+def wilson_interval(rate: float, error: float, n_rows: int) -> tuple[float, float]:
     """Return the 95% interval of a rate, which holds near 0 and 1 too."""
     variance = rate * (1 - rate)
     # Rows that go wrong together count as fewer: this is the effective sample size.
@@ -111,6 +131,16 @@ def standard_error(values: np.ndarray, groups: np.ndarray | None = None) -> floa
     return math.sqrt(offsets @ offsets * len(offsets) / (len(offsets) - 1)) / len(values)
 
 
+class Answers(NamedTuple):
+    """A model's predictions, and the probabilities by which its ranking is judged."""
+
+    values: np.ndarray
+    commonest_shares: np.ndarray  # of the commonest class; 0 in regression
+
+    def take(self, rows: np.ndarray | slice) -> "Answers":
+        return Answers(self.values[rows], self.commonest_shares[rows])
+
+
 @dataclass(frozen=True)
 class FoldScores:
     """One model's cross-validation.
@@ -124,6 +154,27 @@ class FoldScores:
     spread: float
     losses: np.ndarray  # of each held-out row
     fold_ids: np.ndarray  # and its fold
+    ranking: "FoldScores | None" = None  # the ROC AUC of the commonest class against the rest
+    ranks_well: bool = False  # whether that is clearly above chance
+
+    @classmethod
+    def of_answers(
+        cls,
+        target: Truth,
+        rows: np.ndarray,
+        answers: Answers,
+        fold_ids: np.ndarray,
+        *,
+        pooled: bool,
+    ) -> Self:
+        scores = cls.of(target, target.losses(rows, answers.values), fold_ids, pooled=pooled)
+        if target.commonest is None:
+            return scores
+        ranking = Ranking.of(target.values[rows] == target.commonest, answers.commonest_shares)
+        if not ranking.has_both_kinds:
+            return scores
+        auc = cls.of(target, 1 - ranking.auc_terms(), fold_ids, pooled=True)
+        return replace(scores, ranking=auc, ranks_well=ranking.beats_chance())
 
     @classmethod
     def of(cls, target: Truth, losses: np.ndarray, fold_ids: np.ndarray, *, pooled: bool) -> Self:
@@ -135,6 +186,10 @@ class FoldScores:
             mean = scores.mean()
             spread = (scores / target.unit).std(ddof=min(1, len(scores) - 1)) * target.unit
         return cls(scores, float(mean), float(spread), losses, fold_ids)
+
+    @property
+    def auc(self) -> float | None:
+        return self.ranking.mean if self.ranking else None
 
     def lead_over(self, other: Self) -> int:
         """Return 1 or -1 where one has less loss by more than chance or a trifle, and else 0."""

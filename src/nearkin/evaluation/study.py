@@ -4,110 +4,41 @@ The test rows are only ever predicted and scored. Nothing that is learned or cho
 and each part of the work has its own random numbers, so that their count cannot shift a choice.
 """
 
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import IntEnum
-from numbers import Integral, Real
 
 import numpy as np
 import polars as pl
 
 from nearkin.evaluation.columns import describe_columns, describe_target, giveaways
-from nearkin.evaluation.fitted import DistanceMatrix, Example, FittedModel
+from nearkin.evaluation.fitted import DistanceMatrix, Example, FittedModel, Predicted
+from nearkin.evaluation.options import Stream, StudyLog, StudyOptions
+from nearkin.evaluation.rare import RareClasses, choose_threshold, rare_classes, score_rare_classes
 from nearkin.evaluation.scores import Truth, all_scores
 from nearkin.evaluation.splits import Fold, Splitter, sample
-from nearkin.evaluation.sweep import DEFAULT_KS, check_ks
+from nearkin.evaluation.sweep import DEFAULT_KS
 from nearkin.evaluation.validation import curve
 from nearkin.evaluation.validation.comparison import (
-    AUTOMATIC_FITS,
     Comparison,
-    FoldPredictor,
     compare,
 )
 from nearkin.evaluation.validation.curve import LearningCurve, learning_curve
+from nearkin.evaluation.validation.forward import ForwardCheck, check_forward, timeline_columns
 from nearkin.evaluation.validation.plan import ValidationPlan, plan_validation
+from nearkin.evaluation.validation.refitting import MOST_FITS_ONE_OUT, OutOfFold, Refitter
 from nearkin.evaluation.validation.textbook import KnnParams
-from nearkin.messages import OptionError, counted, listing, option, quietly, remark
+from nearkin.messages import counted, listing, option
 from nearkin.schema.table import Table
 from nearkin.tables.estimators import TableClassifier, TableRegressor, as_estimator
-from nearkin.tables.parallel import Checkpoint, side_by_side
 from nearkin.tables.settings import Settings
 from nearkin.tables.training import fit_model, typed_table
 from nearkin.voting.ties import distinct_rows
 
-MOST_FOLDS = 100
 # Beyond these, the model itself is scored on a sample.
 _MOST_TEST_ROWS = 50_000
 _MOST_TRAIN_ROWS = 10_000
 _MOST_TIED_PAIRS = 20_000_000
 _ROWS_HOWEVER_TIED = 200
-_OTHER_STEPS = 9  # of progress, beside the automatic model's folds and the learning curve's splits
-
-
-class _Stream(IntEnum):
-    """Each step draws from its own random numbers. Changing a value changes seeded results."""
-
-    TEST_SAMPLE = 1
-    FOLDS = 2
-    TRAIN_SAMPLE = 3
-    RADIUS = 4
-    CURVE = 5
-    GIVEAWAYS = 6
-    EXAMPLES = 7
-
-
-@dataclass(frozen=True)
-class StudyOptions:
-    """The options of the study itself, checked before any work is done."""
-
-    folds: int | str
-    ks: Iterable[int] | None
-    radius: float | None
-    seed: int
-
-    def __post_init__(self) -> None:
-        folds = self.folds
-        radius = self.radius
-        if folds != "loo" and not (isinstance(folds, Integral) and 2 <= int(folds) <= MOST_FOLDS):
-            raise OptionError(
-                f"{option('folds', folds)} is not possible. Use 2 to {MOST_FOLDS} folds, or "
-                f"{option('folds', 'loo')} to leave out one row at a time."
-            )
-        if radius is not None and not (isinstance(radius, Real) and 0 <= radius < math.inf):
-            raise OptionError(f"{option('radius', radius)} is not a distance. Use 0 or more.")
-        if self.ks is not None:
-            object.__setattr__(self, "ks", sorted(set(check_ks(self.ks))))
-
-    def rng(self, stream: _Stream) -> np.random.Generator:
-        return np.random.default_rng([self.seed, stream.value])
-
-
-class StudyLog:
-    """Collects a study's notes, and reports its progress."""
-
-    def __init__(
-        self, options: StudyOptions, progress: Callable[[int, int], object] | None
-    ) -> None:
-        self.notes: list[str] = []
-        self._progress = progress
-        fits = AUTOMATIC_FITS if options.folds == "loo" else int(options.folds)
-        self._steps = fits + curve.SPLITS + _OTHER_STEPS
-        self._done = 0
-
-    def note(self, text: str) -> None:
-        """Say it now, and keep it for the report."""
-        remark(text)
-        self.notes.append(text)
-
-    def advance(self) -> None:
-        self._done = min(self._done + 1, self._steps - 1)
-        if self._progress:
-            self._progress(self._done, self._steps)
-
-    def finish(self) -> None:
-        if self._progress:
-            self._progress(self._steps, self._steps)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -130,6 +61,8 @@ class Study:
     leave_one_out: bool
     compared: Comparison
     curve: LearningCurve | None
+    rare: RareClasses | None
+    forward: ForwardCheck | None
     columns: pl.DataFrame
     target_values: str
     giveaways: dict[str, float]
@@ -148,7 +81,7 @@ class Study:
 class _ModelScores:
     """How the model itself does."""
 
-    predicted: np.ndarray  # for the test rows, encoded
+    predicted: Predicted  # for the test rows
     frame: pl.DataFrame
     losses: dict[str, np.ndarray]
 
@@ -173,19 +106,37 @@ def run_study(
     log.advance()
 
     test = _test_sample(split.held, options, log)
-    rng = options.rng(_Stream.FOLDS)
+    rng = options.rng(Stream.FOLDS)
     plan = plan_validation(fitted, test, splitter, settings, options.folds, rng, log.note)
-    if plan.leave_one_out and len(plan.folds) > AUTOMATIC_FITS:
+    if plan.leave_one_out and len(plan.folds) > MOST_FITS_ONE_OUT:
         log.note("The automatic model left out a tenth at a time, since it is slower to fit.")
     ks = _allowed_ks(options.ks, plan, settings, log)
 
     scores = _score_model(fitted, test, _train_sample(fitted, plan.tie_share, options, log))
     log.advance()
-    compared = _compare_models(fitted, plan, settings, ks, scores.predicted, options, log)
+    rare = rare_classes(target, train, [])
+    refitter = Refitter(fitted, plan, rare[0] if rare else None, log.advance)
+    # The model has predicted the test rows already, unless the plan has only a sample.
+    known = scores.predicted if len(plan.test.train) == len(train) else None
+    automatic = refitter.cross_validate(
+        refitter.automatic_settings, known if settings.is_automatic else None
+    )
+    compared = _compare_models(refitter, settings, ks, automatic, options, log)
+    may_flatter = splitter.by != "time" and bool(timeline_columns(training.frame, target_name))
+    own = automatic
+    if not settings.is_automatic and (rare or may_flatter):
+        own = refitter.cross_validate(refitter.own_settings, known)
+    forward = None
+    if may_flatter:
+        forward = check_forward(refitter, own.answers, options.rng(Stream.FORWARD))
+    rare_scores = None
+    if rare:
+        threshold = _threshold(plan, rare[0], own)
+        rare_scores = score_rare_classes(target, rare, train, test, scores.predicted, threshold)
     learning = _learning_curve(plan, settings, compared.params, options, log)
 
     group = splitter.column if splitter.by == "group" else None
-    predictions = target.decode(scores.predicted)
+    predictions = target.decode(scores.predicted.values)
     study = Study(
         table=table.as_written,
         target=target,
@@ -203,12 +154,14 @@ def run_study(
         leave_one_out=plan.leave_one_out,
         compared=compared,
         curve=learning,
+        rare=rare_scores,
+        forward=forward,
         columns=describe_columns(training, model, group),
         target_values=describe_target(values.gather(train), classify),
-        giveaways=giveaways(plan.encoded, plan.test.train, options.rng(_Stream.GIVEAWAYS)),
+        giveaways=_giveaways(fitted, plan, forward, options.rng(Stream.GIVEAWAYS)),
         repeated=_repeated(fitted, test),
         distance_matrix=fitted.distance_matrix(test),
-        examples=fitted.examples(test, scores.predicted, options.rng(_Stream.EXAMPLES)),
+        examples=fitted.examples(test, scores.predicted.values, options.rng(Stream.EXAMPLES)),
         notes=log.notes,
     )
     log.finish()
@@ -216,7 +169,7 @@ def run_study(
 
 
 def _test_sample(held: np.ndarray, options: StudyOptions, log: StudyLog) -> np.ndarray:
-    test = sample(held, _MOST_TEST_ROWS, options.rng(_Stream.TEST_SAMPLE))
+    test = sample(held, _MOST_TEST_ROWS, options.rng(Stream.TEST_SAMPLE))
     if len(test) < len(held):
         log.note(f"Tested on a sample of {len(test):,} of the {len(held):,} held-out rows.")
     return test
@@ -229,7 +182,7 @@ def _train_sample(
     pairs_a_row = tie_share * len(fitted.train) + 1
     affordable = round(_MOST_TIED_PAIRS / pairs_a_row, -2)
     most = int(np.clip(affordable, _ROWS_HOWEVER_TIED, _MOST_TRAIN_ROWS))
-    rows = sample(fitted.rows, most, options.rng(_Stream.TRAIN_SAMPLE))
+    rows = sample(fitted.rows, most, options.rng(Stream.TRAIN_SAMPLE))
     if len(rows) < len(fitted.rows):
         log.notes.append(f"The train scores are for a sample of {len(rows):,} training rows.")
     return rows
@@ -237,16 +190,16 @@ def _train_sample(
 
 def _score_model(fitted: FittedModel, test: np.ndarray, train: np.ndarray) -> _ModelScores:
     target = fitted.target
-    predicted, shares = fitted.predict(test)
-    left_out, left_out_shares = fitted.predict(train, left_out=True)
+    predicted = fitted.predict(test)
+    left_out = fitted.predict(train, left_out=True)
     lines = [
-        {"part": "test", **all_scores(target, test, predicted, shares)},
-        {"part": "train_left_out", **all_scores(target, train, left_out, left_out_shares)},
+        {"part": "test", **all_scores(target, test, *predicted)},
+        {"part": "train_left_out", **all_scores(target, train, *left_out)},
         {"part": "train", **all_scores(target, train, *fitted.predict(train))},
     ]
     losses = {
-        "test": target.losses(test, predicted),
-        "left_out": target.losses(train, left_out),
+        "test": target.losses(test, predicted.values),
+        "left_out": target.losses(train, left_out.values),
         "baseline": target.losses(test, target.baseline(fitted.train)),
     }
     return _ModelScores(predicted, pl.DataFrame(lines).cast({pl.Null: pl.Float64}), losses)
@@ -270,65 +223,50 @@ def _allowed_ks(
 
 
 def _compare_models(
-    fitted: FittedModel,
-    plan: ValidationPlan,
+    refitter: Refitter,
     settings: Settings,
     ks: list[int],
-    test_predicted: np.ndarray,
+    automatic: OutOfFold,
     options: StudyOptions,
     log: StudyLog,
 ) -> Comparison:
-    is_textbook = not settings.is_automatic
-    is_sampled = len(plan.test.train) < len(fitted.train)
-    # An automatic model of these same rows has predicted the test already.
-    known = None if is_textbook or is_sampled else test_predicted
+    textbook = KnnParams(refitter.fitted.model.knn.k, settings.weights or "uniform")
     return compare(
-        plan,
+        refitter.plan,
         settings,
         ks=ks,
         k=settings.k,
         weights=settings.weights,
-        textbook=KnnParams(fitted.model.knn.k, settings.weights or "uniform")
-        if is_textbook
-        else None,
+        textbook=None if settings.is_automatic else textbook,
         radius=options.radius,
-        automatic=_automatic_predictor(fitted, plan, known, log.advance),
-        rng=options.rng(_Stream.RADIUS),
+        automatic=automatic.answers,
+        rng=options.rng(Stream.RADIUS),
         advance=log.advance,
     )
 
 
-def _automatic_predictor(
+def _threshold(plan: ValidationPlan, number: int, own: OutOfFold) -> float | None:
+    """Choose on the folds alone: the test rows follow theirs in `own`."""
+    truth = plan.encoded.target.values[plan.held]
+    in_folds = slice(len(truth))
+    is_predicted = own.answers.values[in_folds] == number
+    return choose_threshold(truth == number, own.rare_shares[in_folds], is_predicted)
+
+
+def _giveaways(
     fitted: FittedModel,
     plan: ValidationPlan,
-    test_predicted: np.ndarray | None,
-    advance: Callable[[], object],
-) -> FoldPredictor:
-    """Return a function that fits the automatic model on folds. The test may be known already."""
-    encoded = plan.encoded
-    target = encoded.target
-    used, own = fitted.model.roles.used, fitted.model.settings
-    table = fitted.training.select([*used, target.name])
-    features = fitted.table.frame[used]
-    settings = Settings(missing=own.missing, columns=used, seed=own.seed, device=own.device)
-
-    def predict_fold(fold: Fold, check: Checkpoint) -> np.ndarray:
-        if fold is plan.test and test_predicted is not None:
-            return test_predicted
-        train = encoded.eligible(fold.train, settings.missing)
-        if not encoded.varying(train).any():
-            return np.full(len(fold.held), target.baseline(fold.train))
-        training = table.take(np.searchsorted(fitted.train, plan.rows[train]))
-        classify = target.n_classes > 0
-        with quietly():
-            model = fit_model(training, target.name, settings, classify=classify, progress=check)
-            return target.encode(model.predict(model.read(features[plan.rows[fold.held]])))
-
-    def predict_folds(folds: list[Fold]) -> np.ndarray:
-        parts = side_by_side(predict_fold, folds, encoded.matrix.size, settings.device, advance)
-        return np.concatenate(parts)
-
-    return predict_folds
+    forward: ForwardCheck | None,
+    rng: np.random.Generator,
+) -> dict[str, float]:
+    """In a series, each row is like the next. That makes its dates no giveaway."""
+    times = {plan.splitter.column} if plan.splitter.by == "time" else set()
+    if forward and forward.flatters:
+        times.add(forward.column)
+    if not fitted.target.n_classes:
+        times.update(timeline_columns(fitted.training.frame, fitted.target.name))
+    found = giveaways(plan.encoded, plan.test.train, rng)
+    return {name: share for name, share in found.items() if name not in times}
 
 
 def _learning_curve(
@@ -338,7 +276,7 @@ def _learning_curve(
     options: StudyOptions,
     log: StudyLog,
 ) -> LearningCurve | None:
-    learning = learning_curve(plan, settings, params, options.rng(_Stream.CURVE), log.advance)
+    learning = learning_curve(plan, settings, params, options.rng(Stream.CURVE), log.advance)
     if learning and learning.sizes[-1] > curve.MOST_TRAIN:
         log.notes.append(
             f"Each point of the learning curve scores up to {curve.MOST_TRAIN:,} training rows and "

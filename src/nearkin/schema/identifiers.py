@@ -17,7 +17,7 @@ def is_identifier(
     """Tell whether a column names rows. One that is `alone` needs a name that says so."""
     if column.dtype.is_float() and (column[0] or 0) % 1:
         return False  # Most columns end here, which spares a wide table the steps below.
-    words = _words(column.name)
+    words = name_words(column.name)
     known = column.drop_nulls()
     if column.dtype == pl.String:
         is_named_so = bool(_ID_WORDS.intersection(words)) or words[-1:] == ["name"]
@@ -37,7 +37,7 @@ def is_identifier(
 
 
 def has_row_number_name(name: str) -> bool:
-    return " ".join(_words(name)) in _ROW_NUMBER_NAMES
+    return " ".join(name_words(name)) in _ROW_NUMBER_NAMES
 
 
 def _is_serial(values: pl.Series, target: pl.Series | None) -> bool:
@@ -50,12 +50,12 @@ def _is_serial(values: pl.Series, target: pl.Series | None) -> bool:
     # Numbers this close together are row numbers, even after a split.
     are_packed = high - low < 2.5 * len(values) and not are_years
     are_many = len(values) >= _SHORTEST_RUN
-    if _SERIAL_ENDINGS.intersection(_words(values.name)[-1:]):
+    if _SERIAL_ENDINGS.intersection(name_words(values.name)[-1:]):
         return are_packed or are_many
     return are_many and (are_packed or (not are_years and _follows_file(values, target)))
 
 
-def _words(name: str) -> list[str]:
+def name_words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 

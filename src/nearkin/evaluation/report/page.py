@@ -39,9 +39,9 @@ def as_page(study: Study, findings: list[Finding], source: str | None) -> str:
         say=wording,
         test=study.scores.row(0, named=True),
         columns=_listed_columns(study),
-        figure={name: _svg(study, name) for name in figures.PLOTS},
+        figure={name: _svg(study, name) for name in figures.names_for(study)},
         wide_confusion=figures.size_of(study, "predictions")[0] > figures.WIDTH,
-        limits=figures,
+        limits=figures.model,
         explorer=explorer_data(study),
     )
 

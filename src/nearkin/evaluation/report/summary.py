@@ -1,6 +1,7 @@
 """The short text that a terminal shows, and the document that holds everything."""
 
 import math
+import re
 import textwrap
 from dataclasses import asdict
 from importlib.metadata import version
@@ -10,10 +11,13 @@ import numpy as np
 import polars as pl
 
 from nearkin.evaluation.findings import Finding
+from nearkin.evaluation.rare import RareClasses
 from nearkin.evaluation.report import wording
 from nearkin.evaluation.scores import FoldScores
 from nearkin.evaluation.study import Study
 from nearkin.messages import clipped, counted
+
+_OPTION = re.compile(r"--[a-z]+ \S+|threshold=\{.*?\}")  # stays on one line, to be pasted
 
 
 def as_text(study: Study, findings: list[Finding], width: int) -> str:
@@ -26,10 +30,12 @@ def as_text(study: Study, findings: list[Finding], width: int) -> str:
             ("* " if candidate is compared.chosen else "  ") + candidate.label,
             wording.with_spread(study, candidate.validation),
             show(candidate.test),
+            *([f"{candidate.validation.auc:.3f}"] if compared.by_ranking else []),
         ]
         for candidate in compared.candidates.values()
     ]
     head = [f"{wording.score_title(study)} (* is this model)", wording.folds_name(study), "Test"]
+    head += ["AUC in folds"] * compared.by_ranking
     points = [
         _wrapped(f"{'!' if f.tone == 'warning' else '-'} {f.title}. {f.text}", width, indent="  ")
         for f in findings
@@ -37,10 +43,18 @@ def as_text(study: Study, findings: list[Finding], width: int) -> str:
     blocks = [
         "\n".join(_wrapped(sentence, width) for sentence in _lead(study)),
         _aligned([["", *names], *lines]),
+        *([_rare_block(study.rare, width)] if study.rare else []),
         _aligned([head, *candidates]),
         "\n".join(points),
     ]
     return "\n\n".join(blocks) + "\n"
+
+
+def _rare_block(rare: RareClasses, width: int) -> str:
+    names, lines = wording.rare_table(rare)
+    more = f" {rare.n_unlisted:,} more not listed." if rare.n_unlisted else ""
+    key = f"Lift: how many times as common the class is in the top tenth by probability.{more}"
+    return f"{_aligned([['Rare class', *names], *lines])}\n{_wrapped(key, width)}"
 
 
 def _lead(study: Study) -> list[str]:
@@ -49,14 +63,15 @@ def _lead(study: Study) -> list[str]:
     rows = counted(test["rows"], "test row")
     interval = wording.interval_text(study)
     if study.target.n_classes:
-        score = (
-            f"Accuracy {test['accuracy']:.1%} for '{name}': {test['correct']:,} of {rows} right."
-        )
+        accuracy = wording.score_text(test, "accuracy")
+        score = f"Accuracy {accuracy} for '{name}': {test['correct']:,} of {rows} right."
     else:
         rmse, r2 = (wording.score_text(test, key) for key in ("rmse", "r2"))
         score = f"RMSE {rmse} for '{name}' on {rows}, with R² {r2}."
     likely = f"The 95% interval is {interval}. " if interval else ""
     baseline = study.compared.candidates["baseline"].label.replace("Always", "Always guessing")
+    if study.forward and study.forward.flatters:
+        score += " Expect worse on later dates."
     return [
         score,
         f"This is {wording.model_name(study)}, trained on {len(study.train_rows):,} rows. "
@@ -65,7 +80,7 @@ def _lead(study: Study) -> list[str]:
 
 
 def _wrapped(text: str, width: int, indent: str = "") -> str:
-    text = wording.unbroken(text)
+    text = _OPTION.sub(lambda found: found[0].replace(" ", "\xa0"), wording.unbroken(text))
     lines = textwrap.fill(text, max(width, 20), subsequent_indent=indent, break_on_hyphens=False)
     return lines.replace("\xa0", " ")
 
@@ -93,6 +108,9 @@ def as_document(study: Study, findings: list[Finding]) -> dict[str, Any]:
         "score": target.score_name.lower(),
         "interval": study.interval,
         "confusion": study.confusion,
+        "rare_classes": study.rare and study.rare.scores,
+        "suggested_threshold": study.rare and study.rare.threshold and asdict(study.rare.threshold),
+        "forward_check": study.forward and asdict(study.forward),
         "findings": list(map(asdict, findings)),
         "notes": study.notes,
         "split": {
@@ -129,7 +147,12 @@ def as_document(study: Study, findings: list[Finding]) -> dict[str, Any]:
 
 
 def _folds(scores: FoldScores) -> dict[str, Any]:
-    return {"mean": scores.mean, "spread": scores.spread, "folds": scores.folds}
+    return {
+        "mean": scores.mean,
+        "spread": scores.spread,
+        "folds": scores.folds,
+        "roc_auc": scores.auc,
+    }
 
 
 def _plain(value: Any) -> Any:

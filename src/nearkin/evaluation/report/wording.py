@@ -4,7 +4,8 @@ import math
 
 import polars as pl
 
-from nearkin.evaluation.scores import FoldScores
+from nearkin.evaluation.rare import RareClasses
+from nearkin.evaluation.scores import FoldScores, percent_text
 from nearkin.evaluation.study import Study
 from nearkin.messages import clipped, counted, number_text
 
@@ -23,6 +24,13 @@ _SCORES = {
     "mae": "MAE",
     "r2": "R²",
 }
+_RARE_SCORES = {
+    "precision": "Precision",
+    "recall": "Recall",
+    "average_precision": "Average precision",
+    "lift": "Lift",
+}
+_LONGEST_CLASS = 16
 
 
 def unbroken(text: str) -> str:
@@ -49,21 +57,42 @@ def score_table(study: Study) -> tuple[list[str], list[list[str]]]:
     return [_SCORES[name] for name in names], lines
 
 
+def rare_table(rare: RareClasses) -> tuple[list[str], list[list[str]]]:
+    """Return the names of the scores, and a line of text for each rare class."""
+    lines = [
+        [
+            clipped(line["class"], _LONGEST_CLASS),
+            share_text(line["share"]),
+            f"{line['rows']:,}",
+            *(score_text(line, name) for name in _RARE_SCORES),
+        ]
+        for line in rare.scores.iter_rows(named=True)
+    ]
+    return ["Share", "Test rows", *_RARE_SCORES.values()], lines
+
+
+def share_text(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.01 else f"{share * 100:.2g}%"
+
+
 def score_text(part: dict[str, float], name: str) -> str:
     if (value := part[name]) is None or not math.isfinite(value):
         return "n/a"
     if name == "correct":
         return f"{value:,} of {part['rows']:,}"
-    if name in ("roc_auc", "r2") and abs(value) < 1000:
+    if name in ("roc_auc", "r2", "average_precision") and abs(value) < 1000:
         return f"{value:.3f}"
-    return f"{value:.1%}" if name.endswith("accuracy") else number_text(value)
+    if name == "lift":
+        return f"{value:.1f}x"
+    is_share = name.endswith(("accuracy", "precision", "recall"))
+    return percent_text(value) if is_share else number_text(value)
 
 
 def with_spread(study: Study, scores: FoldScores) -> str:
     """Write a mean and its spread to the same number of places."""
     mean = study.target.show(scores.mean)
     if study.target.n_classes:
-        return f"{mean} ± {scores.spread * 100:.1f}"
+        return f"{mean} ± {scores.spread * 100:.{len(mean.partition('.')[2]) - 1}f}"
     places = ".2g" if "e" in mean or not scores.mean else f",.{len(mean.partition('.')[2])}f"
     return f"{mean} ± {scores.spread:{places}}"
 

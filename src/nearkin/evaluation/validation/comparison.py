@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearkin.evaluation.scores import FoldScores, Truth
-from nearkin.evaluation.splits import Fold, sample
+from nearkin.evaluation.scores import Answers, FoldScores, Truth, are_rare
+from nearkin.evaluation.splits import sample
 from nearkin.evaluation.validation.plan import ValidationPlan
 from nearkin.evaluation.validation.textbook import (
     FoldIndex,
@@ -18,12 +18,8 @@ from nearkin.evaluation.validation.textbook import (
 from nearkin.tables.settings import Settings
 from nearkin.voting.weights import Weights
 
-# Predicts each fold's held rows from its training rows.
-FoldPredictor = Callable[[list[Fold]], np.ndarray]
-
 _RADIUS_PROBES = 2000
-# The automatic model is too slow to fit once for each row, so it leaves out a tenth at a time.
-AUTOMATIC_FITS = 10
+_FEWEST_TO_RANK = 20  # rows of the rare class
 
 
 @dataclass(frozen=True)
@@ -44,8 +40,17 @@ class TableSweep:
         return np.array([scores.folds for scores in self.by_weights[self.weights]])
 
     @property
+    def by_k(self) -> dict[int, FoldScores]:
+        return dict(zip(self.ks, self.by_weights[self.weights], strict=True))
+
+    @property
     def best(self) -> FoldScores:
-        return self.by_weights[self.weights][self.ks.index(self.best_k)]
+        return self.by_k[self.best_k]
+
+    @property
+    def best_ranking_k(self) -> int:
+        aucs = {k: scores.ranking.mean for k, scores in self.by_k.items() if scores.ranking}
+        return max(aucs, key=aucs.__getitem__, default=self.best_k)
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,7 @@ class Comparison:
     candidates: dict[str, Candidate]
     chosen: Candidate  # the one that `predict` would use
     params: KnnParams  # the k and weights that the variants and the learning curve use
+    by_ranking: bool  # whether the ROC AUC says more of these models than accuracy does
     radius: float
     without_neighbours: float  # the share of held-out rows with no row inside the radius
 
@@ -84,7 +90,7 @@ def compare(
     weights: Weights,
     textbook: KnnParams | None,
     radius: float | None,
-    automatic: FoldPredictor,
+    automatic: Answers,
     rng: np.random.Generator,
     advance: Callable[[], object],
 ) -> Comparison:
@@ -94,19 +100,25 @@ def compare(
     scored = _score_grid(plan, settings, {*ks, textbook.k} if textbook else ks, weightings)
     by_weights = {weights_name(w): [scored[KnnParams(k, w)][0] for k in ks] for w in weightings}
     best_k = ks[_best(target, by_weights[weights_name(weightings[0])])]
+    sweep = TableSweep(ks, by_weights, best_k)
     params = KnnParams(k or best_k, weightings[0])
     advance()
 
     candidates: dict[str, Candidate] = {}
 
-    def add(key: str, label: str, predicted: np.ndarray) -> None:
-        candidates[key] = Candidate(key, label, *plan.scores(predicted))
+    def add(key: str, label: str, answers: Answers) -> None:
+        candidates[key] = Candidate(key, label, *plan.scores(answers))
         advance()
 
-    add("automatic", "Automatic model", _predict_automatic(plan, automatic))
+    add("automatic", "Automatic model", automatic)
+    baseline = plan.scores(_predict_baseline(plan))
+    leaders = [candidates["automatic"].validation, *sweep.by_k.values()]
+    by_ranking = _ranking_says_more(plan, leaders, baseline[0])
     keys = {KnnParams(params.k, weighting): weights_name(weighting) for weighting in weightings}
     if textbook:
         keys.setdefault(textbook, "textbook")
+    if by_ranking:  # The k that accuracy chose would be too weak a rival.
+        keys.setdefault(KnnParams(sweep.best_ranking_k, weightings[0]), "ranking")
     for other, key in keys.items():
         candidates[key] = Candidate(key, params_label(other), *scored[other])
 
@@ -114,20 +126,21 @@ def compare(
         all_training_rows = FoldIndex(plan.encoded, plan.test.train, settings)
         radius = _choose_radius(all_training_rows, params.k or 1, rng)
     inside = predict_within(target, plan.indexed_folds(settings), radius)
-    add("radius", f"Radius {radius:.6g}, uniform votes", inside.values[0])
+    add("radius", f"Radius {radius:.6g}, uniform votes", inside.answers[0])
 
     for key, label, variant in _variants(plan, settings):
         predicted = predict_nearest(target, plan.indexed_folds(variant), [params])[0]
         add(key, f"k = {params.k}, {label}", predicted)
 
     label = "Always the commonest class" if target.n_classes else "Always the mean"
-    add("baseline", label, _predict_baseline(plan))
+    candidates["baseline"] = Candidate("baseline", label, *baseline)
 
     return Comparison(
-        sweep=TableSweep(ks, by_weights, best_k),
+        sweep=sweep,
         candidates=candidates,
         chosen=candidates[keys[textbook] if textbook else "automatic"],
         params=params,
+        by_ranking=by_ranking,
         radius=radius,
         without_neighbours=float(inside.no_neighbours[: -len(plan.test.held)].mean()),
     )
@@ -145,10 +158,11 @@ def _score_grid(
     return dict(zip(grid, map(plan.scores, predicted), strict=True))
 
 
-def _predict_baseline(plan: ValidationPlan) -> np.ndarray:
+def _predict_baseline(plan: ValidationPlan) -> Answers:
     target = plan.encoded.target
     parts = [np.full(len(held), target.baseline(train)) for train, held in [*plan.folds, plan.test]]
-    return np.concatenate(parts)
+    guesses = np.concatenate(parts)
+    return Answers(guesses, np.zeros(len(guesses)))
 
 
 def _best(target: Truth, scores: list[FoldScores]) -> int:
@@ -157,13 +171,18 @@ def _best(target: Truth, scores: list[FoldScores]) -> int:
     return int(np.isclose(higher_is_better, higher_is_better.max(), rtol=1e-12, atol=0).argmax())
 
 
-def _predict_automatic(plan: ValidationPlan, automatic: FoldPredictor) -> np.ndarray:
-    folds = plan.folds
-    if plan.leave_one_out and len(folds) > AUTOMATIC_FITS:
-        parts = np.array_split(np.arange(len(folds)), AUTOMATIC_FITS)
-        held = [np.concatenate([folds[at].held for at in part]) for part in parts]
-        folds = [Fold(np.setdiff1d(plan.test.train, rows), rows) for rows in held]
-    return automatic([*folds, plan.test])
+def _ranking_says_more(
+    plan: ValidationPlan, models: list[FoldScores], baseline: FoldScores
+) -> bool:
+    """Tell whether one of two classes is rare, or else only the ranking shows any skill."""
+    target = plan.encoded.target
+    if baseline.ranking is None:
+        return False
+    _, counts = np.unique(target.values[plan.held], return_counts=True)
+    if len(counts) == 2 and are_rare(counts).any() and counts.min() >= _FEWEST_TO_RANK:
+        return True
+    is_accurate = any(scores.lead_over(baseline) > 0 for scores in models)
+    return not is_accurate and any(scores.ranks_well for scores in models)
 
 
 def _choose_radius(fold_index: FoldIndex, k: int, rng: np.random.Generator) -> float:

@@ -53,8 +53,8 @@ def learning_curve(
     sizes = np.linspace(fewest, most, SIZES).round().astype(int).tolist()
 
     def score(fold_index: FoldIndex, queries: np.ndarray, left_out: bool = False) -> float:
-        predicted = predict_nearest(target, [(fold_index, queries)], [params], left_out=left_out)[0]
-        return target.score(target.losses(queries, predicted).mean())
+        [answers] = predict_nearest(target, [(fold_index, queries)], [params], left_out=left_out)
+        return target.score(target.losses(queries, answers.values).mean())
 
     train, left_out, validation = np.empty((3, SIZES, SPLITS))
     for split, pool in enumerate(pools):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.evaluation.fitted import FittedModel
-from nearkin.evaluation.scores import FoldScores
+from nearkin.evaluation.scores import Answers, FoldScores
 from nearkin.evaluation.splits import Fold, Splitter, sample
 from nearkin.evaluation.sweep import DEFAULT_KS
 from nearkin.evaluation.validation.textbook import (
@@ -48,16 +48,21 @@ class ValidationPlan:
         for train, held in [*self.folds, self.test]:
             yield FoldIndex(self.encoded, train, settings), held
 
-    def scores(self, predicted: np.ndarray) -> tuple[FoldScores, float]:
-        """Score the folds and the test, from predictions in the order of `indexed_folds`."""
+    @property
+    def held(self) -> np.ndarray:
+        """The rows that the folds hold out, fold after fold."""
+        return np.concatenate([fold.held for fold in self.folds])
+
+    def scores(self, answers: Answers) -> tuple[FoldScores, float]:
+        """Score the folds and the test, from answers in the order of `indexed_folds`."""
         target = self.encoded.target
-        held = [fold.held for fold in self.folds]
-        losses = target.losses(np.concatenate([*held, self.test.held]), predicted)
-        fold_ids = np.repeat(np.arange(len(held)), [len(rows) for rows in held])
-        validation = FoldScores.of(
-            target, losses[: len(fold_ids)], fold_ids, pooled=self.leave_one_out
+        fold_ids = np.repeat(np.arange(len(self.folds)), [len(fold.held) for fold in self.folds])
+        in_folds = answers.take(slice(len(fold_ids)))
+        validation = FoldScores.of_answers(
+            target, self.held, in_folds, fold_ids, pooled=self.leave_one_out
         )
-        return validation, float(target.score(losses[len(fold_ids) :].mean()))
+        test_losses = target.losses(self.test.held, answers.values[len(fold_ids) :])
+        return validation, float(target.score(test_losses.mean()))
 
 
 def plan_validation(

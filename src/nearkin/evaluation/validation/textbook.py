@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.evaluation.scores import Truth
+from nearkin.evaluation.scores import Answers, Truth
 from nearkin.schema.matrix import MatrixColumns
 from nearkin.tables.settings import Settings
 from nearkin.tables.textbook import TextbookEncoder
@@ -28,6 +28,7 @@ from nearkin.voting.weights import Weights
 
 # Votes are counted for this many neighbours at once, even if each fold has a single query.
 _FEWEST_PAIRS = 200_000
+_SHARE_PLACES = 9  # Equal votes must tie in a ranking, however their sums were rounded.
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class KnnParams(NamedTuple):
 
 
 class Predictions(NamedTuple):
-    values: np.ndarray  # (parameter settings, queries)
+    answers: list[Answers]  # for each setting of the parameters
     no_neighbours: np.ndarray  # marks the queries that got the baseline's prediction
 
 
@@ -115,11 +116,11 @@ def predict_nearest(
     grid: list[KnnParams],
     *,
     left_out: bool = False,
-) -> np.ndarray:
-    """Return a prediction for each setting and query. `left_out` queries are training rows."""
+) -> list[Answers]:
+    """Return the answers of each setting. `left_out` queries are training rows."""
     most = max(params.k or 1 for params in grid)
     find = partial(FoldIndex.nearest, k=most, left_out=left_out)
-    return _predict(target, indexed_folds, find, grid, left_out).values
+    return _predict(target, indexed_folds, find, grid, left_out).answers
 
 
 def predict_within(
@@ -153,12 +154,15 @@ def _predict(
                 found.queries, found.rows = found.queries + before, fold_index.rows[found.rows]
                 yield found
 
-    answers = [(found.queries, _votes(target, found, grid)) for found in _joined(searched())]
-    values, no_neighbours = np.tile(baselines, (len(grid), 1)), np.ones(len(baselines), bool)
-    for queries, votes in answers:
-        values[:, queries], no_neighbours[queries] = votes, False
+    voted = [(found.queries, _votes(target, found, grid)) for found in _joined(searched())]
+    blind = np.vstack([baselines, np.array(baselines) == target.commonest])
+    table = np.tile(blind, (len(grid), 1, 1))  # (settings, 2, queries)
+    no_neighbours = np.ones(len(baselines), bool)
+    for queries, votes in voted:
+        table[..., queries] = votes
+        no_neighbours[queries] = False
     order = np.concatenate(copies)
-    return Predictions(values[:, order], no_neighbours[order])
+    return Predictions([Answers(*pair) for pair in table[..., order]], no_neighbours[order])
 
 
 def _joined(batches: Iterable[Neighbourhoods]) -> Iterator[Neighbourhoods]:
@@ -179,9 +183,15 @@ def _one(batches: list[Neighbourhoods]) -> Neighbourhoods:
 
 
 def _votes(target: Truth, found: Neighbourhoods, grid: list[KnnParams]) -> np.ndarray:
-    votes, narrowed_to = np.empty((len(grid), len(found.queries))), None
+    """Return the two parts of `Answers`, as (settings, 2, queries)."""
+    votes = np.zeros((len(grid), 2, len(found.queries)))
+    narrowed_to = None
     for at, (k, weighting) in sorted(enumerate(grid), key=lambda item: -(item[1].k or 0)):
         if k is not None and k != narrowed_to:
             found, narrowed_to = found.cut(k), k
-        votes[at] = Vote.cast(found, weighting, target.values, target.n_classes).predictions()
+        vote = Vote.cast(found, weighting, target.values, target.n_classes)
+        votes[at, 0] = vote.predictions()
+        if target.commonest is not None:
+            shares = found.total(vote.weights * (vote.targets == target.commonest))
+            votes[at, 1] = shares.round(_SHARE_PLACES)
     return votes
