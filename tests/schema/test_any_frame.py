@@ -181,6 +181,7 @@ def test_one_new_column_does_not_stand_for_two():
         model.predict({"A B": [1]})
 
 
-def test_a_numpy_number_names_a_column():
-    table = pd.DataFrame({0: X, 1: X**2})
-    assert TableNeighbors(ignore=np.int64(0)).fit(table).roles_.used == ["1"]
+@pytest.mark.parametrize("titles", [np.arange(2), [("a", "b"), ("a", "c")]])
+def test_a_number_or_a_tuple_names_a_column(titles):
+    table = pd.DataFrame({titles[0]: X, titles[1]: X**2})
+    assert TableNeighbors(ignore=titles[0]).fit(table).roles_.used == [str(titles[1])]

@@ -195,3 +195,16 @@ def test_python_fills_as_the_command_does(tmp_path):
     filled = TableImputer().fit_transform(pd.read_csv(tmp_path / "gaps.csv"))
     pd.testing.assert_frame_equal(filled, pd.read_csv(tmp_path / "filled.csv"))
     assert set(filled["code"]) == {1, 2}
+
+
+@pytest.mark.parametrize("new", [pd.Categorical([4, None]), [4, None], [np.nan, np.nan]])
+def test_a_category_of_numbers_is_filled_with_numbers(new):
+    imputer = TableImputer().fit(
+        pd.DataFrame({"x": whole(0.5, 9.5), "v": pd.Categorical(whole(4, 7))})
+    )
+    assert imputer.transform(pd.DataFrame({"x": [0.5, 9.5], "v": new}))["v"].tolist() == [4, 7]
+
+
+def test_an_array_of_objects_keeps_every_digit():
+    table = np.array([whole(2**60 + 1, 7), twins(1.5, 8.5)], dtype=object).T
+    assert TableImputer().fit_transform(table)[2].tolist() == [2**60 + 1, 1.5]

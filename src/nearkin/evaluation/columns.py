@@ -5,7 +5,7 @@ import polars as pl
 
 from nearkin.evaluation.validation.textbook import EncodedRows
 from nearkin.messages import cell_text, number_text
-from nearkin.schema.columns import kind_of, label_text
+from nearkin.schema.columns import check_calendar, kind_of, label_text
 from nearkin.schema.roles import named_columns, why_useless
 from nearkin.schema.table import Table
 from nearkin.tables.model import TableModel
@@ -62,6 +62,7 @@ def _why_unused(column: pl.Series, chosen: set[str]) -> str:
 
 
 def _typical(column: pl.Series) -> str:
+    check_calendar(column)
     if column.dtype.is_numeric() or column.dtype.is_temporal():
         return " to ".join(dict.fromkeys(map(cell_text, [column.min(), column.max()])))
     labels = label_text(column.drop_nulls())

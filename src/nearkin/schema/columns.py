@@ -43,7 +43,7 @@ class Column:
     zone: str | None = None  # of a date
     # Sorted, or in an ordered column's own order. None where they have not been collected.
     labels: pl.Series | None = field(default=None, compare=False)
-    # What the labels of a pandas category stand for, if not text. Only a target needs them.
+    # What the labels of a pandas category stand for, if not text. They are not saved.
     values: pl.Series | None = field(default=None, compare=False)
 
     @classmethod

@@ -9,19 +9,21 @@ from nearkin.messages import listing, option, remark, suggestion
 
 # What a type adds to a value: 4.0, 10:30:00.000000, and midnight after a date.
 _IDLE_ZEROS = r"^(-?[0-9]+)\.0+$|^([0-9-]{10}) 00:00:00(?:\.0+)?$|(:[0-9]{2}:[0-9]{2})\.0+$"
+_LABEL_KEY = (
+    pl.first()
+    .cast(pl.String)
+    .str.normalize("NFKC")
+    .str.to_lowercase()
+    .str.replace_all(r"\s+", " ")
+    .str.strip_chars()
+    .str.replace(r"(\w)\.$", "$1")
+    .str.replace(_IDLE_ZEROS, "$1$2$3")
+)
 
 
 def label_keys(labels: pl.Series) -> pl.Series:
     """Return keys that ignore letter case, spacing, Unicode form, a full stop and idle zeros."""
-    return (
-        labels.cast(pl.String)
-        .str.normalize("NFKC")
-        .str.to_lowercase()
-        .str.replace_all(r"\s+", " ")
-        .str.strip_chars()
-        .str.replace(r"(\w)\.$", "$1")
-        .str.replace(_IDLE_ZEROS, "$1$2$3")
-    )
+    return labels.to_frame().select(_LABEL_KEY).to_series()
 
 
 def name_key(name: str) -> str:

@@ -59,7 +59,8 @@ def named_columns(wanted: ColumnNames, names: Collection[str], asked_by: str) ->
     """Resolve one name or several to the table's own spellings."""
     if wanted is None:
         return []
-    is_one = isinstance(wanted, str) or not isinstance(wanted, Iterable)
+    is_title = isinstance(wanted, tuple) and str(wanted) in names  # of a pandas MultiIndex
+    is_one = is_title or isinstance(wanted, str) or not isinstance(wanted, Iterable)
     several = [wanted] if is_one else wanted
     return list(dict.fromkeys(find_column(name, names, asked_by) for name in several))
 

@@ -17,7 +17,7 @@ from nearkin.schema.parsing.columns import ColumnReader
 from nearkin.schema.parsing.labels import are_flags, without_markers
 from nearkin.schema.table import Table
 from nearkin.schema.units import binary_unit
-from nearkin.schema.values import category_values
+from nearkin.schema.values import category_values, in_own_type
 
 MOST_CLASSES = 100_000
 _MOST_CODES, _ROWS_A_CODE = 10, 3
@@ -78,7 +78,7 @@ def target_values(table: Table, y: Any, classify: bool, like: str | None = None)
     elif classify:
         cells = table.as_written[y]
         if y in table.schema.columns:
-            cells = _in_own_type(cells, table.schema[y].values)
+            cells = in_own_type(cells, table.schema[y].values)
     else:
         cells = table.frame[y]
     if like is not None:
@@ -106,18 +106,10 @@ def _as_series(y: Any, n_rows: int) -> pl.Series:
         y = y.ravel()
     values = as_series(y)
     if is_pandas(getattr(y, "dtype", None), "CategoricalDtype"):
-        values = _in_own_type(values, category_values(y.dtype))
+        values = in_own_type(values, category_values(y.dtype))
     if len(values) != n_rows:
         raise ValueError(f"y has {len(values)} values for {n_rows} rows. Give one for each row.")
     return pl.DataFrame({distinct_names([name])[0]: values}).to_series()
-
-
-def _in_own_type(cells: pl.Series, values: pl.Series | None) -> pl.Series:
-    """Turn a pandas category's labels back into its `values`, so that 4 is not predicted as "4"."""
-    if values is None or cells.dtype not in CATEGORY_TYPES:
-        return cells
-    own = cells.cast(pl.String).replace_strict(label_text(values), values, default=None)
-    return own if own.null_count() == cells.null_count() else cells
 
 
 def _read(cells: pl.Series, classify: bool, decimal: str | None) -> pl.Series:

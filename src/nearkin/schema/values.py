@@ -80,7 +80,7 @@ def from_pandas(column: "pd.Series") -> pl.Series:
         codes = pl.Series(column.cat.codes.to_numpy())
         labels = from_pandas(dtype.categories.to_series())
         return _category(labels, blanked(codes, codes < 0), dtype.ordered)
-    if isinstance(dtype, pd.ArrowDtype):
+    if isinstance(column.array, pd.arrays.ArrowExtensionArray):  # as text is by default
         return from_arrow(column.array.__arrow_array__())
     if isinstance(dtype, pd.DatetimeTZDtype):
         return _in_zone(from_numpy(column.dt.tz_convert(None).to_numpy()), str(dtype.tz))
@@ -112,6 +112,14 @@ def category_values(dtype: "pd.CategoricalDtype") -> pl.Series | None:
     """Return the labels of a pandas category, if they are numbers, flags or dates."""
     labels = from_pandas(dtype.categories.to_series())
     return labels if kind_of(labels.dtype) in ("number", "flag", "date", "time") else None
+
+
+def in_own_type(cells: pl.Series, values: pl.Series | None) -> pl.Series:
+    """Turn a category's labels back into its `category_values`, so that 4 is not given as "4"."""
+    if values is None or cells.dtype not in CATEGORY_TYPES:
+        return cells
+    own = cells.cast(pl.String).replace_strict(label_text(values), values, default=None)
+    return own if own.null_count() == cells.null_count() else cells
 
 
 def from_objects(cells: Sequence[object]) -> pl.Series:

@@ -25,6 +25,7 @@ class _Patch(NamedTuple):
     before: pl.Series
     after: pl.Series
     rows: np.ndarray
+    values: pl.Series  # for those rows, before they took the column's type
 
     @property
     def keeps_type(self) -> bool:
@@ -47,7 +48,7 @@ def with_gaps_filled(table: Any, frame: pl.DataFrame, fills: PlacedFills) -> Any
     for position, (rows, values) in fills.items():
         before = columns[position]
         columns[position] = filled_column(before, rows, values)
-        patches[position] = _Patch(before, columns[position], rows)
+        patches[position] = _Patch(before, columns[position], rows, values)
 
     if is_pandas(table, "DataFrame"):
         return _in_pandas(table, patches)
@@ -62,7 +63,8 @@ def with_gaps_filled(table: Any, frame: pl.DataFrame, fills: PlacedFills) -> Any
     filled = pl.DataFrame({column.name: column for column in columns})
     if not isinstance(table, np.ndarray | list | tuple):
         return filled
-    if all(dtype.is_float() or dtype.is_integer() for dtype in filled.dtypes):
+    holds_objects = isinstance(table, np.ndarray) and table.dtype == object
+    if not holds_objects and all(t.is_float() or t.is_integer() for t in filled.dtypes):
         return filled.to_numpy(writable=True)
     return _in_array(as_array(table), patches)
 
@@ -194,15 +196,21 @@ def _in_pandas(table: "pd.DataFrame", patches: Mapping[int, _Patch]) -> "pd.Data
     return table
 
 
+def _category_cells(labels: "pd.Index", patch: _Patch) -> list[object]:
+    """Return the gaps' values as `labels` of a pandas category, or as new ones of their type."""
+    own = dict(zip(as_series(labels.astype("category")), labels, strict=True))
+    text = patch.after.gather(patch.rows)
+    new = text if labels.dtype.kind == "O" else patch.values
+    return [own.get(spelled, value) for spelled, value in zip(text, new, strict=True)]
+
+
 def _in_series(column: "pd.Series", patch: _Patch) -> "pd.Series":
     import pandas as pd
 
     cells = pd.Series(patch.new_cells(column.array), dtype=object)
     if isinstance(column.dtype, pd.CategoricalDtype):
         labels = column.cat.categories
-        # A label that no cell has is still spelled as text.
-        own = dict(zip(as_series(pd.CategoricalIndex(labels)), labels, strict=True))
-        cells = pd.Series([own.get(cell, cell) for cell in cells], dtype=object)
+        cells = pd.Series(_category_cells(labels, patch), dtype=object)
         if new_labels := [cell for cell in cells.unique() if cell not in labels]:
             column = column.cat.add_categories(new_labels)
     elif not patch.keeps_type:

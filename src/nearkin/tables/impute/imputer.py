@@ -15,6 +15,7 @@ from nearkin.schema.frames import as_frame, is_pandas, matching_names
 from nearkin.schema.names import valid_text
 from nearkin.schema.roles import ColumnNames, Roles
 from nearkin.schema.table import as_table
+from nearkin.schema.values import in_own_type
 from nearkin.table_io.spelling import spelled_like
 from nearkin.tables.impute.filler import GapFiller
 from nearkin.tables.impute.filling import with_gaps_filled
@@ -91,19 +92,21 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         positions = _positions(names, frame)
         fills = {}
         for name, (rows, values) in self._filler.fills(frame, progress).items():
-            cells = frame.to_series(positions[name])
-            was_text = self._filler.table.as_written[name].dtype == pl.String
-            is_text = cells.dtype == pl.String or (was_text and not cells.count())
-            fills[positions[name]] = rows, self._as_text(name, values) if is_text else values
+            position = positions[name]
+            fills[position] = rows, self._for_column(frame.to_series(position), name, values)
         filled = with_gaps_filled(table, frame, fills)
         container = _get_output_config("transform", self)["dense"]
         return filled if container == "default" else _for_set_output(filled, names, container)
 
-    def _as_text(self, name: str, values: pl.Series) -> pl.Series:
-        """Spell values as the training table's text spelled its own."""
+    def _for_column(self, cells: pl.Series, name: str, values: pl.Series) -> pl.Series:
+        """Give the values as the training table had its own, and as text where `cells` are."""
         table = self._filler.table
         typed, written = table.frame[name], table.as_written[name]
-        if written.dtype != pl.String or typed.dtype == pl.String:
+        was_text = written.dtype == pl.String
+        is_text = cells.dtype == pl.String or (was_text and not cells.count())
+        if not is_text:
+            return in_own_type(values, table.schema[name].values)
+        if not was_text or typed.dtype == pl.String:
             return label_text(values)
         known = typed.is_not_null()
         return spelled_like(

@@ -16,11 +16,11 @@ from nearkin.schema.names import append_column, find_column
 from nearkin.schema.roles import Roles, assign_roles, named_columns
 from nearkin.schema.table import Table
 from nearkin.search import without_own
+from nearkin.search.runtime.context import Progress
 from nearkin.tables.settings import Settings, check_k
 from nearkin.tables.similar.contrasts import Contrasts
 from nearkin.tables.similar.lookup import find_row, name_columns
 from nearkin.tables.similar.space import TableSpace
-from nearkin.tables.training import Progress
 
 
 @dataclass(frozen=True)

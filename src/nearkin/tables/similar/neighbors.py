@@ -10,9 +10,9 @@ import polars as pl
 from nearkin.schema.frames import as_frame, index_names
 from nearkin.schema.roles import ColumnNames, Roles
 from nearkin.schema.table import as_table
+from nearkin.search.runtime.context import Progress
 from nearkin.tables.settings import Settings
 from nearkin.tables.similar.finder import RowFinder
-from nearkin.tables.training import Progress
 
 
 class TableNeighbors:
