@@ -15,12 +15,12 @@ from nearkin import TableClassifier, TableImputer, TableRegressor
 
 
 def cannot_apply(model):
-    if isinstance(model, TableImputer) or model.k is not None:
+    if isinstance(model, TableImputer):
         return {}
     return {
         "check_sample_weight_equivalence_on_dense_data": (
-            "The automatic model tunes itself on folds. Copies of a row fall into several folds "
-            "and vouch for each other, which a weighted row must not do."
+            "A weight multiplies a row's vote, so that only the weights' ratios matter. "
+            "Repeated rows would take more of the k places, or count once as copies."
         )
     }
 
@@ -33,27 +33,20 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-@settings(max_examples=40)
-@given(st.integers(0, 10**6), st.integers(1, 9), st.sampled_from(["uniform", "distance"]))
-def test_a_textbook_weight_is_so_many_copies(seed, k, weights):
+@settings(max_examples=20)
+@given(st.integers(0, 10**6), st.sampled_from([None, 1, 7]), st.sampled_from([2**-40, 128, 2**40]))
+def test_only_the_ratios_of_weights_matter_and_zero_leaves_a_row_out(seed, k, factor):
     rng = np.random.default_rng(seed)
-    table = pl.DataFrame(
-        {
-            "tied": rng.integers(0, 3, 60) / 2,
-            "gappy": np.where(rng.random(60) < 0.3, np.nan, rng.integers(0, 5, 60) / 2),
-            "label": rng.choice(list("abc"), 60),
-        }
-    )
-    y, counts = rng.normal(size=40), rng.choice([0, 1, 1, 2, 3, 20], 40)
-    model, copies = TableRegressor(k, weights=weights), np.repeat(np.arange(40), counts)
-    weighted = clone(model).fit(table[:40], y, counts)
-    found = weighted.predict(table[40:])
-    np.testing.assert_allclose(found, model.fit(table[copies], y[copies]).predict(table[40:]))
-    assert weighted.explain(table[40:])["weight"].min() >= 0
+    table = pl.DataFrame({"x": rng.normal(size=60), "label": rng.choice(list("abc"), 60)})
+    y, weights = table["x"][:40].to_numpy() + rng.normal(size=40), rng.choice([0, 1, 2, 20], 40)
+    kept, model = np.flatnonzero(weights), TableRegressor(k)
+    found = clone(model).fit(table[:40], y, weights * factor).predict(table[40:])
+    expected = model.fit(table[kept], y[kept], weights[kept]).predict(table[40:])
+    np.testing.assert_allclose(found, expected)
 
 
-def test_a_light_row_still_takes_a_place():
-    model = TableRegressor(2).fit({"x": [0.5, 1.5, 2.5]}, [10, 20, 90], [0.1, 0.3, 0.6])
+def test_a_weight_multiplies_a_vote():
+    model = TableRegressor(2).fit({"x": [0.5, 1.5, 2.5]}, [10, 20, 90], [100, 300, 600])
     np.testing.assert_allclose(model.predict({"x": [0]}), [17.5])
 
 

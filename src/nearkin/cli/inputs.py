@@ -31,10 +31,10 @@ def read_options(reading: Reading) -> ReadOptions:
     return ReadOptions(**asdict(reading) | parsed)
 
 
-def load(path: str, reading: Reading, columns: Columns, target: str | None = None) -> Table:
+def load(path: str, reading: Reading, columns: Columns, *needed: str | None) -> Table:
     """Read a file. A fault in a column that nothing will measure does not stop the command."""
     with blaming(path), progress("Reading"):
-        is_unused = unused_columns(columns, target)
+        is_unused = unused_columns(columns, *needed)
         table = load_table(path, read_options(reading), None, is_unused)
         return as_table(
             table, lambda frame: [name for name in frame.columns if not is_unused(name)]
@@ -65,13 +65,14 @@ def is_model(source: str) -> bool:
         return path.suffix == ".nearkin" or file.read(10)[4:] == b'\0\0\0\0{"'
 
 
-def unused_columns(columns: Columns, target: str | None = None) -> IsUnused:
+def unused_columns(columns: Columns, *needed: str | None) -> IsUnused:
+    """`needed` names columns that are read though they may not be measured, such as the target."""
     chosen, barred = _keys(columns.columns), _keys([*(columns.ignore or []), columns.id or ""])
 
     def is_unused(name: str) -> bool:
         key = name_key(name)
         is_left_out = key in barred or (bool(chosen) and key not in chosen)
-        return is_left_out and key != name_key(target or "")
+        return is_left_out and key not in _keys([name for name in needed if name])
 
     return is_unused
 

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
@@ -22,6 +23,10 @@ Device = Annotated[
     Option(metavar="NAME", help="Where to search: cpu, cuda or cuda:1."),
 ]
 Seed = Annotated[int, Option(min=0, metavar="N", help="The same seed gives the same result.")]
+Thresholds = Annotated[
+    list[str] | None,
+    Option(metavar="CLASS=P", help="Predict this class from this probability up. Repeatable."),
+]
 
 
 @dataclass
@@ -69,16 +74,37 @@ class Vote:
 
 
 @dataclass
+class Dependence:
+    group: Annotated[
+        str | None, Option(metavar="COL", help="Rows that share a value, such as one patient's.")
+    ] = None
+    time: Annotated[
+        str | None,
+        Option(metavar="COL", help="What new rows come later in. [default: the latest date]"),
+    ] = None
+
+
+@dataclass
 class Certainty:
     probabilities: Annotated[
-        bool, Option("--probabilities", help="Add each class's share of the vote.")
+        bool, Option("--probabilities", help="Add each class's probability.")
     ] = False
     interval: Annotated[
         bool, Option("--interval", help="Add low and high bounds to a predicted number.")
     ] = False
+    sets: Annotated[
+        bool, Option("--sets", help="Add the set of classes that the truth is likely to be in.")
+    ] = False
     coverage: Annotated[
         float | None,
-        Option(metavar="SHARE", help="How often the interval holds the truth. [default: 0.9]"),
+        Option(metavar="SHARE", help="How often those hold the truth. [default: 0.9]"),
+    ] = None
+    top: Annotated[
+        str | None,
+        Option(
+            metavar="[CLASS=]N",
+            help="Only the N rows likeliest of a class (the rarest), or with the highest number.",
+        ),
     ] = None
     explain: Annotated[
         bool, Option("--explain", help="List the training rows behind each prediction.")
@@ -165,3 +191,26 @@ def pair(text: str, flag: str) -> tuple[str, str]:
     if not equals or not column.strip():
         raise BadParameter(f"{text!r} is not COL=VALUE.", param_hint=flag)
     return column.strip(), value.strip()
+
+
+def threshold_values(texts: list[str] | None) -> dict[str, float] | None:
+    """Read CLASS=P. A class may hold an equals sign, as <=50K does."""
+    thresholds = {}
+    for text in texts or []:
+        label, _, probability = text.rpartition("=")
+        if not label.strip() or not re.fullmatch(
+            r"[0-9]*\.?[0-9]+(e-?[0-9]+)?", probability.strip()
+        ):
+            raise BadParameter(f"{text!r} is not CLASS=P, as in Yes=0.2.", param_hint="--threshold")
+        thresholds[label.strip()] = float(probability)
+    return thresholds or None
+
+
+def top_choice(text: str | None) -> tuple[str | None, int]:
+    """Read [CLASS=]N. Without the option, N is 0."""
+    if text is None:
+        return None, 0
+    label, _, count = text.rpartition("=")
+    if not count.strip().isdecimal() or not int(count):
+        raise BadParameter(f"{text!r} is not a count of rows, or CLASS=N.", param_hint="--top")
+    return label.strip() or None, int(count)

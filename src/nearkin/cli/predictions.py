@@ -2,22 +2,24 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from nearkin.cli.answers import Answers, Batch
-from nearkin.cli.inputs import blaming, is_model, load, read_options
-from nearkin.cli.models import Trained, open_saved, train
-from nearkin.cli.options import Certainty, Columns, Distance, Output, Reading, Vote
+from nearkin.cli.explanations import explanation_table, explanation_texts
+from nearkin.cli.inputs import blaming, is_model, read_options
+from nearkin.cli.models import Fitting, open_saved, train
+from nearkin.cli.options import Certainty, Output, Reading
 from nearkin.cli.output.destination import Destination
 from nearkin.cli.output.progress import progress
 from nearkin.messages import OptionError, listing, option, remark
 from nearkin.schema.columns import Schema
 from nearkin.schema.frames import select_by_name
 from nearkin.schema.identifiers import is_identifier
-from nearkin.schema.names import find_column, free_name, match_column
+from nearkin.schema.names import find_column, free_name
 from nearkin.schema.table import Table
 from nearkin.table_io.batches import NewRows, new_rows
 
@@ -33,9 +35,7 @@ def show_predictions(
     new: str | None,
     target: str | None,
     certainty: Certainty,
-    columns: Columns,
-    distance: Distance,
-    vote: Vote,
+    fitting: Fitting,
     reading: Reading,
     output: Output,
 ) -> None:
@@ -47,64 +47,52 @@ def show_predictions(
             with blaming(path), progress("Reading"):
                 return files.enter_context(new_rows(path, read_options(reading), like))
 
+        table = None
         if is_model(source):
             if new is None:
                 raise OptionError(f"{source} is a saved model. Name a file of new rows after it.")
-            trained = open_saved(source, distance.device)
-            _check_nothing_to_fit(source, trained, target, columns, distance, vote)
-            rows = open_new(new, trained.model.schema)
+            model = open_saved(source, target, fitting)
+            rows = open_new(new, model.schema)
         elif new is None:
             if target is None:
                 raise OptionError("Name the column to predict with --target.")
-            table = load(source, reading, columns, target)
-            batch = _unlabelled_rows(table, target)
-            trained = train(table, target, columns, distance, vote, expect_unlabelled=True)
-            _send(Answers(trained, certainty), [batch], len(batch.rows), destination)
+            table = fitting.load(source, reading, target)
+            unlabelled = _unlabelled_rows(table, target)
+            answers = Answers(train(table, target, fitting, expect_unlabelled=True), certainty)
+            batch = answers.read(table.take(unlabelled), unlabelled)
+            _send(answers, [batch], len(unlabelled), table, destination)
             return
         else:
-            table = load(source, reading, columns, target)
+            table = fitting.load(source, reading, target)
             rows = open_new(new, table.schema.with_labels(table.frame))
-            target = target or _only_absent_column(table.frame, rows.sample())
-            trained = train(table, target, columns, distance, vote)
-        _send(Answers(trained, certainty), _batches(new, rows, trained), rows.height, destination)
+            model = train(table, target or _only_absent_column(table.frame, rows.sample()), fitting)
+        answers = Answers(model, certainty)
+        _send(answers, _batches(new, rows, answers), rows.height, table, destination)
 
 
-def _check_nothing_to_fit(
-    source: str,
-    trained: Trained,
-    target: str | None,
-    columns: Columns,
-    distance: Distance,
-    vote: Vote,
-) -> None:
-    defaults = vars(Columns()) | vars(Distance(device=distance.device)) | vars(Vote())
-    given = vars(columns) | vars(distance) | vars(vote)
-    changed = [
-        option(name) for name, value in given.items() if (value or None) != (defaults[name] or None)
-    ]
-    own = trained.model.target_name
-    if target and own and not match_column(target, [own]):
-        changed.append(option("target"))
-    if changed:
-        raise OptionError(
-            f"{source} is already fitted, so {', '.join(changed)} cannot change it. "
-            "Leave that out, or give it to nearkin fit."
-        )
-
-
-def _batches(path: str, rows: NewRows, trained: Trained) -> Iterator[Batch]:
-    model, start = trained.model, 0
+def _batches(path: str, rows: NewRows, answers: Answers) -> Iterator[Batch]:
+    model, start = answers.model, 0
     # A word that is neither true nor false is a label that training lacked, and no fault.
     strict = {name for name in model.roles.used if model.schema[name].kind != "flag"}
     with blaming(path):
         select_by_name(rows.header, model.roles.used)  # A wrong file is named as such.
         for table in rows.batches(is_unused=lambda name: name not in strict):
-            yield Batch(table, np.arange(start, start + table.frame.height))
+            yield answers.read(table, np.arange(start, start + table.frame.height))
             start += table.frame.height
 
 
-def _send(answers: Answers, batches: Iterable[Batch], total: int, destination: Destination) -> None:
+def _send(
+    answers: Answers,
+    batches: Iterable[Batch],
+    total: int,
+    training: Table | None,
+    destination: Destination,
+) -> None:
     explain = answers.certainty.explain
+    if answers.top:
+        with progress("Ranking"):
+            best = answers.best_of(batches, answers.top)
+        batches, total = [best], len(best.rows)
 
     def paced() -> Iterator[Batch]:
         done, step = 0, _EXPLAINED_AT_ONCE if explain else _ROWS_AT_ONCE
@@ -114,13 +102,13 @@ def _send(answers: Answers, batches: Iterable[Batch], total: int, destination: D
                 remark(f"The table has its own 'prediction', so the new column is {name!r}.")
             for start in range(0, len(whole.rows), step):
                 some = slice(start, start + step)
-                yield Batch(whole.table.take(some), whole.rows[some])
+                yield whole.take(some)
                 advance(done := done + len(whole.rows[some]), total)
 
     def texts() -> Iterator[str]:
         for batch in paced():
             if explain:
-                yield from answers.explanation_texts(batch, destination)
+                yield from explanation_texts(answers, batch, training, destination)
             else:
                 result = answers.predictions(batch, at_a_glance=total <= _GLANCED_ROWS)
                 first = answers.name_column(batch) + result.columns[batch.table.frame.width :]
@@ -139,12 +127,12 @@ def _send(answers: Answers, batches: Iterable[Batch], total: int, destination: D
         if destination.is_for_reading:
             destination.send_text(when_ready(texts()))
         else:
-            answer = answers.explanations if explain else answers.predictions
+            answer = partial(explanation_table, answers) if explain else answers.predictions
             destination.send_batches(when_ready(map(answer, paced())))
-    answers.unseen.report()
+    answers.novelties.report()
 
 
-def _unlabelled_rows(table: Table, target: str) -> Batch:
+def _unlabelled_rows(table: Table, target: str) -> np.ndarray:
     name = find_column(target, table.frame.columns, "target")
     rows = table.frame[name].is_null().arg_true().to_numpy()
     if not len(rows):
@@ -154,7 +142,7 @@ def _unlabelled_rows(table: Table, target: str) -> Batch:
             "so none is left to predict. Give a file of new rows, or name the value that means "
             f"unknown with {option('na', 'VALUE', column=name)}."
         )
-    return Batch(table.take(rows), rows)
+    return rows
 
 
 def _only_absent_column(train: pl.DataFrame, new: pl.DataFrame) -> str:

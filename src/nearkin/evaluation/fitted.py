@@ -11,6 +11,7 @@ from nearkin.evaluation.splits import sample
 from nearkin.messages import quietly
 from nearkin.schema.table import Table
 from nearkin.search import distances
+from nearkin.tables.explain.lines import neighbour_lines
 from nearkin.tables.model import TableModel
 from nearkin.voting.ties import PAIRS_AT_ONCE
 
@@ -31,7 +32,7 @@ def predict_with(
     classes = model.target.classes
     if classes is None or target.n_classes > MOST_AUC_CLASSES:
         return Predicted(target.encode(model.predict(matrix, own)), None)
-    winners, probabilities = model.knn.classify(matrix, own)
+    winners, probabilities = model.classify(matrix, own)
     known = target.encode(classes)
     shares = np.zeros((len(matrix), target.n_classes))
     shares[:, known] = probabilities
@@ -105,10 +106,10 @@ class FittedModel:
         examples = []
         step = max(PAIRS_AT_ONCE // len(self.train), 1)  # In a tie, every row is a neighbour.
         for start in range(0, len(picks), step):
-            lines = self.model.explain(matrix[start : start + step])
-            lines = lines.with_columns(row=self.train[lines["row"].to_numpy()])
+            lines = neighbour_lines(self.model, matrix[start : start + step])
+            lines = lines.with_columns(row=pl.Series(self.train).gather(lines["row"]))
             for at, why in zip(picks[start:].tolist(), lines.partition_by("query"), strict=False):
-                nearest = why.select("row", "distance", "weight", "target", "adjustment")
+                nearest = why["row", "distance", "weight", "target", "adjustment"].drop_nulls()
                 examples.append(
                     Example(
                         row=int(test[at]),
@@ -116,8 +117,8 @@ class FittedModel:
                         prediction=predictions[at],
                         loss=float(losses[at]),
                         votes=_class_votes(why) if target.n_classes else [],
-                        neighbours=nearest[np.arange(min(why.height, _NEIGHBOURS_SHOWN))],
-                        n_neighbours=why.height,
+                        neighbours=nearest[np.arange(min(nearest.height, _NEIGHBOURS_SHOWN))],
+                        n_neighbours=int(why["count"].sum()),
                     )
                 )
         return examples

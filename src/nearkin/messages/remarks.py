@@ -2,22 +2,33 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 log = logging.getLogger("nearkin")
-_quiet = ContextVar("quiet", default=False)
+_held: ContextVar[list[str] | None] = ContextVar("held", default=None)
 
 
 def remark(text: str) -> None:
     """Log one line. Python shows warnings without any logging setup."""
-    if not _quiet.get():
+    if (held := _held.get()) is None:
         log.warning("%s", text)
+    else:
+        held.append(text)
 
 
-def quietly() -> AbstractContextManager[None]:
-    """Drop remarks, for an inner model whose options the user cannot set."""
-    return switched_on(_quiet)
+@contextmanager
+def quietly() -> Iterator[list[str]]:
+    """Keep remarks back, as those of an inner model whose options the user cannot set.
+
+    Yield the list that they go to.
+    """
+    held: list[str] = []
+    token = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(token)
 
 
 @contextmanager

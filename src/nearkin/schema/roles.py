@@ -70,10 +70,11 @@ def assign_roles(
     selection: Selection,
     target: pl.Series | None = None,
     barred: Collection[str] = (),
+    measures: Collection[str] = (),
 ) -> Roles:
     """Use every offered column that can tell rows apart, except identifiers. Say what is left out.
 
-    A column that is named in `columns` is never taken for an identifier.
+    A column that is named in `columns`, or among the `measures`, is never taken for an identifier.
     """
     if frame.is_empty():
         raise ValueError("The table has no rows. Give it at least two.")
@@ -88,7 +89,7 @@ def assign_roles(
     for name in offered:
         column = frame[name]
         reason = why_useless(column)
-        if not reason and not are_chosen:
+        if not reason and not are_chosen and name not in measures:
             is_name = is_identifier(column, alone=len(offered) == 1, target=target)
             reason = "identifier" if is_name else None
         if reason:

@@ -1,6 +1,6 @@
 """The table models as scikit-learn estimators."""
 
-from dataclasses import fields
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,10 +15,13 @@ from nearkin.schema.frames import as_frame
 from nearkin.schema.roles import ColumnNames, Roles
 from nearkin.schema.table import Table
 from nearkin.schema.target import labelled_rows, target_values
+from nearkin.tables.explain.lines import explain
 from nearkin.tables.formats.files import save_model
 from nearkin.tables.model import TableModel
+from nearkin.tables.rows.selection import as_sample_weight
 from nearkin.tables.settings import Settings
-from nearkin.tables.training import Progress, as_sample_weight, find_target, fit_model
+from nearkin.tables.threshold import Threshold
+from nearkin.tables.training import Progress, find_target, fit_model
 from nearkin.voting.weights import Weights
 
 
@@ -41,6 +44,8 @@ class _TableEstimator(BaseEstimator):
         columns: ColumnNames = None,
         ignore: ColumnNames = None,
         id: str | None = None,
+        group: str | None = None,
+        time: str | None = None,
         seed: int = 0,
         device: str = "cpu",
     ) -> None:
@@ -52,6 +57,8 @@ class _TableEstimator(BaseEstimator):
         self.columns = columns
         self.ignore = ignore
         self.id = id
+        self.group = group
+        self.time = time
         self.seed = seed
         self.device = device
 
@@ -61,13 +68,13 @@ class _TableEstimator(BaseEstimator):
         """Learn the encoding and index the rows. Rows without a target are skipped.
 
         `y` holds the targets, or names the column of `X` that does. `sample_weight` multiplies a
-        row's say, and 0 leaves the row out. In the textbook kNN a weight of 3 acts as three
-        copies. `progress` is called with (stages done, all stages).
+        row's vote, so only the weights' ratios matter, and 0 leaves the row out.
+        `progress` is called with (stages done, all stages).
         """
         model = fit_model(
             X,
             y,
-            Settings(**{f.name: getattr(self, f.name) for f in fields(Settings)}),
+            Settings(**self.get_params(deep=False)),
             classify=self._classifies,
             sample_weight=sample_weight,
             progress=progress,
@@ -77,10 +84,10 @@ class _TableEstimator(BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """Return the class with the most votes, or the mean of the neighbours' adjusted targets.
 
-        A tied vote goes to the first in `classes_`.
+        A tied vote goes to the first in `classes_`. A `threshold` comes before the vote.
         """
         model = self._fitted()
-        encoded = model.knn.predict(model.read(X))
+        encoded = model.decide(model.read(X))
         return self.classes_[encoded] if self._classifies else encoded * model.target.unit
 
     def explain(self, X: Any) -> pl.DataFrame:
@@ -88,10 +95,15 @@ class _TableEstimator(BaseEstimator):
 
         `query` and `row` count from 0 in `X` and in the training table, whose identifier follows
         if it has one. Then come `distance`, `weight`, `target` and `adjustment`. A prediction is
-        the sum of weight * (target + adjustment), or the class with the most weight.
+        the sum of weight * (target + adjustment), or the class with the most weight. Most of a
+        large tie is summed up in lines that have no `row`, and `count` says of how many rows.
+
+        `drivers` names the columns that move the answer most. The last columns have the query's and
+        the neighbour's values in those that matter most overall.
         """
         model = self._fitted()
-        return model.explain(model.read(X))
+        frame = as_frame(X, model.feature_names)
+        return explain(model, frame, model.read(frame)).joined()
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy, or for numbers R². `y` is read as `fit` reads it."""
@@ -104,7 +116,7 @@ class _TableEstimator(BaseEstimator):
         known = labelled_rows(values)
         weights = as_sample_weight(sample_weight, len(values))[known]
         truth = model.target.encode(values)[known]
-        predictions = model.knn.predict(model.read(frame)[known])
+        predictions = model.decide(model.read(frame)[known])
         if self._classifies:
             return float(np.average(predictions == truth, weights=weights))
         return float(r2_score(truth, predictions, sample_weight=weights))
@@ -156,6 +168,10 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     missing : "mean" keeps training rows with gaps; "drop" leaves them out
     columns, ignore : the only columns to measure, or those to leave out
     id : a column that names the rows in `explain` and never enters the distance
+    group : a column, such as a patient's number, whose rows must not vouch for each other
+    time : the column that new rows come later in; by default, the latest date that is measured
+    threshold : for a classifier, a mapping such as {"Yes": 0.2}: a class is predicted as soon as
+        its probability reaches that. It can be changed without fitting again.
     seed : the same seed gives the same model
     device : "cpu", "cuda" or a GPU's number, as in "cuda:1"
 
@@ -170,19 +186,61 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     _classifies = True
     score = _TableEstimator.score  # The mixin's takes no gaps, and no other spellings.
 
+    def __init__(
+        self,
+        k: int | None = None,
+        *,
+        metric: str | None = None,
+        weights: Weights = None,
+        scale: str | None = None,
+        missing: str = "mean",
+        columns: ColumnNames = None,
+        ignore: ColumnNames = None,
+        id: str | None = None,
+        group: str | None = None,
+        time: str | None = None,
+        threshold: Threshold = None,
+        seed: int = 0,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__(
+            k,
+            metric=metric,
+            weights=weights,
+            scale=scale,
+            missing=missing,
+            columns=columns,
+            ignore=ignore,
+            id=id,
+            group=group,
+            time=time,
+            seed=seed,
+            device=device,
+        )
+        self.threshold = threshold
+
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return each class's share of the vote, in the order of `classes_`."""
+        """Return each class's probability, in the order of `classes_`.
+
+        It is the class's share of the vote, which the automatic model smooths so that none is 0.
+        """
         model = self._fitted()
         return model.knn.probabilities(model.read(X))
 
     def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Mark the classes, in the order of `classes_`, that hold the truth for `coverage` of rows.
 
-        Where the model is right more often than `coverage`, its least sure rows get no class:
-        those with a split vote, and then those whose neighbours are furthest.
+        That holds for each class, however rare. No set is empty.
         """
         model = self._fitted()
-        return model.knn.sets(model.read(X), coverage)
+        frame = as_frame(X, model.feature_names)
+        return model.sets(model.read(frame), model.horizons(frame), coverage)
+
+    def _fitted(self) -> TableModel:
+        model = super()._fitted()
+        if model.settings.threshold != self.threshold:
+            model.settings = replace(model.settings, threshold=self.threshold)
+        return model
 
 
 class TableRegressor(RegressorMixin, _TableEstimator):
@@ -204,12 +262,17 @@ class TableRegressor(RegressorMixin, _TableEstimator):
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Return (low, high) for each row, such that `coverage` of unseen rows fall within.
 
-        An interval is wider where the neighbours disagree.
+        An interval is wider where the neighbours disagree, outside the training rows' range, and
+        the longer after their last date.
         """
         model = self._fitted()
-        return model.intervals(model.read(X), coverage)
+        frame = as_frame(X, model.feature_names)
+        return model.intervals(model.read(frame), model.horizons(frame), coverage)
 
 
 def as_estimator(model: TableModel) -> TableClassifier | TableRegressor:
-    kind = TableClassifier if model.target.n_classes else TableRegressor
-    return kind(**vars(model.settings))._adopt(model)
+    settings = dict(vars(model.settings))
+    if model.target.n_classes:
+        return TableClassifier(**settings)._adopt(model)
+    del settings["threshold"]
+    return TableRegressor(**settings)._adopt(model)

@@ -1,159 +1,192 @@
 """Fit a kNN to a matrix: the automatic one, or the textbook one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from nearkin.messages import option, remark
-from nearkin.schema.matrix import MatrixColumns
 from nearkin.search import Index
 from nearkin.tables import auto
-from nearkin.tables.conformal import Calibration, errors_and_scales
 from nearkin.tables.knn import Adjuster, FittedKnn, RowSample
+from nearkin.tables.rows.pools import pooled
+from nearkin.tables.rows.training import TrainingRows
+from nearkin.tables.rows.typos import suspect_rows
 from nearkin.tables.settings import Settings, check_k
 from nearkin.tables.textbook import TextbookEncoder
+from nearkin.tables.uncertainty.conformal import Calibration, errors_and_scales
 from nearkin.tables.vote import Vote
-from nearkin.voting.ties import Neighbourhoods
+from nearkin.voting.ties import PAIRS_AT_ONCE, Neighbourhoods
 
 STAGES = auto.STAGES + 1  # The last is indexing.
 _LARGEST_SAMPLE, _SMALLEST_SAMPLE, _SAMPLE_VALUES = 3000, 500, 200_000
 _FEWEST_UNUSED = 2000
 _K_FOR_NOISE = 128
-_MOST_COPIES = 1e100  # so that their sums are finite
-
-
-@dataclass(frozen=True)
-class TrainingRows:
-    matrix: np.ndarray
-    columns: MatrixColumns
-    targets: np.ndarray  # class numbers, or values of about unit size
-    n_classes: int  # 0 in regression
-    sample_weight: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.matrix)
+_FEW_ROWS_A_CLASS = 5
 
 
 def fit_knn(
     training: TrainingRows, settings: Settings, advance: Callable[[], object] = lambda: None
-) -> FittedKnn:
-    """`advance` is called after each of up to STAGES stages."""
+) -> tuple[FittedKnn, np.ndarray]:
+    """Return the kNN, and the training rows that are its own first rows. The others are pooled.
+
+    `advance` is called after each of up to STAGES stages.
+    """
     random = np.random.default_rng(settings.seed)
-    weights = training.sample_weight
-    training = replace(training, sample_weight=weights / weights.max())
+    training = replace(
+        training, sample_weight=training.sample_weight / training.sample_weight.max()
+    )
+    if training.groups is not None and not np.ptp(training.groups):
+        training = replace(training, groups=None)  # Without it, no row would be left.
     if not settings.is_automatic:
-        # A light row still takes a whole place, so k rows are always enough.
-        counts = weights.clip(1, _MOST_COPIES) if weights.max() > 1 else None
-        knn = _textbook_knn(training, settings, random, counts)
+        fitted = _textbook_knn(training, settings, random)
         choose = f" {option('k')} sets another." if settings.k is None else ""
-        remark(f"Used the textbook kNN, with nothing tuned and k = {knn.k}.{choose}")
-        return knn
+        remark(f"Used the textbook kNN, with nothing tuned and k = {fitted[0].k}.{choose}")
+        return fitted
     try:
+        if _has_lone_classes(training):
+            raise auto.NothingToLearnError
         learned = auto.fit_auto(
             training.matrix,
             training.columns,
             training.targets,
             training.n_classes,
             training.sample_weight,
+            groups=training.groups,
             random=random,
             device=settings.device,
             advance=advance,
         )
-    except auto.OnlyNoiseError:
-        settings = replace(settings, k=min(_K_FOR_NOISE, len(training)))
+    except auto.NothingToLearnError as error:
+        is_noise = isinstance(error, auto.OnlyNoiseError)
+        knn, rows = _textbook_knn(training, _fallback(training, settings, is_noise), random)
+        knn.smoothing = auto.Smoothing() if training.n_classes else None
+        return knn, rows
+    return _automatic_knn(training, learned, settings.device, random)
+
+
+def _has_lone_classes(training: TrainingRows) -> bool:
+    """Tell whether most rows are alone in their class, so that none could be left out."""
+    if not training.n_classes:
+        return False
+    return int(np.count_nonzero(np.bincount(training.targets) == 1)) > len(training) / 2
+
+
+def _fallback(training: TrainingRows, settings: Settings, is_noise: bool) -> Settings:
+    """Choose the textbook kNN that serves where nothing was learned, and say so."""
+    if _has_lone_classes(training):
+        remark("Most classes have one row, so each prediction is the nearest row's class.")
+        return replace(settings, k=1)
+    # A wide vote among small classes would be a tie, which the first class always wins.
+    if is_noise and len(training) > _FEW_ROWS_A_CLASS * training.n_classes:
+        k = min(_K_FOR_NOISE, len(training))
         remark(
             "No column predicts the target better than chance would, so used the textbook kNN "
-            f"with k = {settings.k}. {option('k')} sets another."
+            f"with k = {k}. {option('k')} sets another."
         )
-    except auto.NothingToLearnError:
-        settings = replace(settings, k=check_k(None, len(training)), weights="distance")
-        cause = "too few rows" if len(training) < auto.FEWEST_ROWS else "too little variety"
-        remark(
-            f"With {cause} to learn from, used the textbook kNN: k = {settings.k}, "
-            "weighted by distance."
-        )
-    else:
-        return _automatic_knn(training, learned, settings.device, random)
-    return _textbook_knn(training, settings, random)
+        return replace(settings, k=k)
+    k = check_k(None, len(training))
+    cause = "too few rows" if is_noise or len(training) < auto.FEWEST_ROWS else "too little variety"
+    remark(f"With {cause} to learn from, used the textbook kNN: k = {k}, weighted by distance.")
+    return replace(settings, k=k, weights="distance")
 
 
 def _automatic_knn(
     training: TrainingRows, learned: auto.AutoFit, device: str, random: np.random.Generator
-) -> FittedKnn:
-    points, base_predictions = learned.encoder.transform(training.matrix)
-    adjuster = None
+) -> tuple[FittedKnn, np.ndarray]:
+    # Errors within a learning sample overstate those of all rows together. Unused rows' do not.
+    has_unused = len(learned.unused_rows) >= _FEWEST_UNUSED
+    order = learned.unused_rows if has_unused else random.permutation(len(training))
+    entries, rows, counts, sample = _entries(training, order)
+    points, base_predictions = learned.encoder.transform(entries.matrix)
+    index = Index(points, auto.METRIC, device=device)
+    knn = _knn(entries, counts, sample, learned.encoder, index, learned.k)
+    knn.weighting = learned.kernel
+    knn.smoothing = learned.smoothing
     if learned.shrinkage:
-        adjuster = Adjuster(
+        knn.adjuster = Adjuster(
             base_predictions[:, 0].copy(),
             learned.shrinkage,
             learned.log_target,
             auto.LARGEST_LOG_GAP,
         )
-    # Errors within a learning sample overstate those of all rows together. Unused rows' do not.
-    if len(learned.unused_rows) >= _FEWEST_UNUSED:
-        sampled, calibration = learned.unused_rows[:_LARGEST_SAMPLE], None
-    else:
-        sampled, calibration = (
-            _sample(training, random),
-            _calibration(training, learned.out_of_fold),
-        )
-    return FittedKnn(
-        encoder=learned.encoder,
-        index=Index(points, auto.METRIC, device=device),
-        k=learned.k,
-        weighting=learned.kernel,
-        targets=training.targets,
-        n_classes=training.n_classes,
-        never_negative=bool(training.targets.min() >= 0),
-        sample_weight=training.sample_weight,
-        sample=RowSample(sampled, training.matrix[sampled]),
-        adjuster=adjuster,
-        smoothing=learned.smoothing,
-        calibration=calibration,
-    )
+    # The out-of-fold search takes k of the tied rows, and so misjudges a vote by all of them.
+    if not has_unused and counts is None:
+        knn.calibration = _calibration(training, learned)
+    return knn, rows
 
 
 def _textbook_knn(
-    training: TrainingRows,
-    settings: Settings,
-    random: np.random.Generator,
-    counts: np.ndarray | None = None,
+    training: TrainingRows, settings: Settings, random: np.random.Generator
+) -> tuple[FittedKnn, np.ndarray]:
+    k = check_k(settings.k, len(training))
+    encoder = TextbookEncoder.fit(training.matrix, training.columns, settings)
+    entries, rows, counts, sample = _entries(training, random.permutation(len(training)))
+    knn = _knn(entries, counts, sample, encoder, encoder.index(entries.matrix, settings), k)
+    knn.weighting = settings.weights
+    return knn, rows
+
+
+def _entries(
+    training: TrainingRows, order: np.ndarray
+) -> tuple[TrainingRows, np.ndarray, np.ndarray | None, RowSample]:
+    """Return what `pooled` does, and a sample of the first rows in `order`, which stay single."""
+    size = np.clip(_SAMPLE_VALUES // training.matrix.shape[1], _SMALLEST_SAMPLE, _LARGEST_SAMPLE)
+    sampled = kept = order[:size]
+    if training.n_classes:
+        rare = auto.rows_of_rare_classes(training.targets, sampled, order)
+        sampled = kept = np.concatenate([sampled, rare])
+    else:
+        kept = np.concatenate([sampled, suspect_rows(training.targets)])
+    entries, rows, counts = pooled(training, kept)
+    sample = RowSample(np.searchsorted(rows, sampled), training.matrix[sampled], len(order[:size]))
+    return entries, rows, counts, sample
+
+
+def _knn(
+    entries: TrainingRows,
+    counts: np.ndarray | None,
+    sample: RowSample,
+    encoder: TextbookEncoder | auto.LearnedEncoder,
+    index: Index,
+    k: int,
 ) -> FittedKnn:
-    encoder = TextbookEncoder.fit(training.matrix, training.columns, settings, counts)
-    sampled = _sample(training, random)
     return FittedKnn(
         encoder=encoder,
-        index=encoder.index(training.matrix, settings),
-        k=check_k(settings.k, len(training)),
-        weighting=settings.weights,
-        targets=training.targets,
-        n_classes=training.n_classes,
-        never_negative=bool(training.targets.min() >= 0),
-        sample_weight=training.sample_weight,
-        sample=RowSample(sampled, training.matrix[sampled]),
+        index=index,
+        k=k,
+        weighting=None,
+        targets=entries.targets,
+        n_classes=entries.n_classes,
+        never_negative=bool(entries.targets.min() >= 0),
+        sample_weight=entries.sample_weight,
+        sample=sample,
+        matrix=entries.matrix,
+        groups=None
+        if entries.groups is None
+        else np.unique(entries.groups, return_inverse=True)[1],
         counts=counts,
     )
 
 
-def _sample(training: TrainingRows, random: np.random.Generator) -> np.ndarray:
-    size = np.clip(_SAMPLE_VALUES // training.matrix.shape[1], _SMALLEST_SAMPLE, _LARGEST_SAMPLE)
-    return random.choice(len(training), min(len(training), size), replace=False)
-
-
-def _calibration(training: TrainingRows, left_out: auto.OutOfFold) -> Calibration:
+def _calibration(training: TrainingRows, learned: auto.AutoFit) -> Calibration:
+    left_out = learned.out_of_fold
     n_queries, k = left_out.rows.shape
-    rows = left_out.rows.ravel()
-    starts = np.arange(n_queries + 1) * k
-    found = Neighbourhoods(
-        left_out.queries, starts, rows, left_out.distances.ravel(), np.ones(len(rows))
-    )
-    vote = Vote(
-        found,
-        left_out.weights.ravel(),
-        training.targets[rows],
-        left_out.adjustments.ravel(),
-        training.n_classes,
-    )
-    errors = errors_and_scales(vote, training.targets[left_out.queries])
-    return Calibration.fit(errors, left_out.sample_weight, training.n_classes > 0)
+    truth = training.targets[left_out.queries]
+    errors = np.empty((n_queries, 2))
+    step = max(PAIRS_AT_ONCE // max(training.n_classes, 1), 1)
+    for start in range(0, n_queries, step):
+        some = slice(start, start + step)
+        rows = left_out.rows[some].ravel()
+        starts = np.arange(0, len(rows) + 1, k)
+        distances = left_out.distances[some].ravel()
+        vote = Vote(
+            Neighbourhoods(left_out.queries[some], starts, rows, distances, np.ones(len(rows))),
+            left_out.weights[some].ravel(),
+            training.targets[rows],
+            left_out.adjustments[some].ravel(),
+            training.n_classes,
+            base_predictions=left_out.base_predictions[some],
+        )
+        errors[some] = errors_and_scales(vote, truth[some], learned.smoothing)
+    return Calibration.fit(errors, left_out.sample_weight, truth if training.n_classes else None)

@@ -7,10 +7,10 @@ import numpy as np
 
 from nearkin.search import Index
 from nearkin.tables.auto import LearnedEncoder, Smoothing, adjustments
-from nearkin.tables.conformal import Calibration, errors_and_scales
 from nearkin.tables.textbook import TextbookEncoder
+from nearkin.tables.uncertainty.conformal import Calibration, errors_and_scales
 from nearkin.tables.vote import Vote, Weighting
-from nearkin.voting.ties import PAIRS_AT_ONCE, distinct_rows, neighbourhoods
+from nearkin.voting.ties import PAIRS_AT_ONCE, count_others, distinct_rows, neighbourhoods
 
 
 @dataclass
@@ -32,10 +32,11 @@ class Adjuster:
 
 @dataclass
 class RowSample:
-    """Some training rows in random order, for the model to answer as if they were new."""
+    """Some training rows, for the model to answer as if they were new."""
 
     rows: np.ndarray
     matrix: np.ndarray
+    n_random: int  # The first so many are a random sample. Rows of rare classes follow.
 
 
 @dataclass
@@ -49,8 +50,10 @@ class FittedKnn:
     targets: np.ndarray  # class numbers, or values of about unit size
     n_classes: int  # 0 in regression
     never_negative: bool
-    sample_weight: np.ndarray  # The largest is 1.
+    sample_weight: np.ndarray
     sample: RowSample
+    matrix: np.ndarray | None = None  # of its rows, to show their values
+    groups: np.ndarray | None = None  # A row is left out together with its group.
     counts: np.ndarray | None = None  # how many of the k places each row takes, unless 1 for all
     adjuster: Adjuster | None = None
     smoothing: Smoothing | None = None  # None leaves probabilities the plain shares of the vote
@@ -59,7 +62,7 @@ class FittedKnn:
     def predict(self, matrix: np.ndarray, own: np.ndarray | None = None) -> np.ndarray:
         """Return class numbers or means. `own` names a training row for each query to leave out."""
         predictions = self.answer(matrix, Vote.predictions, own=own)
-        return predictions.astype(np.int64) if self.n_classes else self._bounded(predictions)
+        return predictions.astype(np.int64) if self.n_classes else self.bounded(predictions)
 
     def probabilities(self, matrix: np.ndarray, own: np.ndarray | None = None) -> np.ndarray:
         return self.answer(
@@ -77,15 +80,36 @@ class FittedKnn:
         answers = self.answer(matrix, both, 1 + self.n_classes, own=own)
         return answers[:, 0].astype(np.int64), answers[:, 1:]
 
-    def intervals(self, matrix: np.ndarray, coverage: float) -> np.ndarray:
+    def means_and_half_widths(
+        self, matrix: np.ndarray, coverage: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the intervals for rows like the training rows."""
         calibration = self.calibrated()
         limit = calibration.limit(coverage)
-        return self._bounded(self.answer(matrix, lambda v: calibration.intervals(v, limit), 2))
+        answers = self.answer(
+            matrix, lambda v: np.column_stack([v.predictions(), v.deviations()]), 2
+        )
+        return answers[:, 0], limit * (answers[:, 1] + calibration.floor)
 
-    def sets(self, matrix: np.ndarray, coverage: float) -> np.ndarray:
+    def winners_and_nonconformity(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         calibration = self.calibrated()
-        limit = calibration.limit(coverage)
-        return self.answer(matrix, lambda v: calibration.sets(v, limit), self.n_classes) > 0
+
+        def both(vote: Vote) -> np.ndarray:
+            scores = calibration.of_classes(vote.probabilities(self.smoothing), vote.reaches())
+            return np.column_stack([vote.predictions(), scores])
+
+        answers = self.answer(matrix, both, 1 + self.n_classes)
+        return answers[:, 0].astype(np.int64), answers[:, 1:]
+
+    def errors(
+        self, matrix: np.ndarray, truth: np.ndarray, own: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return `errors_and_scales` for rows whose targets are known."""
+        errors = np.empty((len(matrix), 2))
+        for vote in self.votes(matrix, own):
+            queries = vote.found.queries
+            errors[queries] = errors_and_scales(vote, truth[queries], self.smoothing)
+        return errors
 
     def answer(
         self,
@@ -106,17 +130,20 @@ class FittedKnn:
 
     def votes(self, matrix: np.ndarray, own: np.ndarray | None = None) -> Iterator[Vote]:
         """Yield every query once, in any order."""
-        k = min(self.k, len(self.index) - (own is not None))
+        k = min(self.k, count_others(self.index, own, self.groups))
         step = max(PAIRS_AT_ONCE // max(k, matrix.shape[1], self.n_classes), 1)
         for start in range(0, len(matrix), step):
             rows = slice(start, start + step)
             points, base_predictions = self.encoder.transform(matrix[rows])
-            for found in neighbourhoods(self.index, points, k, None if own is None else own[rows]):
+            left_out = None if own is None else own[rows]
+            for found in neighbourhoods(self.index, points, k, left_out, self.groups):
                 if self.counts is not None:
-                    found = found.cut(k, self.counts)
+                    found = found.cut(self.k, self.counts)
                 vote = Vote.cast(
                     found, self.weighting, self.targets, self.n_classes, self.sample_weight
                 )
+                if self.counts is not None:
+                    vote.counts = self.counts[found.rows]
                 if base_predictions is not None:
                     vote.base_predictions = base_predictions[found.queries]
                     if self.adjuster is not None:
@@ -129,15 +156,9 @@ class FittedKnn:
         if self.calibration is None:
             own = self.sample.rows if len(self.index) > 1 else self.sample.rows[:0]
             truth = self.targets[own]
-            left_out = self.answer(
-                self.sample.matrix[: len(own)],
-                lambda vote: errors_and_scales(vote, truth[vote.found.queries]),
-                2,
-                own=own,
-            )
-            self.calibration = Calibration.fit(
-                left_out, self.sample_weight[own], self.n_classes > 0
-            )
+            errors = self.errors(self.sample.matrix[: len(own)], truth, own)
+            classes = truth if self.n_classes else None
+            self.calibration = Calibration.fit(errors, self.sample_weight[own], classes)
         return self.calibration
 
     def _adjust(self, vote: Vote, adjuster: Adjuster, base_predictions: np.ndarray) -> None:
@@ -149,5 +170,5 @@ class FittedKnn:
             moves *= vote.found.spread(allowed)
         vote.adjustments = moves
 
-    def _bounded(self, values: np.ndarray) -> np.ndarray:
+    def bounded(self, values: np.ndarray) -> np.ndarray:
         return values.clip(0) if self.never_negative else values

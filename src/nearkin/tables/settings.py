@@ -5,6 +5,7 @@ from numbers import Integral
 
 from nearkin.messages import OptionError, check_choice, check_device, check_seed, counted, option
 from nearkin.schema.roles import ColumnNames, Selection
+from nearkin.tables.threshold import Threshold, check_threshold
 from nearkin.voting.weights import WEIGHT_NAMES, Weights
 
 DEFAULT_K = 5
@@ -35,6 +36,9 @@ class Settings:
     columns: ColumnNames = None
     ignore: ColumnNames = None
     id: str | None = None
+    group: str | None = None
+    time: str | None = None
+    threshold: Threshold = None
     seed: int = 0
     device: str = "cpu"
 
@@ -44,6 +48,7 @@ class Settings:
         check_choice("metric", self.metric, METRICS)
         check_choice("scale", self.scale, ("z", "none"))
         check_choice("missing", self.missing, ("mean", "drop"))
+        check_threshold(self.threshold)
         check_seed(self.seed)
         check_device(self.device)
 

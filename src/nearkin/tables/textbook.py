@@ -37,21 +37,14 @@ class TextbookEncoder:
     layout: str  # one of LAYOUTS
 
     @classmethod
-    def fit(
-        cls,
-        matrix: np.ndarray,
-        columns: MatrixColumns,
-        settings: Settings,
-        counts: np.ndarray | None = None,
-    ) -> Self:
+    def fit(cls, matrix: np.ndarray, columns: MatrixColumns, settings: Settings) -> Self:
         units = binary_unit(matrix[:, : columns.n_numbers])
         values = matrix[:, : columns.n_numbers] / units
-        times = 1.0 if counts is None else counts[:, None]
-        n_known = np.sum(~np.isnan(values) * times, axis=0)
-        means = np.nansum(values * times, axis=0) / n_known.clip(1)
+        n_known = np.sum(~np.isnan(values), axis=0)
+        means = np.nansum(values, axis=0) / n_known.clip(1)
         spreads = None
         if settings.scale != "none":
-            squares = np.nansum((values - means) ** 2 * times, axis=0)
+            squares = np.nansum((values - means) ** 2, axis=0)
             spreads = np.sqrt(squares / np.maximum(n_known - 1, 1))
             spreads = np.where(spreads > 0, spreads, 1.0)
         layout = _layout(settings.metric or "euclidean", columns, len(matrix))

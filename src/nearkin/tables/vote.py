@@ -29,6 +29,7 @@ class Vote:
     targets: np.ndarray  # class numbers, or values of about unit size
     adjustments: np.ndarray
     n_classes: int  # 0 in regression
+    counts: np.ndarray | None = None  # of the rows that each neighbour stands for, unless 1
     base_predictions: np.ndarray | None = None  # (queries, outputs), in the automatic model
 
     @classmethod
@@ -71,12 +72,9 @@ class Vote:
         shares = self.shares()
         if smoothing is None:
             return shares
-        n_votes = 1 / self.found.total(self.weights**2)
+        squares = self.weights**2 if self.counts is None else self.weights**2 / self.counts
+        n_votes = 1 / self.found.total(squares)
         return smoothing.apply(shares, n_votes, self.base_predictions)
-
-    def shares_of(self, classes: np.ndarray) -> np.ndarray:
-        """Return the share of one class for each query."""
-        return self.found.total(self.weights * (self.targets == self.found.spread(classes)))
 
     def deviations(self) -> np.ndarray:
         """Return how far each query's neighbours lie from their mean, on average."""

@@ -18,6 +18,7 @@ _TIE_TOLERANCE = 1e-10
 _PLACE_TOLERANCE = 1e-6  # likewise for a sum of fractional counts
 # Bounds the (query, neighbour) pairs held at once. In a tie, every row may be a neighbour.
 PAIRS_AT_ONCE = 4_000_000
+_HASHED_AT_ONCE = 200_000
 
 
 @dataclass
@@ -62,10 +63,40 @@ class Neighbourhoods:
 
 
 def distinct_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the first of each set of equal rows, and each row's place among those."""
-    whole = np.ascontiguousarray(matrix).view(f"V{matrix.itemsize * matrix.shape[1]}").ravel()
-    _, firsts, places = np.unique(whole, return_index=True, return_inverse=True)
-    return firsts, places
+    """Return the first of each set of equal rows, in rising order, and each row's place there."""
+    # Sorting whole rows is slow, so only those that share a hash are compared.
+    firsts = np.arange(len(matrix))
+    if len(matrix) > 1:
+        _, place, counts = np.unique(_row_hashes(matrix), return_inverse=True, return_counts=True)
+        if len(alike := np.flatnonzero(counts[place] > 1)):
+            firsts[alike] = alike[_first_equal(matrix[alike], place[alike])]
+    is_first = firsts == np.arange(len(matrix))
+    return np.flatnonzero(is_first), (is_first.cumsum() - 1)[firsts]
+
+
+def _row_hashes(matrix: np.ndarray) -> np.ndarray:
+    width = matrix.shape[1]
+    multipliers = np.random.default_rng(0).integers(2**63, size=width, dtype=np.uint64) * 2 + 1
+    hashes = np.empty(len(matrix), np.uint64)
+    step = max(_HASHED_AT_ONCE // width, 1)
+    for start in range(0, len(matrix), step):
+        bits = _bits(matrix[start : start + step])
+        bits ^= bits >> np.uint64(32)  # Small whole numbers differ only in their high bits.
+        hashes[start : start + step] = np.einsum("rc,c->r", bits, multipliers)
+    return hashes
+
+
+def _bits(matrix: np.ndarray) -> np.ndarray:
+    return np.add(matrix, 0.0, dtype=np.float64).view(np.uint64)  # Adding makes -0.0 into 0.0.
+
+
+def _first_equal(matrix: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    """Return the first row that equals each."""
+    bits = _bits(matrix)
+    _, firsts, place = np.unique(hashes, return_index=True, return_inverse=True)
+    if (bits != bits[firsts[place]]).any():  # Different rows share a hash.
+        _, firsts, place = np.unique(bits, axis=0, return_index=True, return_inverse=True)
+    return firsts[place]
 
 
 def count_others(index: Index, own: np.ndarray | None, groups: np.ndarray | None = None) -> int:

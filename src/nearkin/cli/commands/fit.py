@@ -7,10 +7,13 @@ from typer import Option
 
 from nearkin.cli.options import (
     Columns,
+    Dependence,
     Distance,
     File,
     Reading,
+    Thresholds,
     Vote,
+    threshold_values,
 )
 
 
@@ -18,9 +21,11 @@ def fit(
     file: File,
     target: Annotated[str, Option(metavar="COL", help="The column to predict.")],
     output: Annotated[Path, Option("-o", "--output", metavar="MODEL", help="The file to write.")],
+    threshold: Thresholds = None,
     *,
     distance: Distance,
     vote: Vote,
+    dependence: Dependence,
     selection: Columns,
     reading: Reading,
 ) -> None:
@@ -33,6 +38,7 @@ def fit(
       nearkin fit sold.csv --target price -o price.nearkin
       nearkin predict price.nearkin listed.csv
     """
-    from nearkin.cli.models import fit_and_save
+    from nearkin.cli.models import Fitting, fit_and_save
 
-    fit_and_save(file, target, output, selection, distance, vote, reading)
+    fitting = Fitting(selection, distance, vote, dependence, threshold_values(threshold))
+    fit_and_save(file, target, output, fitting, reading)

@@ -7,10 +7,13 @@ from typer import Argument, BadParameter, Option
 from nearkin.cli.options import (
     Certainty,
     Columns,
+    Dependence,
     Distance,
     Output,
     Reading,
+    Thresholds,
     Vote,
+    threshold_values,
 )
 
 
@@ -26,10 +29,12 @@ def predict(
         str | None,
         Option(metavar="COL", help="The column to predict. [default: the one that NEW lacks]"),
     ] = None,
+    threshold: Thresholds = None,
     *,
     certainty: Certainty,
     distance: Distance,
     vote: Vote,
+    dependence: Dependence,
     selection: Columns,
     reading: Reading,
     writing: Output,
@@ -42,10 +47,13 @@ def predict(
     Examples:
       nearkin predict sold.csv listed.csv --target price --interval
       nearkin predict flats.xlsx --target price -k 3 --explain
+      nearkin predict past.csv current.csv --target churned --top 100
       nearkin predict price.nearkin listed.csv -o priced.csv
     """
     if train == new == "-":
         raise BadParameter("Only one of TRAIN and NEW can be standard input.")
+    from nearkin.cli.models import Fitting
     from nearkin.cli.predictions import show_predictions
 
-    show_predictions(train, new, target, certainty, selection, distance, vote, reading, writing)
+    fitting = Fitting(selection, distance, vote, dependence, threshold_values(threshold))
+    show_predictions(train, new, target, certainty, fitting, reading, writing)

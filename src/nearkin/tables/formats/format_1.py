@@ -39,7 +39,7 @@ def _settings(old: Fields) -> Document:
 
     kept = ("k", "metric", "weights", "scale", "missing", "seed")
     named = {key: as_text(old.unchecked(key)) for key in ("columns", "ignore", "id")}
-    return {key: old.unchecked(key) for key in kept} | named
+    return {key: old.unchecked(key) for key in kept} | named | {"threshold": []}
 
 
 def _columns(model: Fields, notes: Fields) -> dict[str, Document]:
@@ -101,7 +101,11 @@ def _knn(panel: Fields) -> Document:
         "never_negative": panel.unchecked("never_negative"),
         "sample_weight": panel.unchecked("masses"),
         "counts": panel.unchecked("copies"),
-        "sample": {"rows": panel.unchecked("probe_rows"), "matrix": panel.unchecked("probe_cells")},
+        "sample": {
+            "rows": panel.unchecked("probe_rows"),
+            "matrix": panel.unchecked("probe_cells"),
+            "n_random": len(panel.unchecked("probe_rows")),
+        },
         "adjuster": _adjuster(panel.part("adjuster")) if panel.has("adjuster") else None,
         "calibration": _calibration(panel.part("calibration"))
         if panel.has("calibration")

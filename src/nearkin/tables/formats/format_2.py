@@ -18,8 +18,15 @@ from nearkin.schema.roles import ColumnNames, Roles
 from nearkin.schema.target import Target
 from nearkin.tables.formats.fields import Document, Fields, require
 from nearkin.tables.formats.knn import read_knn, write_knn
+from nearkin.tables.formats.uncertainty import (
+    read_forecast,
+    read_ranges,
+    write_forecast,
+    write_ranges,
+)
 from nearkin.tables.model import TableModel
 from nearkin.tables.settings import Settings
+from nearkin.tables.threshold import class_number, class_thresholds
 
 _SERIES_TYPES = {
     dtype.__name__: dtype
@@ -36,7 +43,7 @@ _TYPE_SETTINGS = ("time_unit", "time_zone", "precision", "scale")
 def write_model(model: TableModel) -> Document:
     classes = model.target.classes
     return {
-        "settings": _write_settings(model.settings),
+        "settings": _write_settings(model.settings, model.target),
         "schema": {
             "columns": [_write_column(column) for column in model.schema.columns.values()],
             "decimal": model.schema.decimal,
@@ -55,6 +62,8 @@ def write_model(model: TableModel) -> Document:
         "rows": model.rows,
         "row_names": None if model.row_names is None else _write_series(model.row_names),
         "knn": write_knn(model.knn),
+        "ranges": None if model.ranges is None else write_ranges(model.ranges),
+        "forecast": None if model.forecast is None else write_forecast(model.forecast),
     }
 
 
@@ -68,13 +77,25 @@ def read_model(fields: Fields) -> TableModel:
     knn = read_knn(fields.part("knn"), MatrixColumns.of(schema, roles), target.n_classes)
     rows = fields.array("rows", "i", 1)
     row_names = _read_series(fields.part("row_names")) if fields.has("row_names") else None
-    require(len(rows) == len(knn.targets), "rows")
+    require(
+        len(rows) == len(knn.targets) or (knn.counts is not None and len(rows) < len(knn.targets)),
+        "rows",
+    )
     require(row_names is None or len(row_names) == len(rows), "identifiers")
-    settings = _read_settings(fields.part("settings"))
-    return TableModel(settings, schema, roles, target_name, target, knn, rows, row_names)
+    ranges = (
+        read_ranges(fields.part("ranges"), len(roles.numbers)) if fields.has("ranges") else None
+    )
+    forecast = None
+    if fields.has("forecast"):
+        forecast = read_forecast(fields.part("forecast"), target.n_classes)
+        require(schema[forecast.column].kind in QUANTITY_KINDS, "columns")
+    settings = _read_settings(fields.part("settings"), target)
+    return TableModel(
+        settings, schema, roles, target_name, target, knn, rows, row_names, ranges, forecast
+    )
 
 
-def _write_settings(settings: Settings) -> Document:
+def _write_settings(settings: Settings, target: Target) -> Document:
     def names(given: ColumnNames) -> object:
         return given if given is None or isinstance(given, str) else list(map(str, np.ravel(given)))
 
@@ -87,15 +108,26 @@ def _write_settings(settings: Settings) -> Document:
         "columns": names(settings.columns),
         "ignore": names(settings.ignore),
         "id": None if settings.id is None else str(settings.id),
+        "group": None if settings.group is None else str(settings.group),
+        "time": None if settings.time is None else str(settings.time),
+        "threshold": [
+            {"class": class_number(label, target, "threshold"), "probability": float(probability)}
+            for label, probability in (settings.threshold or {}).items()
+        ],
         "seed": settings.seed,
     }
 
 
-def _read_settings(fields: Fields) -> Settings:
+def _read_settings(fields: Fields, target: Target) -> Settings:
     def names(key: str) -> ColumnNames:
         is_list = isinstance(fields.unchecked(key), list)
         return fields.values(key, str) if is_list else fields.optional(key, str)
 
+    threshold = {}
+    for part in fields.parts("threshold"):
+        label = target.decode(np.array([part.value("class", int)]))[0]
+        threshold[label] = part.value("probability", float)
+    class_thresholds(threshold, target)
     return Settings(
         k=fields.optional("k", int),
         metric=fields.optional("metric", str),
@@ -105,6 +137,9 @@ def _read_settings(fields: Fields) -> Settings:
         columns=names("columns"),
         ignore=names("ignore"),
         id=fields.optional("id", str),
+        group=fields.optional("group", str),
+        time=fields.optional("time", str),
+        threshold=threshold or None,
         seed=fields.value("seed", int),
     )
 

@@ -10,7 +10,6 @@ from scipy import sparse
 from nearkin.schema.matrix import MatrixColumns
 from nearkin.search import Index
 from nearkin.tables.auto import DistanceKernel, LearnedEncoder
-from nearkin.tables.conformal import Calibration
 from nearkin.tables.formats.auto_encoder import (
     read_learned_encoder,
     read_smoothing,
@@ -18,6 +17,7 @@ from nearkin.tables.formats.auto_encoder import (
     write_smoothing,
 )
 from nearkin.tables.formats.fields import Document, Fields, are_indices, require
+from nearkin.tables.formats.uncertainty import read_calibration, write_calibration
 from nearkin.tables.knn import Adjuster, FittedKnn, RowSample
 from nearkin.tables.textbook import LAYOUTS, TextbookEncoder, indicator_starts
 from nearkin.tables.vote import Weighting
@@ -43,11 +43,17 @@ def write_knn(knn: FittedKnn) -> Document:
         "targets": knn.targets,
         "never_negative": knn.never_negative,
         "sample_weight": knn.sample_weight,
+        "matrix": knn.matrix,
+        "groups": knn.groups,
         "counts": knn.counts,
-        "sample": {"rows": knn.sample.rows, "matrix": knn.sample.matrix},
+        "sample": {
+            "rows": knn.sample.rows,
+            "matrix": knn.sample.matrix,
+            "n_random": knn.sample.n_random,
+        },
         "adjuster": None if knn.adjuster is None else _write_adjuster(knn.adjuster),
         "smoothing": None if knn.smoothing is None else write_smoothing(knn.smoothing),
-        "calibration": None if knn.calibration is None else _write_calibration(knn.calibration),
+        "calibration": None if knn.calibration is None else write_calibration(knn.calibration),
     }
 
 
@@ -71,17 +77,26 @@ def read_knn(fields: Fields, columns: MatrixColumns, n_classes: int) -> FittedKn
         sample=_read_sample(fields.part("sample"), columns, n_rows),
     )
     require(len(knn.targets) == len(knn.sample_weight) == n_rows, "rows")
-    require(1 <= knn.k <= n_rows and knn.sample_weight.min() > 0, "weights")
+    require(knn.sample_weight.min() > 0, "weights")
     require(not n_classes or are_indices(knn.targets, n_classes), "classes")
     if fields.has("counts"):
         knn.counts = fields.array("counts", "f", 1)
         require(len(knn.counts) == n_rows and knn.counts.min() >= 1, "weights")
+    require(
+        1 <= knn.k <= (n_rows if knn.counts is None else min(knn.counts.sum(), 2**53)), "weights"
+    )
+    if fields.has("matrix"):
+        knn.matrix = _read_matrix(fields, columns, n_rows)
+    if fields.has("groups"):
+        knn.groups = fields.array("groups", "i", 1)
+        require(len(knn.groups) == n_rows and are_indices(knn.groups, n_rows), "groups")
+        require(np.ptp(knn.groups), "groups")
     if fields.has("adjuster"):
         knn.adjuster = _read_adjuster(fields.part("adjuster"), n_rows)
     if fields.has("smoothing"):
         knn.smoothing = read_smoothing(fields.part("smoothing"))
     if fields.has("calibration"):
-        knn.calibration = _read_calibration(fields.part("calibration"))
+        knn.calibration = read_calibration(fields.part("calibration"), n_classes)
     require(np.isfinite(knn.predict(knn.sample.matrix[:1])).all(), "predictions")
     return knn
 
@@ -157,12 +172,17 @@ def _read_weighting(fields: Fields) -> Weighting:
 
 def _read_sample(fields: Fields, columns: MatrixColumns, n_rows: int) -> RowSample:
     rows = fields.array("rows", "i", 1)
+    n_random = fields.value("n_random", int)
+    require(0 < n_random <= len(rows) and are_indices(rows, n_rows), "sample rows")
+    return RowSample(rows, _read_matrix(fields, columns, len(rows)), n_random)
+
+
+def _read_matrix(fields: Fields, columns: MatrixColumns, n_rows: int) -> np.ndarray:
     matrix = fields.array("matrix", "f", 2, finite=False)
-    require(len(rows) and are_indices(rows, n_rows), "sample rows")
-    require(matrix.shape == (len(rows), len(columns.names)), "sample rows")
+    require(matrix.shape == (n_rows, len(columns.names)) and not np.isinf(matrix).any(), "values")
     codes = matrix[:, columns.n_numbers :]
-    require(((codes >= 0) & (codes <= columns.n_labels)).all(), "sample rows")
-    return RowSample(rows, matrix)
+    require(((codes >= 0) & (codes <= columns.n_labels)).all(), "values")
+    return matrix
 
 
 def _write_adjuster(adjuster: Adjuster) -> Document:
@@ -184,25 +204,3 @@ def _read_adjuster(fields: Fields, n_rows: int) -> Adjuster:
     require(len(adjuster.base_predictions) == n_rows, "rows")
     require(0 <= adjuster.shrinkage <= 1 and 0 <= adjuster.largest_log_gap <= 100, "adjustments")
     return adjuster
-
-
-def _write_calibration(calibration: Calibration) -> Document:
-    return {
-        "nonconformity": calibration.nonconformity,
-        "sample_weight": calibration.sample_weight,
-        "floor": calibration.floor,
-        "vote_step": calibration.vote_step,
-    }
-
-
-def _read_calibration(fields: Fields) -> Calibration:
-    calibration = Calibration(
-        nonconformity=fields.array("nonconformity", "f", 1),
-        sample_weight=fields.array("sample_weight", "f", 1),
-        floor=fields.value("floor", float),
-        vote_step=fields.value("vote_step", float),
-    )
-    require(len(calibration.nonconformity) == len(calibration.sample_weight), "errors")
-    require((np.diff(calibration.nonconformity) >= 0).all(), "errors")
-    require(calibration.floor > 0 and 0 < calibration.vote_step < 1, "errors")
-    return calibration

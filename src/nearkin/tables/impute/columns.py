@@ -10,8 +10,9 @@ import polars as pl
 from nearkin.messages import quietly
 from nearkin.schema.matrix import MatrixColumns
 from nearkin.schema.target import Target, are_codes
-from nearkin.tables.fitting import TrainingRows, fit_knn
+from nearkin.tables.fitting import fit_knn
 from nearkin.tables.knn import FittedKnn
+from nearkin.tables.rows.training import TrainingRows
 from nearkin.tables.settings import Settings
 
 # On so few rows what is learned is shaky, and a plain kNN gives a second opinion.
@@ -55,7 +56,9 @@ class ColumnModel:
         if is_quantity and len(known) in _FEW_ROWS:
             variants.append(replace(settings, k=_PLAIN_K, metric="manhattan", weights="distance"))
         with quietly():
-            return cls(known, target, predictors, [fit_knn(training, v, advance) for v in variants])
+            return cls(
+                known, target, predictors, [fit_knn(training, v, advance)[0] for v in variants]
+            )
 
     def predict(self, matrix: np.ndarray) -> pl.Series:
         if self.knns:
@@ -71,13 +74,16 @@ class ColumnModel:
 
     def _pooled(self, matrix: np.ndarray) -> np.ndarray:
         """Return a lone model's answers, or a mean of two that leans to the narrower interval."""
-        first, *others = (knn.predict(matrix) for knn in self.knns)
-        if not others:
-            return first
+        if len(self.knns) == 1:
+            return self.knns[0].predict(matrix)
         with quietly():
-            widths = np.array([np.diff(k.intervals(matrix, _COMPARED_COVERAGE)) for k in self.knns])
-        doubts = (widths / widths.max(axis=0).clip(1e-300))[..., 0] ** 3 + 1e-12
-        return first + (others[0] - first) * doubts[0] / doubts.sum(axis=0)
+            answers = [knn.means_and_half_widths(matrix, _COMPARED_COVERAGE) for knn in self.knns]
+        first, second = (
+            knn.bounded(means) for knn, (means, _) in zip(self.knns, answers, strict=True)
+        )
+        widths = np.array([half_widths for _, half_widths in answers])
+        doubts = (widths / widths.max(axis=0).clip(1e-300)) ** 3 + 1e-12
+        return first + (second - first) * doubts[0] / doubts.sum(axis=0)
 
 
 def _plain(known: pl.Series) -> pl.Series:

@@ -1,0 +1,185 @@
+"""Choose the rows and columns of a table that a model learns from, and read them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.messages import OptionError, counted, listing, option, remark
+from nearkin.schema.columns import Schema, kind_of, label_text
+from nearkin.schema.identifiers import is_identifier
+from nearkin.schema.matrix import MatrixColumns, to_matrix
+from nearkin.schema.names import find_column
+from nearkin.schema.roles import Roles, assign_roles, named_columns
+from nearkin.schema.table import Table
+from nearkin.schema.target import Target, labelled_rows
+from nearkin.tables.rows.copies import find_copies
+from nearkin.tables.rows.training import TrainingRows
+from nearkin.tables.settings import Settings
+
+_LIGHTEST = 1e-30  # A smaller share of the largest sample weight counts as 0.
+
+
+@dataclass(frozen=True)
+class Selected:
+    rows: np.ndarray  # in the table
+    training: TrainingRows
+    schema: Schema
+    roles: Roles
+    target: Target
+
+    def take(self, positions: np.ndarray) -> "Selected":
+        return replace(self, rows=self.rows[positions], training=self.training.take(positions))
+
+
+def select_rows(
+    table: Table,
+    target_name: str | None,
+    values: pl.Series,
+    settings: Settings,
+    classify: bool,
+    sample_weight: Any = None,
+) -> Selected:
+    """Read the rows that have a target and a weight, copies and all."""
+    weights = as_sample_weight(sample_weight, len(values))
+    has_weight = weights > weights.max(initial=0) * _LIGHTEST
+    rows = np.flatnonzero(labelled_rows(values, has_weight))
+    if not len(rows):
+        raise ValueError("Every row with a target has a sample_weight of zero. Raise some.")
+    frame = table.frame if len(rows) == len(values) else table.frame[rows]
+    barred = [] if target_name is None else [target_name]
+    groups = None
+    if settings.group is not None:
+        column = special_column(frame, settings.group, "group", target_name)
+        groups = group_numbers(column)
+        if _is_left_out_as_group(column.name, frame, settings):
+            barred.append(column.name)
+    times = []
+    if settings.time is not None:
+        times.append(special_column(frame, settings.time, "time", target_name).name)
+    roles = assign_roles(frame, settings.selection, values.gather(rows), barred, measures=times)
+
+    frame, eligible = eligible_rows(frame[roles.used], settings.missing)
+    rows = rows[eligible]
+    schema = table.schema.with_labels(frame, roles.categories)
+    values = values.gather(rows)
+    target = Target.fit(values, classify)
+    training = TrainingRows(
+        to_matrix(frame, schema, roles),
+        MatrixColumns.of(schema, roles),
+        target.encode_known(values),
+        target.n_classes,
+        weights[rows],
+        None if groups is None else groups[eligible],
+    )
+    return Selected(rows, training, schema, roles, target)
+
+
+def without_copies(selected: Selected, table: Table, settings: Settings) -> Selected:
+    """Keep one of each row's copies, with their mean weight."""
+    originals = find_copies(selected.training)
+    kept = np.flatnonzero(originals == np.arange(len(originals)))
+    if len(kept) == len(originals):
+        return selected
+    surplus = len(originals) - len(kept)
+    first = np.flatnonzero(originals != np.arange(len(originals)))[0]
+    remark(
+        f"Left out {counted(surplus, 'row')} as copies of others, such as row "
+        f"{selected.rows[first]} of row {selected.rows[originals[first]]}. If they are separate "
+        f"cases, name a column that tells them apart with {option('group')}."
+    )
+    weights = selected.training.sample_weight / selected.training.sample_weight.max()
+    means = np.bincount(originals, weights)[kept] / np.bincount(originals)[kept]
+    selected = selected.take(kept)
+    selected = replace(selected, training=replace(selected.training, sample_weight=means))
+    return (
+        selected
+        if settings.columns is not None
+        else _without_identifiers(selected, table, settings)
+    )
+
+
+def special_column(frame: pl.DataFrame, name: str, asked_by: str, target: str | None) -> pl.Series:
+    """Return the column of groups or times."""
+    column = frame[find_column(name, frame.columns, asked_by)]
+    if column.name == target:
+        raise OptionError(f"{option(asked_by, name)} is the target. Use another column.")
+    if kind_of(column.dtype) == "other" or column.null_count() == len(column):
+        raise ValueError(f"{option(asked_by, name)} has no values to split by. Use another column.")
+    if asked_by == "time" and kind_of(column.dtype) not in ("number", "date", "time"):
+        raise ValueError(
+            f"{option('time', column.name)} holds values such as "
+            f"{column.drop_nulls().first()!r}, which are neither dates nor numbers. Convert "
+            f"them, or read the file with {option('types', 'date', column=column.name)}."
+        )
+    return column
+
+
+def group_numbers(column: pl.Series) -> np.ndarray:
+    """Number the groups from 0. A row without a group is a group of its own."""
+    numbers = label_text(column).rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
+    is_alone = numbers < 0
+    return np.where(is_alone, numbers.max() + is_alone.cumsum(), numbers)
+
+
+def as_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Return each row's weight."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.shape not in ((), (n_rows,)):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape} for {n_rows} rows. Give one for each row."
+        )
+    if not (sound := np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError(f"sample_weight holds {weights[~sound][0]}. Use finite weights from 0 up.")
+    return np.ones(n_rows) * weights
+
+
+def eligible_rows(frame: pl.DataFrame, missing: str) -> tuple[pl.DataFrame, np.ndarray]:
+    """Return the rows that may be neighbours, and their numbers."""
+    if missing != "drop":
+        return frame, np.arange(frame.height)
+    rows = frame.select(pl.all_horizontal(pl.all().is_not_null())).to_series().arg_true()
+    if rows.is_empty():
+        worst = max(frame, key=pl.Series.null_count).name
+        raise ValueError(
+            f"Every row has a gap, so {option('missing', 'drop')} leaves none. Use "
+            f"{option('missing', 'mean')}, or {option('ignore', worst)}, which has the most."
+        )
+    if len(rows) < frame.height:
+        remark(
+            f"Dropped {counted(frame.height - len(rows), 'row')} with gaps; {len(rows):,} remain."
+        )
+    return frame[rows], rows.to_numpy().astype(np.int64)
+
+
+def _is_left_out_as_group(name: str, frame: pl.DataFrame, settings: Settings) -> bool:
+    """New rows come from groups that training lacked, so the column could only mislead."""
+    if settings.columns is not None or name not in settings.selection.offered(frame.columns):
+        return False
+    remark(f"Left out {name!r}, which groups the rows. {option('columns')} chooses the columns.")
+    return True
+
+
+def _without_identifiers(selected: Selected, table: Table, settings: Settings) -> Selected:
+    """Among copies, a column of names or serial numbers repeats, and so passed for a measure."""
+    roles = selected.roles
+    times = named_columns(settings.time, table.frame.columns, "time")
+    frame = table.frame[[name for name in roles.used if name not in times]][selected.rows]
+    found = [column.name for column in frame if is_identifier(column)]
+    if len(found) in (0, len(roles.used)):
+        return selected
+    remark(f"Left out {listing(found)} (identifier). {option('columns')} chooses the columns.")
+    positions = np.flatnonzero([name not in found for name in roles.used])
+    training = selected.training
+    training = replace(
+        training, matrix=training.matrix[:, positions], columns=training.columns.take(positions)
+    )
+    numbers, categories = (
+        [n for n in own if n not in found] for own in (roles.numbers, roles.categories)
+    )
+    roles = Roles(numbers, categories, roles.identifiers + found)
+    schema = selected.schema.with_columns(replace(selected.schema[n], labels=None) for n in found)
+    return replace(selected, training=training, roles=roles, schema=schema)
