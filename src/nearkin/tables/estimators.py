@@ -19,9 +19,9 @@ from nearkin.tables.explain.lines import explain
 from nearkin.tables.formats.files import save_model
 from nearkin.tables.model import TableModel
 from nearkin.tables.rows.selection import as_sample_weight
-from nearkin.tables.settings import Settings
+from nearkin.tables.settings import Progress, Settings
 from nearkin.tables.threshold import Threshold
-from nearkin.tables.training import Progress, find_target, fit_model
+from nearkin.tables.training import find_target, fit_model
 from nearkin.voting.weights import Weights
 
 

@@ -131,6 +131,7 @@ class TableModel:
         if later is not None:
             with quietly():  # Rows drift together, so the checks are held to half the misses.
                 later_limits = later.class_limits((1 + coverage) / 2, n_classes)
+            later_limits += later.vote_step  # Later rows are all far off, so reach breaks no tie.
             members |= (horizons[:, None] > 0) & (nonconformity <= later_limits)
         if self.ranges is not None:
             excess = self._unchecked_excess(matrix, self.ranges, is_checked=later is not None)

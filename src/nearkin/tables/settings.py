@@ -1,5 +1,6 @@
 """A table model's settings, checked once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -7,6 +8,8 @@ from nearkin.messages import OptionError, check_choice, check_device, check_seed
 from nearkin.schema.roles import ColumnNames, Selection
 from nearkin.tables.threshold import Threshold, check_threshold
 from nearkin.voting.weights import WEIGHT_NAMES, Weights
+
+Progress = Callable[[int, int], object]  # is called with (steps done, all steps)
 
 DEFAULT_K = 5
 TEXTBOOK_SETTINGS = ("k", "metric", "weights", "scale")  # Any of these asks for the textbook kNN.

@@ -18,12 +18,10 @@ from nearkin.tables.knn import FittedKnn
 from nearkin.tables.model import TableModel
 from nearkin.tables.rows.selection import Selected, select_rows, without_copies
 from nearkin.tables.rows.typos import mistyped, suspect_rows
-from nearkin.tables.settings import Settings
+from nearkin.tables.settings import Progress, Settings
 from nearkin.tables.threshold import class_thresholds
 from nearkin.tables.uncertainty.forecast import Forecast
 from nearkin.tables.uncertainty.ranges import Ranges
-
-Progress = Callable[[int, int], object]  # is called with (steps done, all steps)
 
 _MOST_NAMED = 5  # mistyped rows in a remark
 

@@ -13,8 +13,7 @@ from nearkin.schema.table import Table
 from nearkin.schema.units import binary_unit
 from nearkin.tables.impute.columns import ColumnModel
 from nearkin.tables.parallel import Checkpoint, one_blas_thread, side_by_side
-from nearkin.tables.settings import Settings
-from nearkin.tables.training import Progress
+from nearkin.tables.settings import Progress, Settings
 
 # Each column has a model of its own, so in a wide table each uses only those most like it.
 _MOST_PREDICTORS = 30

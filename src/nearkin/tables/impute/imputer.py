@@ -19,8 +19,7 @@ from nearkin.schema.values import in_own_type
 from nearkin.table_io.spelling import spelled_like
 from nearkin.tables.impute.filler import GapFiller
 from nearkin.tables.impute.filling import with_gaps_filled
-from nearkin.tables.settings import Settings
-from nearkin.tables.training import Progress
+from nearkin.tables.settings import Progress, Settings
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,6 +15,7 @@ from nearkin.schema.roles import Roles, assign_roles, named_columns
 from nearkin.schema.table import Table
 from nearkin.schema.target import Target, labelled_rows
 from nearkin.tables.rows.copies import find_copies
+from nearkin.tables.rows.gaps import eligible_rows
 from nearkin.tables.rows.training import TrainingRows
 from nearkin.tables.settings import Settings
 
@@ -135,24 +136,6 @@ def as_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
     if not (sound := np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError(f"sample_weight holds {weights[~sound][0]}. Use finite weights from 0 up.")
     return np.ones(n_rows) * weights
-
-
-def eligible_rows(frame: pl.DataFrame, missing: str) -> tuple[pl.DataFrame, np.ndarray]:
-    """Return the rows that may be neighbours, and their numbers."""
-    if missing != "drop":
-        return frame, np.arange(frame.height)
-    rows = frame.select(pl.all_horizontal(pl.all().is_not_null())).to_series().arg_true()
-    if rows.is_empty():
-        worst = max(frame, key=pl.Series.null_count).name
-        raise ValueError(
-            f"Every row has a gap, so {option('missing', 'drop')} leaves none. Use "
-            f"{option('missing', 'mean')}, or {option('ignore', worst)}, which has the most."
-        )
-    if len(rows) < frame.height:
-        remark(
-            f"Dropped {counted(frame.height - len(rows), 'row')} with gaps; {len(rows):,} remain."
-        )
-    return frame[rows], rows.to_numpy().astype(np.int64)
 
 
 def _is_left_out_as_group(name: str, frame: pl.DataFrame, settings: Settings) -> bool:

@@ -6,7 +6,7 @@ import polars as pl
 from nearkin.schema.matrix import MatrixColumns, UnseenLabels, to_matrix
 from nearkin.schema.roles import Roles
 from nearkin.schema.table import Table
-from nearkin.tables.rows.selection import eligible_rows
+from nearkin.tables.rows.gaps import eligible_rows
 from nearkin.tables.settings import Settings
 from nearkin.tables.textbook import TextbookEncoder
 
