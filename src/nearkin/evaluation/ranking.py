@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 _TOP_SHARE = 0.1
-_Z_99 = 2.58  # Folds share training rows, so their AUC strays further than that of new rows.
+_STANDARD_ERRORS = 3  # Folds share training rows, so their AUC strays further than that of new rows.
 _LEAST_AUC = 0.55
 _MOST_BINS = 10
 _FEWEST_BINS = 3
@@ -74,7 +74,7 @@ class Ranking:
             return False
         n_negatives = len(self.is_positive) - self.n_positives
         by_chance = math.sqrt((1 / self.n_positives + 1 / n_negatives) / 12)  # Mann and Whitney
-        return bool(self.auc_terms().mean() > max(0.5 + _Z_99 * by_chance, _LEAST_AUC))
+        return bool(self.auc_terms().mean() > max(0.5 + _STANDARD_ERRORS * by_chance, _LEAST_AUC))
 
     def calibration(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each bin's mean probability, its share of the class, and its rows; lowest first.
