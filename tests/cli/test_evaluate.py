@@ -34,7 +34,9 @@ def run(line, status=0):
     return result
 
 
-@pytest.mark.parametrize("options", ["", "-k 3 --weights distance", "--seed 4 --ignore built"])
+@pytest.mark.parametrize(
+    "options", ["", "--threshold Yes=0.1", "-k 3 --weights distance", "--seed 4 --ignore built"]
+)
 def test_the_summary_leads_with_what_predict_would_get(options):
     line = f"evaluate flats.csv --target let --folds 2 {options}"
     document = json.loads(run(f"{line} --format json").stdout)
@@ -89,6 +91,7 @@ def test_names_cannot_style_the_terminal():
     ("options", "message"),
     [
         ("--folds many", "--folds loo"),
+        ("--threshold Maybe=0.2", "no class"),
         ("--ks 1,two", "'two'"),
         ("--report flats.csv", ".html"),
         ("--report nowhere/r.html", "folder that exists"),

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from nearkin import evaluate
+from nearkin import evaluate, read_table
 from nearkin.evaluation.scores import FoldScores, Truth
 
 
@@ -58,18 +58,36 @@ def test_a_sum_of_columns():
     assert "'a', 'b'" in findings(table(noise=0))["formula"].text.replace("'b', 'a'", "'a', 'b'")
 
 
-def test_repeated_rows_are_counted_and_groups_cure_them():
-    rows = pl.concat([table(150).with_row_index("source")] * 2)
-    result = evaluate(rows, "y", k=1, folds=2, ignore="source")
-    copies = np.isin(result.test_rows % 150, result.train_rows % 150).sum()
+@pytest.mark.parametrize("classify", [True, False])
+def test_every_row_twice_scores_as_the_table_does(classify):
+    once = table(150, classify=classify).with_columns(name=pl.format("case {}", pl.int_range(150)))
+    single, double = (evaluate(rows, "y", folds=2) for rows in (once, pl.concat([once] * 2)))
+    assert double.notes[0].startswith("Left out 150 rows as copies")
+    assert double.scores.equals(single.scores)
+    assert double.comparison.equals(single.comparison)
+
+
+def test_some_copies_under_other_names_never_cross_the_split():
+    source = np.random.default_rng(0).integers(0, 150, 300)
+    rows = table(150)[source].with_row_index("id")
+    result = evaluate(rows, "y", k=1, folds=2)
+    assert sorted(source[[*result.train_rows, *result.test_rows]]) == sorted(set(source))
+
+
+def test_rows_of_few_kinds_are_all_split_and_their_repeats_counted():
+    rows = table(classify=True).with_columns(pl.col("a", "b").round())
+    result = evaluate(rows, "y", k=5, folds=2)
+    assert len(result.train_rows) + len(result.test_rows) == 300
+    known = set(rows[result.train_rows].rows())
+    repeats = sum(row in known for row in rows[result.test_rows].rows())
     finding = next(finding for finding in result.findings if finding.kind == "repeats")
-    assert finding.tone == "warning"
-    assert finding.text.startswith(f"{copies} of 60 test rows")
-    grouped = findings(rows, k=1, group="source")
-    assert "repeats" not in grouped
-    assert "within a 'source'" in "".join(
-        f.text for f in evaluate(rows, "y", k=1, group="source").findings
-    )
+    assert finding.text.startswith(f"{repeats} of 60 test rows")
+
+
+def test_the_heart_table_gets_an_honest_score(shared):
+    result = evaluate(read_table(shared / "data" / "awkward" / "heart.csv"), "target", folds=2)
+    assert 300 <= len(result.train_rows) + len(result.test_rows) <= 305  # of 302 patients
+    assert 0.7 < result.score < 0.93
 
 
 def test_more_rows_help_only_where_the_curve_still_falls():

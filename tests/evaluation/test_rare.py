@@ -67,6 +67,19 @@ def test_the_suggested_threshold_does_what_it_says(result, tested):
     assert f"threshold={{'Yes': {suggested.value}}}" in result.summary(30)
 
 
+def test_the_suggestion_can_be_pasted(result):
+    suggested = result.suggested_threshold
+    again = evaluate(claims(), "y", folds=3, threshold={suggested.label: suggested.value})
+    assert again.score == pytest.approx(suggested.accuracy)
+    assert again.rare_classes["precision", "recall"].row(0) == (
+        suggested.precision,
+        suggested.recall,
+    )
+    assert again.suggested_threshold is None
+    assert again.comparison.filter("used")["key"].item() == "threshold"
+    assert not {"no_skill", "overfit"} & findings(again).keys()
+
+
 def test_the_test_rows_do_not_choose_the_threshold(result):
     is_test = pl.int_range(pl.len()).is_in(result.test_rows.tolist())
     changed = claims().with_columns(pl.when(is_test).then(-pl.col("a")).otherwise("a"))

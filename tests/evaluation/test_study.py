@@ -122,6 +122,20 @@ def test_the_automatic_model_is_fitted_inside_each_fold():
     np.testing.assert_allclose([*automatic.validation.folds, automatic.test], expected)
 
 
+@pytest.mark.parametrize("by", ["group", "time"])
+def test_the_models_of_the_folds_get_the_groups_and_times(by):
+    result, parts = evaluate_with_folds(make_table(False, 200), folds=2, **{by: "day"})
+    assert result.model.get_params()[by] == "day"
+    expected = [
+        metrics.root_mean_squared_error(
+            asked["y"], TableRegressor(**{by: "day"}).fit(train, "y").predict(asked)
+        )
+        for train, asked in parts
+    ]
+    line = result.to_dict()["comparison"][0]
+    np.testing.assert_allclose([*line["folds"], line["test"]], expected)
+
+
 def test_leave_one_out_scales_without_the_row():
     result, parts = evaluate_with_folds(make_table(False, 30).drop("day"), folds="loo", ks=[2])
     misses = [naive_score(*part, k=2) for part in parts[:-1]]
@@ -134,7 +148,14 @@ def test_leave_one_out_scales_without_the_row():
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"k": 4}, {"weights": "gaussian", "missing": "drop"}, {"metric": "manhattan", "ks": [9]}],
+    [
+        {},
+        {"threshold": {"top": 0.2}},
+        {"k": 4, "threshold": {"mid": 0.25, "low": 0.9}},
+        {"k": 4},
+        {"weights": "gaussian", "missing": "drop"},
+        {"metric": "manhattan", "ks": [9]},
+    ],
     ids=str,
 )
 def test_the_leading_score_is_that_of_the_model_that_predicts(options):
@@ -226,7 +247,7 @@ def test_test_rows_change_nothing_that_is_learned_or_chosen(
     )
     before = evaluate(table, "y", folds=2, **options)
     assert any("sample of 50 training rows" in note for note in before.notes) == sampled
-    wild = {"a": 10**9, "b": None, "c": "unseen", "flat": 7.0, "name": "same"}
+    wild = {"b": None, "c": "unseen", "flat": 7.0, "name": "same"}
     if options.keys() & {"group", "time"} or not classify:  # or else the split reads the classes
         wild["y"] = "another" if classify else -1e12
     trained = pl.int_range(90).is_in(before.train_rows.tolist())
@@ -234,6 +255,8 @@ def test_test_rows_change_nothing_that_is_learned_or_chosen(
         pl.when(trained).then(name).otherwise(pl.lit(value)).alias(name)
         for name, value in wild.items()
     )
+    # Equal rows would be copies, which are left out before the split.
+    changed = changed.with_columns(pl.when(trained).then("a").otherwise(pl.int_range(90) + 10**9))
     after = evaluate(changed, "y", folds=2, **options)
     assert after.score != before.score
     assert learned_and_chosen(after, table) == learned_and_chosen(before, table)

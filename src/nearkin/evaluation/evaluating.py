@@ -1,7 +1,7 @@
 """Evaluate a table: `nearkin.evaluate`."""
 
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,17 +10,18 @@ import polars as pl
 
 from nearkin.evaluation.findings import collect_findings
 from nearkin.evaluation.options import StudyLog, StudyOptions
+from nearkin.evaluation.partial_copies import find_partial_copies
 from nearkin.evaluation.result import Evaluation
 from nearkin.evaluation.splits import Splitter, hold_out
 from nearkin.evaluation.study import run_study
 from nearkin.messages import OptionError, counted, option, quietly
-from nearkin.schema.columns import kind_of
-from nearkin.schema.names import find_column
 from nearkin.schema.roles import named_columns
-from nearkin.schema.table import as_table
+from nearkin.schema.table import Table, as_table
 from nearkin.schema.target import choose_task, labelled_rows, target_values
+from nearkin.tables.rows.copies import find_copies
+from nearkin.tables.rows.selection import select_rows, special_column
 from nearkin.tables.settings import Settings
-from nearkin.tables.training import find_target
+from nearkin.tables.training import find_target, typed_table
 
 
 def evaluate(
@@ -43,7 +44,7 @@ def evaluate(
     Args:
         task: "classify" or "regress". By default the target's values decide.
         test_size: The share of the rows that nothing is learned or chosen on.
-        group: A column whose equal values stay on one side of every split.
+        group: A column whose equal values stay on one side of every split, in the model too.
         time: A column of dates or numbers. Models are then scored on later rows than they saw.
         folds: How many, or "loo" to leave out one row at a time.
         ks: The k to try; by default ten from 1 to 100, as far as the rows allow.
@@ -55,7 +56,7 @@ def evaluate(
     >>> evaluate(sizes, "kind", k=1).scores["part", "correct", "rows"].rows()
     [('test', 2, 2), ('train_left_out', 8, 8), ('train', 8, 8)]
     """
-    model = Settings(seed=seed, **settings)
+    model = Settings(seed=seed, group=group, time=time, **settings)
     options = StudyOptions(folds, ks, radius, seed)
     if group is not None and time is not None:
         raise OptionError(f"{option('group')} and {option('time')} split differently. Use one.")
@@ -85,42 +86,50 @@ def evaluate(
         log.notes.append(f"Skipped {counted(values.null_count(), 'row')} without a target.")
 
     if time is not None:
-        times = _splitting_column(frame, time, "time", values)
+        times = special_column(frame, time, "time", name)
         splitter = Splitter.of_times(times)
         if undated := (usable & times.is_null().to_numpy()).sum():
             log.note(f"Skipped {counted(int(undated), 'row')} without a time.")
         usable &= times.is_not_null().to_numpy()
     elif group is not None:
-        groups = _splitting_column(frame, group, "group", values)
-        splitter = Splitter.of_groups(groups)
-        model = _without_groups(model, frame, groups.name, log)
+        splitter = Splitter.of_groups(special_column(frame, group, "group", name))
     elif classify:
         splitter = Splitter.of_classes(values)
     else:
         splitter = Splitter("chance", np.zeros(frame.height, np.int8))
 
-    split = hold_out(splitter, np.flatnonzero(usable), test_size, seed)
-    study = run_study(
-        typed.with_target(values), name, model, classify, splitter, split, options, log
-    )
+    labelled = typed.with_target(values)
+    rows = _without_copies(labelled, name, np.flatnonzero(usable), model, classify, log)
+    split = hold_out(splitter, rows, test_size, seed)
+    study = run_study(labelled, name, model, classify, splitter, split, options, log)
     return Evaluation(study, collect_findings(study))
 
 
-def _without_groups(model: Settings, frame: pl.DataFrame, group: str, log: StudyLog) -> Settings:
-    """No test row's group is seen in training, so the column could only mislead."""
-    ignored = named_columns(model.ignore, frame.columns, "ignore")
-    if model.columns is not None or group in ignored:
-        return model
-    log.note(f"Left out {group!r}, which groups the rows. {option('columns')} chooses the columns.")
-    return replace(model, ignore=[*ignored, group])
-
-
-def _splitting_column(
-    frame: pl.DataFrame, name: str, asked_by: str, target: pl.Series
-) -> pl.Series:
-    column = frame[find_column(name, frame.columns, asked_by)]
-    if column.name == target.name:
-        raise OptionError(f"{option(asked_by, name)} is the target. Split by another column.")
-    if kind_of(column.dtype) == "other" or column.null_count() == len(column):
-        raise ValueError(f"{option(asked_by, name)} has no values to split by. Use another column.")
-    return column
+def _without_copies(
+    table: Table, target: str, rows: np.ndarray, model: Settings, classify: bool, log: StudyLog
+) -> np.ndarray:
+    """Keep one of each row's copies, so that no split can part them."""
+    if len(rows) < 2:
+        return rows
+    settings = replace(model, missing="mean")  # Rows with gaps are tested too.
+    table = table.take(rows)
+    with quietly():
+        # Whether a stray cell is a fault depends on the training rows. Its text can be compared.
+        with suppress(ValueError):
+            table, _ = typed_table(table, target, settings)
+        selected = select_rows(table, target, table.frame[target], settings, classify)
+    positions = find_copies(selected.training)
+    kept = np.unique(positions)
+    training = selected.training.take(kept)
+    for position, name in enumerate(selected.roles.used):  # A gap among labels has a code.
+        training.matrix[table.frame[name].is_null().to_numpy()[kept], position] = np.nan
+    fullest = kept[find_partial_copies(training.matrix, training.targets, training.groups)]
+    originals = rows[fullest[np.searchsorted(kept, positions)]]
+    copies = np.flatnonzero(originals != rows)
+    if len(copies):
+        log.note(
+            f"Left out {counted(len(copies), 'row')} as copies of others, such as row "
+            f"{rows[copies[0]]} of row {originals[copies[0]]}. If they are separate cases, name a "
+            f"column that tells them apart with {option('group')}."
+        )
+    return np.delete(rows, copies)

@@ -13,6 +13,7 @@ from nearkin.schema.table import Table
 from nearkin.search import distances
 from nearkin.tables.explain.lines import neighbour_lines
 from nearkin.tables.model import TableModel
+from nearkin.tables.threshold import class_thresholds, decide
 from nearkin.voting.ties import PAIRS_AT_ONCE
 
 MOST_AUC_CLASSES = 1000  # Beyond this, the votes for every class would take too much room.
@@ -23,6 +24,11 @@ _EXAMPLES, _WORST_EXAMPLES, _NEIGHBOURS_SHOWN = 200, 20, 50
 class Predicted(NamedTuple):
     values: np.ndarray  # encoded
     shares: np.ndarray | None  # (rows, classes)
+
+    def decided(self, thresholds: np.ndarray | None) -> np.ndarray:
+        if thresholds is None or self.shares is None:
+            return self.values
+        return decide(self.values, self.shares, thresholds)
 
 
 def predict_with(
@@ -76,6 +82,19 @@ class FittedModel:
         """The training rows that can be neighbours."""
         return self.train[self.model.rows]
 
+    @property
+    def typical_rows(self) -> np.ndarray:
+        """Those rows; or a random sample, where the model has pooled the commonest of them."""
+        knn = self.model.knn
+        if knn.counts is None:
+            return self.rows
+        return self.rows[np.sort(knn.sample.rows[: knn.sample.n_random])]
+
+    @property
+    def thresholds(self) -> np.ndarray | None:
+        """For each class of `target`, with NaN where it has none."""
+        return class_thresholds(self.model.settings.threshold, self.target.encoding)
+
     def predict(self, rows: np.ndarray, *, left_out: bool = False) -> Predicted:
         """`left_out` bars a row from its own vote."""
         own = np.searchsorted(self.rows, rows) if left_out else None
@@ -85,7 +104,7 @@ class FittedModel:
         knn, target = self.model.knn, self.target
         parts = (
             self._evenly_by_target(test, _MATRIX_TEST_ROWS),
-            self._evenly_by_target(self.rows, _MATRIX_TRAIN_ROWS),
+            self._evenly_by_target(self.typical_rows, _MATRIX_TRAIN_ROWS),
         )
         points = (knn.encoder.transform(self.read(rows))[0] for rows in parts)
         matrix = distances(next(points), next(points), knn.index.metric, **knn.index.options)

@@ -55,6 +55,7 @@ class RareClasses:
 
     scores: pl.DataFrame  # a line for each listed class
     n_unlisted: int
+    all_are_rare: bool  # A class with a threshold is listed though it is common.
     ranking: Ranking  # of the test rows
     threshold: SuggestedThreshold | None
 
@@ -63,8 +64,8 @@ class RareClasses:
         return self.scores.row(0, named=True)
 
 
-def rare_classes(target: Truth, train: np.ndarray, named: list[int]) -> list[int]:
-    """Return the classes that are `named`, and then the rare ones.
+def rare_classes(target: Truth, train: np.ndarray, thresholds: np.ndarray | None) -> list[int]:
+    """Return the classes that have a threshold, and then the rare ones.
 
     The rarest comes first, but those with too few rows to say much about come last.
     """
@@ -73,6 +74,7 @@ def rare_classes(target: Truth, train: np.ndarray, named: list[int]) -> list[int
     counts = np.bincount(target.values[train], minlength=target.n_classes)
     rare = np.flatnonzero(are_rare(counts)).tolist() if len(train) >= _FEWEST_TRAIN_ROWS else []
     rare.sort(key=lambda number: (max(_ROWS_TO_LEAD - counts[number], 0), counts[number]))
+    named = [] if thresholds is None else np.flatnonzero(~np.isnan(thresholds)).tolist()
     return list(dict.fromkeys([*named, *rare]))
 
 
@@ -104,8 +106,12 @@ def score_rare_classes(
     test: np.ndarray,
     predicted: Predicted,
     threshold: float | None,
+    given: np.ndarray | None,
 ) -> RareClasses:
-    """`predicted` is for the test rows, and `threshold` for the first of the class `numbers`."""
+    """`predicted` is for the test rows, and `threshold` for the first of the class `numbers`.
+
+    `given` has the thresholds that the model has already.
+    """
     assert predicted.shares is not None
     truth = target.values[test]
     listed = numbers[:_MOST_LISTED]
@@ -126,13 +132,11 @@ def score_rare_classes(
         )
     suggested = None
     if threshold is not None:
-        changed = _with_threshold(predicted.shares, listed[0], threshold)
-        outcome = Decisions.of(truth, changed, listed[0])
+        thresholds = np.full(target.n_classes, np.nan) if given is None else given.copy()
+        thresholds[listed[0]] = threshold
+        outcome = Decisions.of(truth, predicted.decided(thresholds), listed[0])
         suggested = SuggestedThreshold(labels[0], threshold, **vars(outcome))
     scores = pl.DataFrame(lines, schema_overrides=_SCORES).insert_column(0, labels)
-    return RareClasses(scores, len(numbers) - len(listed), rankings[0], suggested)
-
-
-def _with_threshold(shares: np.ndarray, number: int, threshold: float) -> np.ndarray:
-    others = np.where(np.arange(shares.shape[1]) == number, -1, shares)
-    return np.where(shares[:, number] >= threshold, number, others.argmax(axis=1))
+    counts = np.bincount(target.values[train], minlength=target.n_classes)
+    all_are_rare = bool(are_rare(counts)[listed].all())
+    return RareClasses(scores, len(numbers) - len(listed), all_are_rare, rankings[0], suggested)

@@ -147,7 +147,7 @@ def _comparison_frame(study: Study) -> pl.DataFrame:
         {
             "key": candidate.key,
             "model": candidate.label,
-            "used": candidate is study.compared.chosen,
+            "used": candidate is study.compared.used,
             "score": study.target.score_name.lower(),
             "mean": candidate.validation.mean,
             "spread": candidate.validation.spread,

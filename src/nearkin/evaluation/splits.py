@@ -43,12 +43,6 @@ class Splitter:
 
     @classmethod
     def of_times(cls, column: pl.Series) -> Self:
-        if not (column.dtype.is_numeric() or column.dtype.is_temporal()):
-            raise ValueError(
-                f"{option('time', column.name)} holds values such as "
-                f"{column.drop_nulls().first()!r}, which are neither dates nor numbers. Convert "
-                f"them, or read the file with {option('types', 'date', column=column.name)}."
-            )
         return cls("time", ranks(column), column.name)
 
     def units(self, rows: np.ndarray) -> int:

@@ -4,7 +4,7 @@ The test rows are only ever predicted and scored. Nothing that is learned or cho
 and each part of the work has its own random numbers, so that their count cannot shift a choice.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +21,7 @@ from nearkin.evaluation.validation import curve
 from nearkin.evaluation.validation.comparison import (
     Comparison,
     compare,
+    with_thresholds,
 )
 from nearkin.evaluation.validation.curve import LearningCurve, learning_curve
 from nearkin.evaluation.validation.forward import ForwardCheck, check_forward, timeline_columns
@@ -49,6 +50,7 @@ class Study:
     target: Truth
     splitter: Splitter
     seed: int
+    thresholds: Mapping[object, float]  # as the user gave them
     train_rows: np.ndarray
     test_rows: np.ndarray
     model: TableClassifier | TableRegressor
@@ -114,25 +116,9 @@ def run_study(
 
     scores = _score_model(fitted, test, _train_sample(fitted, plan.tie_share, options, log))
     log.advance()
-    rare = rare_classes(target, train, [])
-    refitter = Refitter(fitted, plan, rare[0] if rare else None, log.advance)
-    # The model has predicted the test rows already, unless the plan has only a sample.
-    known = scores.predicted if len(plan.test.train) == len(train) else None
-    automatic = refitter.cross_validate(
-        refitter.automatic_settings, known if settings.is_automatic else None
+    compared, rare, forward = _cross_validate(
+        fitted, plan, settings, ks, test, scores.predicted, options, log
     )
-    compared = _compare_models(refitter, settings, ks, automatic, options, log)
-    may_flatter = splitter.by != "time" and bool(timeline_columns(training.frame, target_name))
-    own = automatic
-    if not settings.is_automatic and (rare or may_flatter):
-        own = refitter.cross_validate(refitter.own_settings, known)
-    forward = None
-    if may_flatter:
-        forward = check_forward(refitter, own.answers, options.rng(Stream.FORWARD))
-    rare_scores = None
-    if rare:
-        threshold = _threshold(plan, rare[0], own)
-        rare_scores = score_rare_classes(target, rare, train, test, scores.predicted, threshold)
     learning = _learning_curve(plan, settings, compared.params, options, log)
 
     group = splitter.column if splitter.by == "group" else None
@@ -142,6 +128,7 @@ def run_study(
         target=target,
         splitter=splitter,
         seed=options.seed,
+        thresholds=dict(settings.threshold or {}),
         train_rows=train,
         test_rows=test,
         model=as_estimator(model),
@@ -154,7 +141,7 @@ def run_study(
         leave_one_out=plan.leave_one_out,
         compared=compared,
         curve=learning,
-        rare=rare_scores,
+        rare=rare,
         forward=forward,
         columns=describe_columns(training, model, group),
         target_values=describe_target(values.gather(train), classify),
@@ -182,7 +169,7 @@ def _train_sample(
     pairs_a_row = tie_share * len(fitted.train) + 1
     affordable = round(_MOST_TIED_PAIRS / pairs_a_row, -2)
     most = int(np.clip(affordable, _ROWS_HOWEVER_TIED, _MOST_TRAIN_ROWS))
-    rows = sample(fitted.rows, most, options.rng(Stream.TRAIN_SAMPLE))
+    rows = sample(fitted.typical_rows, most, options.rng(Stream.TRAIN_SAMPLE))
     if len(rows) < len(fitted.rows):
         log.notes.append(f"The train scores are for a sample of {len(rows):,} training rows.")
     return rows
@@ -222,6 +209,49 @@ def _allowed_ks(
     return allowed
 
 
+def _cross_validate(
+    fitted: FittedModel,
+    plan: ValidationPlan,
+    settings: Settings,
+    ks: list[int],
+    test: np.ndarray,
+    predicted: Predicted,
+    options: StudyOptions,
+    log: StudyLog,
+) -> tuple[Comparison, RareClasses | None, ForwardCheck | None]:
+    """Do all that needs the models of the folds. `predicted` is for the `test` rows."""
+    target = fitted.target
+    thresholds = fitted.thresholds
+    rare = rare_classes(target, fitted.train, thresholds)
+    has_dates = plan.splitter.by != "time" and timeline_columns(fitted.training.frame, target.name)
+    refitter = Refitter(fitted, plan, rare[0] if rare else None, log.advance)
+
+    # The test need not be predicted again by the same model of the same rows.
+    is_sampled = len(plan.test.train) < len(fitted.train)
+    known = None if is_sampled or thresholds is not None else predicted
+    automatic = refitter.cross_validate(
+        refitter.automatic_settings, known if settings.is_automatic else None
+    )
+    compared = _compare_models(refitter, settings, ks, automatic, options, log)
+    if not (rare or has_dates):
+        return compared, None, None
+
+    own = automatic
+    if not settings.is_automatic:
+        own = refitter.cross_validate(refitter.own_settings, known)
+    if thresholds is not None:
+        compared = with_thresholds(compared, plan, own.answers._replace(values=own.decided))
+        log.notes.append("The findings compare the models without the threshold.")
+    forward = None
+    if has_dates:
+        forward = check_forward(refitter, own.answers, options.rng(Stream.FORWARD))
+    if not rare:
+        return compared, None, forward
+    suggested = _threshold(plan, rare[0], own)
+    scores = score_rare_classes(target, rare, fitted.train, test, predicted, suggested, thresholds)
+    return compared, scores, forward
+
+
 def _compare_models(
     refitter: Refitter,
     settings: Settings,
@@ -249,7 +279,7 @@ def _threshold(plan: ValidationPlan, number: int, own: OutOfFold) -> float | Non
     """Choose on the folds alone: the test rows follow theirs in `own`."""
     truth = plan.encoded.target.values[plan.held]
     in_folds = slice(len(truth))
-    is_predicted = own.answers.values[in_folds] == number
+    is_predicted = own.decided[in_folds] == number
     return choose_threshold(truth == number, own.rare_shares[in_folds], is_predicted)
 
 

@@ -13,7 +13,9 @@ from nearkin.cli.options import (
     Output,
     Pictures,
     Reading,
+    Thresholds,
     Vote,
+    threshold_values,
 )
 from nearkin.cli.output.progress import progress
 
@@ -44,6 +46,7 @@ class Validation:
 def evaluate(
     file: File,
     target: Annotated[str, Option(metavar="COL", help="The column to predict.")],
+    threshold: Thresholds = None,
     *,
     pictures: Pictures,
     validation: Validation,
@@ -62,6 +65,7 @@ def evaluate(
     Examples:
       nearkin evaluate flats.csv --target price --report report.html
       nearkin evaluate flats.csv --target price -k 10 --weights distance
+      nearkin evaluate clients.csv --target churn --threshold Yes=0.2
       nearkin evaluate visits.csv --target ill --group patient --ks 1,5,25
     """
     from nearkin.cli.inputs import load, model_settings
@@ -71,8 +75,9 @@ def evaluate(
 
     destination = Destination(writing, [file])
     check_pictures(pictures, file, destination)
-    table = load(file, reading, selection, target)
+    table = load(file, reading, selection, target, validation.group, validation.time)
     options = _keywords(validation) | model_settings(selection, distance, table) | vars(vote)
+    options["threshold"] = threshold_values(threshold)
     with progress("Evaluating") as advance:
         result = evaluating.evaluate(table, target, progress=advance, **options)
     source = None if file == "-" else Path(file).name

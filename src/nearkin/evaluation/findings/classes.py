@@ -57,6 +57,8 @@ def threshold(study: Study) -> Iterator[Finding]:
     gains = _f1(suggested.precision, suggested.recall) > _f1(now["precision"], now["recall"])
     doubt = "" if gains or not now["rows"] else " That is no gain on these rows."
     spelled = printable(option("threshold", suggested.value, column=suggested.label))
+    if len(study.thresholds) > 1:
+        spelled += ", beside the other thresholds,"
     yield Finding(
         "threshold",
         "note",

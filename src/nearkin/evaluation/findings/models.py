@@ -111,9 +111,8 @@ def best_other_model(study: Study) -> Iterator[Finding]:
     chosen = study.compared.chosen
     measure = _Measure.of(study)
     sign = 1 if study.target.n_classes else -1
-    others = [
-        c for c in study.compared.candidates.values() if c.key not in (chosen.key, "baseline")
-    ]
+    no_rivals = (chosen.key, "threshold", "baseline")
+    others = [c for c in study.compared.candidates.values() if c.key not in no_rivals]
     runner_up = max(others, key=lambda other: sign * measure.pick(other.validation).mean)
     if not any(measure.beats_baseline(c.validation) for c in (chosen, runner_up)):
         return

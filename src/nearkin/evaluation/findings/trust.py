@@ -118,13 +118,12 @@ def gap_to_test(study: Study) -> Iterator[Finding]:
     error = math.hypot(standard_error(test, study.groups), standard_error(train))
     least = max(MATERIAL * test.mean(), _NOTICEABLE * study.losses["baseline"].mean())
     # The folds must agree, or the test rows may just have been hard ones.
-    in_folds = study.compared.chosen.validation.losses.mean() - train.mean()
+    in_folds = study.compared.used.validation.losses.mean() - train.mean()
     if test.mean() - train.mean() <= max(Z_95 * error, least) or in_folds <= least:
         return
-    cause = {
-        "group": f"It does better within a {names([study.splitter.column or ''])} that it knows.",
-        "time": "It does better on its own period than on later rows.",
-    }.get(study.splitter.by, "Expect the test score on new rows.")
+    cause = "Expect the test score on new rows."
+    if study.splitter.by == "time":
+        cause = "It does better on its own period than on later rows."
     yield Finding(
         "overfit",
         "warning",

@@ -27,7 +27,7 @@ def as_text(study: Study, findings: list[Finding], width: int) -> str:
     names, lines = wording.score_table(study)
     candidates = [
         [
-            ("* " if candidate is compared.chosen else "  ") + candidate.label,
+            ("* " if candidate is compared.used else "  ") + candidate.label,
             wording.with_spread(study, candidate.validation),
             show(candidate.test),
             *([f"{candidate.validation.auc:.3f}"] if compared.by_ranking else []),
@@ -52,9 +52,10 @@ def as_text(study: Study, findings: list[Finding], width: int) -> str:
 
 def _rare_block(rare: RareClasses, width: int) -> str:
     names, lines = wording.rare_table(rare)
+    title = "Rare class" if rare.all_are_rare else "Class"
     more = f" {rare.n_unlisted:,} more not listed." if rare.n_unlisted else ""
     key = f"Lift: how many times as common the class is in the top tenth by probability.{more}"
-    return f"{_aligned([['Rare class', *names], *lines])}\n{_wrapped(key, width)}"
+    return f"{_aligned([[title, *names], *lines])}\n{_wrapped(key, width)}"
 
 
 def _lead(study: Study) -> list[str]:
@@ -162,7 +163,7 @@ def _plain(value: Any) -> Any:
         case float():
             return float(value) if math.isfinite(value) else None
         case dict():
-            return {key: _plain(item) for key, item in value.items()}
+            return {str(key): _plain(item) for key, item in value.items()}
         case list() | tuple() | pl.Series():
             return [_plain(item) for item in value]
         case np.ndarray() | np.generic():

@@ -110,9 +110,10 @@ def baseline_score(study: Study) -> str:
 def model_name(study: Study) -> str:
     chosen = study.compared.chosen
     model = study.model
+    thresholds = [f"'{clipped(label)}' from {p:g} up" for label, p in study.thresholds.items()]
     if chosen.key == "automatic":
-        return f"the automatic model (k = {model.k_})"
-    extras = [model.metric, "raw columns" if model.scale == "none" else None]
+        return f"the automatic model ({', '.join([f'k = {model.k_}', *thresholds])})"
+    extras = [model.metric, "raw columns" if model.scale == "none" else None, *thresholds]
     return f"the textbook kNN ({', '.join([chosen.label, *filter(None, extras)])})"
 
 

@@ -65,11 +65,16 @@ class Candidate:
 class Comparison:
     sweep: TableSweep
     candidates: dict[str, Candidate]
-    chosen: Candidate  # the one that `predict` would use
+    chosen: Candidate  # the one that `predict` would use, but for any threshold
     params: KnnParams  # the k and weights that the variants and the learning curve use
     by_ranking: bool  # whether the ROC AUC says more of these models than accuracy does
     radius: float
     without_neighbours: float  # the share of held-out rows with no row inside the radius
+
+    @property
+    def used(self) -> Candidate:
+        """The chosen model, with its thresholds."""
+        return self.candidates.get("threshold", self.chosen)
 
 
 def weights_name(weights: Weights) -> str:
@@ -144,6 +149,14 @@ def compare(
         radius=radius,
         without_neighbours=float(inside.no_neighbours[: -len(plan.test.held)].mean()),
     )
+
+
+def with_thresholds(compared: Comparison, plan: ValidationPlan, answers: Answers) -> Comparison:
+    """Add the chosen model as it answers with its thresholds, right below itself."""
+    candidates = list(compared.candidates.values())
+    added = Candidate("threshold", "The same with the threshold", *plan.scores(answers))
+    candidates.insert(list(compared.candidates).index(compared.chosen.key) + 1, added)
+    return replace(compared, candidates={candidate.key: candidate for candidate in candidates})
 
 
 def _score_grid(

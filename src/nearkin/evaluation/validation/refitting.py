@@ -22,7 +22,8 @@ MOST_FITS_ONE_OUT = 10
 class OutOfFold:
     """What the models said of the rows that they did not learn from, fold after fold."""
 
-    answers: Answers
+    answers: Answers  # without any threshold
+    decided: np.ndarray  # the predictions with the thresholds
     rare_shares: np.ndarray  # the probability of the first rare class, or else 0
 
 
@@ -35,10 +36,11 @@ class Refitter:
 
     @property
     def own_settings(self) -> Settings:
-        """Those of the evaluated model, with its columns and its k."""
+        """Those of the evaluated model, with its columns and its k. Thresholds come later."""
         model = self.fitted.model
         k = None if model.settings.is_automatic else model.knn.k
-        return replace(model.settings, k=k, columns=model.roles.used, ignore=None, id=None)
+        columns = model.roles.used
+        return replace(model.settings, k=k, columns=columns, ignore=None, id=None, threshold=None)
 
     @property
     def automatic_settings(self) -> Settings:
@@ -73,7 +75,8 @@ class Refitter:
         if settings.k is not None:
             settings = replace(settings, k=min(settings.k, len(train)))
         used = fitted.model.roles.used
-        table = fitted.training.select([*used, target.name])
+        splitting = [self.plan.splitter.column] if self.plan.splitter.column else []
+        table = fitted.training.select(list(dict.fromkeys([*used, *splitting, target.name])))
         training = table.take(np.searchsorted(fitted.train, self.plan.rows[train]))
         classify = target.n_classes > 0
         with quietly():
@@ -90,9 +93,11 @@ class Refitter:
             return predicted.shares[:, number].copy()
 
         answers = Answers(predicted.values, shares_of(self.fitted.target.commonest))
-        return OutOfFold(answers, shares_of(self.rare_class))
+        decided = predicted.decided(self.fitted.thresholds)
+        return OutOfFold(answers, decided, shares_of(self.rare_class))
 
 
 def _joined(parts: list[OutOfFold]) -> OutOfFold:
     answers = Answers(*map(np.concatenate, zip(*(part.answers for part in parts), strict=True)))
-    return OutOfFold(answers, np.concatenate([part.rare_shares for part in parts]))
+    decided = np.concatenate([part.decided for part in parts])
+    return OutOfFold(answers, decided, np.concatenate([part.rare_shares for part in parts]))

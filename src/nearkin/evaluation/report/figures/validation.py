@@ -65,7 +65,7 @@ def plot_comparison(study: Study, ax: Axes) -> Axes:
     ax.plot(tests, places + 0.2, "D", color=ORANGE, ms=4.5, label="test rows")
     ax.set_yticks(places, [c.label for c in candidates])
     for label, candidate in zip(ax.get_yticklabels(), candidates, strict=True):
-        label.set_fontweight("bold" if candidate is study.compared.chosen else "normal")
+        label.set_fontweight("bold" if candidate is study.compared.used else "normal")
     ax.set_ylim(len(candidates) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     _score_axis(study, ax, ax.xaxis, ticks=4)
