@@ -135,7 +135,13 @@ def test_a_gpu_is_chosen_by_its_number(monkeypatch, tmp_path):
     def parsed(name, number=None):
         return SimpleNamespace(index=int(name.partition(":")[2] or number))
 
-    cuda = SimpleNamespace(is_available=lambda: True, device_count=lambda: 2)
+    cuda = SimpleNamespace(
+        is_available=lambda: True,
+        device_count=lambda: 2,
+        get_device_capability=[(7, 5), (8, 0)].__getitem__,
+        get_device_name=["Tesla T4", "A100"].__getitem__,
+    )
+    monkeypatch.setattr("nearkin.search.engines.cuda.sys", SimpleNamespace(platform="linux"))
     tensor = type("Tensor", (), {})
     torch = SimpleNamespace(cuda=cuda, device=parsed, Tensor=tensor, __version__="0")
     monkeypatch.setitem(sys.modules, "torch", torch)
@@ -153,6 +159,14 @@ def test_a_gpu_is_chosen_by_its_number(monkeypatch, tmp_path):
         np.testing.assert_array_equal(*(getattr(model, method)(X) for model in models))
     with pytest.raises(ValueError, match="finds 2"):
         Index(X, device="cuda:2")
+    with pytest.raises(ValueError, match=r"capability 8\.0 or more, but Tesla T4 has 7\.5"):
+        Index(X, device="cuda:0")
+
+
+def test_other_systems_than_linux_are_told_so(monkeypatch):
+    monkeypatch.setattr("nearkin.search.engines.cuda.sys", SimpleNamespace(platform="win32"))
+    with pytest.raises(ValueError, match=r"needs Linux.*win32.*device='cpu'"):
+        Index([[0.0]], device="cuda")
 
 
 @pytest.mark.parametrize("metric", METRICS)

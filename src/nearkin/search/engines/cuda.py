@@ -1,5 +1,6 @@
 """device="cuda": decide for each request whether the GPU or the CPU answers it sooner."""
 
+import sys
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -24,9 +25,15 @@ if TYPE_CHECKING:
 _MOST_NEIGHBOURS = 1024
 _TREE_COLUMNS = 6  # Up to here the CPU's tree skips so much that no scan can keep up.
 _GPU_LATENCY = 3e6  # Nanoseconds that even the smallest search takes there.
+_LEAST_CAPABILITY = (8, 0)  # Triton's own requirement.
 
 
 def find_gpu(device: str) -> "torch.device":
+    if (system := sys.platform) != "linux":
+        raise ValueError(
+            f"device={str(device)!r} needs Linux, as Triton does, but this system is {system}. "
+            "Use device='cpu'."
+        )
     try:
         import torch
         import triton  # noqa: F401
@@ -42,7 +49,15 @@ def find_gpu(device: str) -> "torch.device":
             f"device={str(device)!r} needs an NVIDIA GPU, but PyTorch {torch.__version__} finds "
             f"{count}. Check the driver and that PyTorch is a CUDA build, or use device='cpu'."
         )
-    return torch.device("cuda", torch.cuda.current_device() if number is None else number)
+    number = torch.cuda.current_device() if number is None else number
+    capability = torch.cuda.get_device_capability(number)
+    if capability < _LEAST_CAPABILITY:
+        raise ValueError(
+            f"device={str(device)!r} needs compute capability 8.0 or more, but "
+            f"{torch.cuda.get_device_name(number)} has {capability[0]}.{capability[1]}. "
+            "Choose a newer GPU, or use device='cpu'."
+        )
+    return torch.device("cuda", number)
 
 
 class CudaEngine:
