@@ -4,7 +4,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from nearkin.evaluation.ranking import Ranking
+from nearkin.evaluation.ranking import Ranking, is_above_chance
 
 tied_rows = st.lists(st.tuples(st.booleans(), st.integers(0, 5)), min_size=2, max_size=60)
 
@@ -27,6 +27,13 @@ def test_scores_match_naive_ones_through_ties(rows):
     assert (np.diff(predicted) > 0).all()
     assert [counts.sum(), actual @ counts] == pytest.approx([len(truth), truth.sum()])
     assert predicted @ counts == pytest.approx(shares.sum())
+
+
+def test_two_sets_of_rows_together_show_what_neither_does():
+    part = (0.68, np.arange(160) < 20)
+    assert not is_above_chance([part])
+    assert is_above_chance([part, part])
+    assert not is_above_chance([part, (0.45, part[1])])
 
 
 @pytest.mark.parametrize("n_positives", [1, 5, 50])

@@ -19,6 +19,15 @@ _FEWEST_BINS = 3
 _POSITIVES_A_BIN = 8
 
 
+def is_above_chance(parts: list[tuple[float, np.ndarray]]) -> bool:
+    """Judge the ROC AUC of separate sets of rows together. Each comes with its positives marked."""
+    aucs = [auc for auc, _ in parts]
+    # One over each AUC's variance under chance, after Mann and Whitney.
+    precisions = [12 * marks.sum() * (~marks).sum() / len(marks) for _, marks in parts]
+    least = 0.5 + _STANDARD_ERRORS / math.sqrt(sum(precisions))
+    return bool(np.average(aucs, weights=precisions) > max(least, _LEAST_AUC))
+
+
 @dataclass(frozen=True)
 class Ranking:
     """Rows counted at each distinct probability, from the highest down."""
@@ -74,9 +83,7 @@ class Ranking:
     def beats_chance(self) -> bool:
         if not self.has_both_kinds:
             return False
-        n_negatives = len(self.is_positive) - self.n_positives
-        by_chance = math.sqrt((1 / self.n_positives + 1 / n_negatives) / 12)  # Mann and Whitney
-        return bool(self.auc_terms().mean() > max(0.5 + _STANDARD_ERRORS * by_chance, _LEAST_AUC))
+        return is_above_chance([(self.auc_terms().mean(), self.is_positive)])
 
     def calibration(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each bin's mean probability, its share of the class, and its rows; lowest first.

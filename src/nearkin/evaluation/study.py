@@ -13,6 +13,7 @@ import polars as pl
 from nearkin.evaluation.columns import describe_columns, describe_target, giveaways
 from nearkin.evaluation.fitted import DistanceMatrix, Example, FittedModel, Predicted
 from nearkin.evaluation.options import Stream, StudyLog, StudyOptions
+from nearkin.evaluation.ranking import Ranking, is_above_chance
 from nearkin.evaluation.rare import RareClasses, choose_threshold, rare_classes, score_rare_classes
 from nearkin.evaluation.scores import Truth, all_scores
 from nearkin.evaluation.splits import Fold, Splitter, sample
@@ -65,6 +66,7 @@ class Study:
     curve: LearningCurve | None
     rare: RareClasses | None
     forward: ForwardCheck | None
+    ranks_well: bool  # in the folds and on the test rows together
     columns: pl.DataFrame
     target_values: str
     giveaways: dict[str, float]
@@ -143,6 +145,7 @@ def run_study(
         curve=learning,
         rare=rare,
         forward=forward,
+        ranks_well=_ranks_well(plan, compared, target, test, scores.predicted),
         columns=describe_columns(training, model, group),
         target_values=describe_target(values.gather(train), classify),
         giveaways=_giveaways(fitted, plan, forward, options.rng(Stream.GIVEAWAYS)),
@@ -273,6 +276,27 @@ def _compare_models(
         rng=options.rng(Stream.RADIUS),
         advance=log.advance,
     )
+
+
+def _ranks_well(
+    plan: ValidationPlan,
+    compared: Comparison,
+    target: Truth,
+    test: np.ndarray,
+    predicted: Predicted,
+) -> bool:
+    """A small table's folds may be too few to show it alone. Nothing is chosen by this."""
+    in_folds = compared.chosen.validation.auc
+    if in_folds is None or predicted.shares is None or plan.splitter.by == "group":
+        return False  # Rows of one group would count as separate evidence.
+    tested = Ranking.of(
+        target.values[test] == target.commonest, predicted.shares[:, target.commonest]
+    )
+    if not tested.has_both_kinds:
+        return False
+    is_commonest = plan.encoded.target.values[plan.held] == target.commonest
+    parts = [(in_folds, is_commonest), (tested.auc_terms().mean(), tested.is_positive)]
+    return is_above_chance(parts)
 
 
 def _threshold(plan: ValidationPlan, number: int, own: OutOfFold) -> float | None:

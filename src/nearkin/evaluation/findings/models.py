@@ -73,7 +73,7 @@ def skill(study: Study) -> Iterator[Finding]:
     text = plain.versus(chosen, candidates["baseline"])
     if chosen.validation.ranking:
         text += f" ROC AUC is {ranking.show(chosen.validation)}, where chance gives 0.5."
-    if ranking.beats_baseline(chosen.validation):
+    if study.ranks_well or ranking.beats_baseline(chosen.validation):
         title = "The model ranks rows better than chance, though accuracy does not show it"
         yield Finding("ranks_only", "note", title, f"{text} Use its probabilities.")
         return

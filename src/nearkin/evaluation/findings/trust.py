@@ -105,7 +105,7 @@ def repeats(study: Study) -> Iterator[Finding]:
             f"{target.show(target.score(rest))}."
         )
     if flatters:
-        text += " If they are copies, remove them, or keep them together as a group."
+        text += " They were taken for separate cases. If they are copies, remove them."
     yield Finding(
         "repeats", "warning" if flatters else "note", "Rows repeat across the split", text
     )
