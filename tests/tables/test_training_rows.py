@@ -65,6 +65,16 @@ def test_a_doubled_table_of_labels_and_row_numbers_is_the_plain_one():
     assert_allclose(doubled.predict(table), plain.predict(table))
 
 
+@pytest.mark.parametrize("levels", [(12, 40, 3), (6, 8, 3)])
+def test_uneven_copies_are_found_among_coarse_columns(levels):
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, levels, (300, 3))
+    y = x[:, 0] + rng.normal(size=300)
+    rows = np.repeat(np.arange(300), rng.integers(1, 6, 300))
+    plain, copied = TableRegressor(5).fit(x, y), TableRegressor(5).fit(x[rows], y[rows])
+    assert_allclose(copied.predict_interval(x + 0.5), plain.predict_interval(x + 0.5))
+
+
 @pytest.mark.parametrize("shape", ["grid", "indicators", "price list"])
 def test_rows_that_repeat_by_chance_all_count(shape, caplog):
     rng = np.random.default_rng(0)
@@ -81,6 +91,18 @@ def test_rows_that_repeat_by_chance_all_count(shape, caplog):
     assert "copies" not in caplog.text
     same = (x[:50, None] == x).all(axis=2)
     assert_allclose(model.predict_proba(x[:50])[:, 1], same @ (y * 1.0) / same.sum(axis=1))
+
+
+def test_a_list_price_that_is_mostly_paid_keeps_its_count(caplog):
+    rng = np.random.default_rng(0)
+    product = rng.integers(0, 400, 1200)
+    paid = rng.uniform(5, 50, 400)[product] * np.where(rng.random(1200) < 0.2, rng.random(1200), 1)
+    model = TableRegressor(1).fit(
+        {"product": pl.Series(product).cast(str).cast(pl.Categorical)}, paid
+    )
+    assert "copies" not in caplog.text
+    means = [paid[product == number].mean() for number in product[:20]]
+    assert_allclose(model.predict({"product": product[:20]}), means)
 
 
 def test_equal_rows_of_different_groups_are_no_copies(caplog):

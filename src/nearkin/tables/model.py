@@ -22,6 +22,8 @@ from nearkin.tables.threshold import class_thresholds, decide
 from nearkin.tables.uncertainty.forecast import Forecast
 from nearkin.tables.uncertainty.ranges import FarValues, Ranges
 
+_LATER_MISSES = 0.8
+
 
 @dataclass
 class Novelties:
@@ -129,8 +131,8 @@ class TableModel:
         members = nonconformity <= limits
         later = self.forecast.checked().calibration if self.forecast and horizons.any() else None
         if later is not None:
-            with quietly():  # Rows drift together, so the checks are held to half the misses.
-                later_limits = later.class_limits((1 + coverage) / 2, n_classes)
+            with quietly():  # Rows drift together, so the checks are held to fewer misses.
+                later_limits = later.class_limits(1 - _LATER_MISSES * (1 - coverage), n_classes)
             later_limits += later.vote_step  # Later rows are all far off, so reach breaks no tie.
             members |= (horizons[:, None] > 0) & (nonconformity <= later_limits)
         if self.ranges is not None:

@@ -3,9 +3,10 @@
 A copy adds no evidence, and would vouch for its original. But where few rows are possible, equal
 ones are separate cases, and their counts are the evidence. Equal rows are copies if
 
-- every distinct row comes the same few times over, as after a faulty join, or
-- their values are so rare that chance would hardly repeat them, and equal features all but never
-  come with different targets.
+- every distinct row comes the same few times over, as after a faulty join,
+- a measured target varies among equal features, yet each of its values comes a few times, or
+- they repeat far more often than chance would have it, and equal features all but never come with
+  different targets. Unless such repeats are widespread, only the rarest rows count as copied.
 """
 
 import numpy as np
@@ -16,8 +17,13 @@ from nearkin.voting.ties import distinct_rows
 _FEW_PER_ROOT = 2  # Up to this many distinct rows per square root of all rows are "few".
 _MOST_TIMES_OVER = 4
 _FEWEST_TO_TELL = 20  # distinct rows, whose counts share a factor
-_RARE = 0.02  # the expected number of other rows that equal a row by chance
-_MOST_BY_CHANCE = 0.1  # as a share of what was seen, or of what independent targets would give
+# The expected number of other rows with a row's features, below which it is unusual or rare.
+_UNUSUAL, _RARE = 0.5, 0.02
+_MOST_BY_CHANCE = 0.4  # expected equal rows, for each row that repeats
+_MOST_MIXED = 0.1  # as a share of what independent targets would give
+_SELDOM_AGREE = 0.02  # the chance that two targets are equal, as with measurements
+_FEWEST_RIVALS, _MOST_COPIES = 20, 8
+_WIDESPREAD = 0.2  # of the unusual rows
 
 
 def find_copies(training: TrainingRows) -> np.ndarray:
@@ -49,26 +55,44 @@ def find_copies(training: TrainingRows) -> np.ndarray:
 
 def _are_copied(distinct: TrainingRows, patterns: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Mark the distinct rows that chance would not repeat. `patterns` numbers their features."""
-    expected = np.full(
-        len(distinct), float(len(distinct))
-    )  # equal rows, if columns were independent
+    expected = np.full(len(distinct), float(len(distinct)))  # were the columns independent
     for position, column in enumerate(distinct.matrix.T):
         expected *= _chance_of_a_match(column, is_number=position < distinct.columns.n_numbers)
-    is_rare = expected < _RARE
-    if expected[is_rare].sum() > _MOST_BY_CHANCE * np.count_nonzero(counts[is_rare] > 1):
-        return np.zeros(len(distinct), bool)
-
-    # Columns that go together repeat far more often than that. Their targets then differ at times.
     _, target_of_row = np.unique(distinct.targets, return_inverse=True)
     agreement = ((np.bincount(target_of_row, counts) / counts.sum()) ** 2).sum()
     outcomes, _ = distinct_rows(np.column_stack([patterns, target_of_row]))
     is_mixed = np.bincount(patterns[outcomes]) > 1
-    rare_patterns = np.unique(patterns[is_rare])
-    sizes = np.bincount(patterns, counts)[rare_patterns]
-    mixed_by_chance = (1 - agreement ** (sizes - 1)).sum()
-    if np.count_nonzero(is_mixed[rare_patterns]) > _MOST_BY_CHANCE * mixed_by_chance:
-        return np.zeros(len(distinct), bool)
-    return is_rare & ~is_mixed[patterns]
+    sizes = np.bincount(patterns, counts)
+
+    def is_beyond_chance(chosen: np.ndarray) -> bool:
+        n_repeated = np.count_nonzero(counts[chosen] > 1)
+        if not n_repeated or expected[chosen].sum() > _MOST_BY_CHANCE * n_repeated:
+            return False
+        # Columns that go together repeat far more often than expected, but with mixed targets.
+        own = np.unique(patterns[chosen])
+        by_chance = expected[chosen].sum() * (1 - agreement)
+        if_independent = (1 - agreement ** (sizes[own] - 1)).sum()
+        return np.count_nonzero(is_mixed[own]) - by_chance <= _MOST_MIXED * if_independent
+
+    if agreement < _SELDOM_AGREE and _repeat_regardless_of_target(patterns, counts):
+        return np.ones(len(distinct), bool)
+    is_unusual = expected < _UNUSUAL
+    if is_beyond_chance(is_unusual) and np.mean(counts[is_unusual] > 1) > _WIDESPREAD:
+        return expected * agreement < _UNUSUAL
+    is_rare = expected < _RARE
+    return is_rare & ~is_mixed[patterns] & is_beyond_chance(is_rare)
+
+
+def _repeat_regardless_of_target(patterns: np.ndarray, counts: np.ndarray) -> bool:
+    """Tell whether, among equal features, even the less common measurements come a few times each.
+
+    Where one is the rule, such as a list price, the others come once.
+    """
+    order = np.lexsort((-counts, patterns))
+    is_rival = np.r_[False, np.diff(patterns[order]) == 0]
+    rivals = counts[order][is_rival]
+    are_few = np.quantile(counts, 0.99) <= _MOST_COPIES
+    return len(rivals) >= _FEWEST_RIVALS and are_few and np.mean(rivals > 1) > 2 * _WIDESPREAD
 
 
 def _chance_of_a_match(column: np.ndarray, is_number: bool) -> np.ndarray:

@@ -21,6 +21,7 @@ _CUTS = (0.5, 0.7, 0.85)
 _HORIZON = 0.25  # of the table's time, that each check looks ahead
 _MOST_TRAINING_ROWS, _FEWEST_TRAINING_ROWS, _MOST_LATER_ROWS = 4000, 10, 1000
 _CHECKED_COVERAGE = 0.9
+_RECENT_SHARE, _MOST_GROWTH = 0.1, 4.0
 
 
 @dataclass
@@ -95,6 +96,8 @@ def _check_forward(
         if not training.n_classes:
             calibration = knn.calibrated()
             scales = calibration.limit(_CHECKED_COVERAGE) * (scales + calibration.floor)
+            growth = _growth_since(moment, training.targets[order], times[order])
+            errors, scales = growth * errors, growth * scales
         parts.append((np.full(len(later), check), later, times[later] - moment, errors, scales))
     if not parts:
         return None, None
@@ -105,3 +108,15 @@ def _check_forward(
         return None, Calibration.fit(np.column_stack([errors, scales]), weights, classes)
     half_widths = np.nan_to_num(scales, posinf=0)
     return ForwardErrors(checks, ahead / ahead.max(), errors, half_widths, float(ahead.max())), None
+
+
+def _growth_since(moment: float, targets: np.ndarray, times: np.ndarray) -> float:
+    """A positive target that has grown since a check now drifts by that much more."""
+    if targets.min() <= 0:
+        return 1.0
+
+    def recent_level(rows: np.ndarray) -> float:
+        return targets[rows & (times >= np.quantile(times[rows], 1 - _RECENT_SHARE))].mean()
+
+    growth = recent_level(times < np.inf) / recent_level(times <= moment)
+    return float(np.clip(growth, 1, _MOST_GROWTH))
