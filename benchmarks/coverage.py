@@ -107,7 +107,7 @@ def by_size(data: Path) -> Iterator[list[str]]:
 
 
 def with_dependence(data: Path) -> Iterator[list[str]]:
-    """Each of 300 rows comes one to five times: as it is, or as a group with its numbers jittered."""
+    """Each of 300 rows comes one to five times: as it is, or jittered and named as a group."""
     for task in chosen_tasks(data):
         runs = []
         for seed in range(SEEDS):
