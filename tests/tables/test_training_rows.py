@@ -115,12 +115,18 @@ def test_equal_rows_of_different_groups_are_no_copies(caplog):
 
 def test_the_heart_table_covers_new_patients(shared):
     table = nearkin.read_table(shared / "data/awkward/heart.csv")
-    patient = table.hash_rows().rank("dense").to_numpy()
+    complete = table.drop_nulls().unique(maintain_order=True)
+    cells, patients = table.to_numpy(), complete.to_numpy()
+    fits = ((cells[:, None] == patients) | np.isnan(cells[:, None])).all(axis=2)  # Some lost cells.
     held = []
     for part in range(3):
-        train, new = table.filter(patient % 3 != part), table.filter(patient % 3 == part).unique()
-        sets = TableClassifier().fit(train, "target").predict_set(new)
-        held += sets[np.arange(new.height), new["target"]].tolist()
+        new = complete[part::3]
+        sets = (
+            TableClassifier()
+            .fit(table.filter(~fits[:, part::3].any(axis=1)), "target")
+            .predict_set(new)
+        )
+        held += sets[np.arange(new.height), new["target"].cast(int)].tolist()
     assert 0.85 < np.mean(held) < 0.97
 
 

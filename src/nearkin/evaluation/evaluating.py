@@ -10,7 +10,6 @@ import polars as pl
 
 from nearkin.evaluation.findings import collect_findings
 from nearkin.evaluation.options import StudyLog, StudyOptions
-from nearkin.evaluation.partial_copies import find_partial_copies
 from nearkin.evaluation.result import Evaluation
 from nearkin.evaluation.splits import Splitter, hold_out
 from nearkin.evaluation.study import run_study
@@ -18,8 +17,7 @@ from nearkin.messages import OptionError, counted, option, quietly
 from nearkin.schema.roles import named_columns
 from nearkin.schema.table import Table, as_table
 from nearkin.schema.target import choose_task, labelled_rows, target_values
-from nearkin.tables.rows.copies import find_copies
-from nearkin.tables.rows.selection import select_rows, special_column
+from nearkin.tables.rows.selection import copies_remark, find_originals, select_rows, special_column
 from nearkin.tables.settings import Settings
 from nearkin.tables.training import find_target, typed_table
 
@@ -118,18 +116,7 @@ def _without_copies(
         with suppress(ValueError):
             table, _ = typed_table(table, target, settings)
         selected = select_rows(table, target, table.frame[target], settings, classify)
-    positions = find_copies(selected.training)
-    kept = np.unique(positions)
-    training = selected.training.take(kept)
-    for position, name in enumerate(selected.roles.used):  # A gap among labels has a code.
-        training.matrix[table.frame[name].is_null().to_numpy()[kept], position] = np.nan
-    fullest = kept[find_partial_copies(training.matrix, training.targets, training.groups)]
-    originals = rows[fullest[np.searchsorted(kept, positions)]]
-    copies = np.flatnonzero(originals != rows)
-    if len(copies):
-        log.note(
-            f"Left out {counted(len(copies), 'row')} as copies of others, such as row "
-            f"{rows[copies[0]]} of row {originals[copies[0]]}. If they are separate cases, name a "
-            f"column that tells them apart with {option('group')}."
-        )
-    return np.delete(rows, copies)
+    originals = rows[find_originals(selected)]
+    if (originals != rows).any():
+        log.note(copies_remark(rows, originals))
+    return rows[originals == rows]

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.messages import OptionError, counted, listing, option, remark
-from nearkin.schema.columns import Schema, kind_of, label_text
+from nearkin.schema.columns import GAP_LABEL, Schema, kind_of, label_text
 from nearkin.schema.identifiers import is_identifier
 from nearkin.schema.matrix import MatrixColumns, to_matrix
 from nearkin.schema.names import find_column
@@ -16,6 +16,7 @@ from nearkin.schema.table import Table
 from nearkin.schema.target import Target, labelled_rows
 from nearkin.tables.rows.copies import find_copies
 from nearkin.tables.rows.gaps import eligible_rows
+from nearkin.tables.rows.partial_copies import find_partial_copies
 from nearkin.tables.rows.training import TrainingRows
 from nearkin.tables.settings import Settings
 
@@ -77,19 +78,37 @@ def select_rows(
     return Selected(rows, training, schema, roles, target)
 
 
+def find_originals(selected: Selected) -> np.ndarray:
+    """Return the position of the row that each is a copy of, in full or but for its gaps."""
+    originals = find_copies(selected.training)
+    kept = np.flatnonzero(originals == np.arange(len(originals)))
+    training = selected.training if len(kept) == len(originals) else selected.training.take(kept)
+    matrix, roles = training.matrix, selected.roles
+    for position, name in enumerate(roles.categories, len(roles.numbers)):
+        if selected.schema.labels(name)[0] == GAP_LABEL:
+            matrix = matrix.copy() if matrix is training.matrix else matrix
+            matrix[matrix[:, position] == 0, position] = np.nan
+    fullest = kept[find_partial_copies(matrix, training.targets, training.groups)]
+    return fullest[np.searchsorted(kept, originals)]
+
+
+def copies_remark(rows: np.ndarray, originals: np.ndarray) -> str:
+    """Both hold row numbers of the table, and differ at the copies."""
+    copies = np.flatnonzero(originals != rows)
+    return (
+        f"Left out {counted(len(copies), 'row')} as copies of others, such as row "
+        f"{rows[copies[0]]} of row {originals[copies[0]]}. If they are separate cases, name a "
+        f"column that tells them apart with {option('group')}."
+    )
+
+
 def without_copies(selected: Selected, table: Table, settings: Settings) -> Selected:
     """Keep one of each row's copies, with their mean weight."""
-    originals = find_copies(selected.training)
+    originals = find_originals(selected)
     kept = np.flatnonzero(originals == np.arange(len(originals)))
     if len(kept) == len(originals):
         return selected
-    surplus = len(originals) - len(kept)
-    first = np.flatnonzero(originals != np.arange(len(originals)))[0]
-    remark(
-        f"Left out {counted(surplus, 'row')} as copies of others, such as row "
-        f"{selected.rows[first]} of row {selected.rows[originals[first]]}. If they are separate "
-        f"cases, name a column that tells them apart with {option('group')}."
-    )
+    remark(copies_remark(selected.rows, selected.rows[originals]))
     weights = selected.training.sample_weight / selected.training.sample_weight.max()
     means = np.bincount(originals, weights)[kept] / np.bincount(originals)[kept]
     selected = selected.take(kept)

@@ -8,8 +8,6 @@ pairs as well, and no row is taken for a copy.
 import math
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 _KEYS = 32
 _RARE = 0.02  # the expected number of other rows that share a row's key by chance
@@ -18,6 +16,7 @@ _MOST_GAPS = 0.5  # in a column of a key
 _NEAR_MISS = 2  # cells
 _MOST_BY_CHANCE = 0.1
 _FEWEST_PAIRS = 10
+_SCREENED_ROWS = 20_000
 
 
 def find_partial_copies(
@@ -28,6 +27,13 @@ def find_partial_copies(
     gaps = np.isnan(matrix)
     if not gaps.any():
         return rows
+    if len(matrix) > _SCREENED_ROWS:  # Most tables have none, which a sample shows sooner.
+        some = np.random.default_rng(0).choice(len(matrix), _SCREENED_ROWS, replace=False)
+        found = find_partial_copies(
+            matrix[some], targets[some], None if groups is None else groups[some]
+        )
+        if (found == np.arange(_SCREENED_ROWS)).all():
+            return rows
     first, second, conflicts = _candidate_pairs(matrix, gaps)
     together = True if groups is None else groups[first] == groups[second]
     matches = together & (conflicts == 0) & (gaps[first] != gaps[second]).any(axis=1)
@@ -41,9 +47,11 @@ def find_partial_copies(
     ):
         return rows
 
+    from scipy.sparse import coo_array, csgraph  # slow to import, and seldom needed
+
     links = first[matches & agrees], second[matches & agrees]
     graph = coo_array((np.ones(len(links[0])), links), shape=(len(rows), len(rows)))
-    _, component_of_row = connected_components(graph, directed=False)
+    _, component_of_row = csgraph.connected_components(graph, directed=False)
     fullest_first = np.argsort(gaps.sum(axis=1), kind="stable")
     _, places = np.unique(component_of_row[fullest_first], return_index=True)
     return fullest_first[places][component_of_row]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nearkin.evaluation.partial_copies import find_partial_copies
+from nearkin.tables.rows.partial_copies import find_partial_copies
 
 
 def with_gaps(matrix, rng):
