@@ -1,4 +1,4 @@
-"""Ridge, splines, trees, kernel ridge and their blend, against slow and obvious code."""
+"""Ridge, splines, kernel ridge and their blend, against slow and obvious code."""
 
 from dataclasses import replace
 
@@ -10,8 +10,7 @@ from scipy.spatial.distance import cdist
 from nearkin.tables.auto.base_model import kernel_ridge, ridge
 from nearkin.tables.auto.base_model.blend import blend_shares, fit_base_model
 from nearkin.tables.auto.base_model.splines import SplineBasis, SplineModel, fit_splines
-from nearkin.tables.auto.base_model.splits import greedy_splits
-from nearkin.tables.auto.base_model.trees import ObliviousTrees, fit_trees
+from nearkin.tables.auto.effort import QUICK, THOROUGH
 from nearkin.tables.auto.folds import FULL_FIT, N_FITS
 from nearkin.tables.auto.sample import Sample
 
@@ -90,7 +89,7 @@ def test_splines_recover_an_additive_function_or_its_logarithm(multiplicative):
     code = rng.integers(0, 130, 1500)  # more than get an indicator
     truth = 5 + np.sin(2 * numbers[0]) / 2 + np.abs(numbers[1]) / 2 + rng.random(130)[code]
     sample = regression(np.exp(truth) if multiplicative else truth)
-    fit = fit_splines(numbers, [code], [130], sample, np.ones(2))
+    fit = fit_splines(numbers, [code], [130], sample, np.ones(2), THOROUGH)
     assert fit.log_target == multiplicative
     assert rms(sample.folds.out_of_fold(fit.predictions)[:, 0] - truth) < 0.15 * truth.std()
     np.testing.assert_array_equal(fit.model.predict(numbers, [code]), fit.predictions[FULL_FIT])
@@ -101,72 +100,44 @@ def test_splines_do_not_fit_held_out_rows():
     code = np.arange(200) // 2  # A label's two rows share a fold.
     targets = rng.normal(size=100)[code]
     sample = regression(targets)
-    predictions = fit_splines(np.empty((0, 200)), [code], [100], sample, np.empty(0)).predictions
+    predictions = fit_splines(
+        np.empty((0, 200)), [code], [100], sample, np.empty(0), THOROUGH
+    ).predictions
     assert rms(predictions[FULL_FIT][:, 0] - targets) < 0.1
     assert rms(sample.folds.out_of_fold(predictions)[:, 0] - targets) >= targets.std()
 
 
-def naive_splits(bins, residuals, weight):
-    """The feature is the best at every eighth cut, and its cut is the best of all."""
-    nodes = np.zeros(len(residuals), int)
-
-    def gain(feature, cut):
-        leaves = 2 * nodes + (bins[feature] > cut)
-        sums = np.bincount(leaves, weight * residuals)
-        return (sums**2 / (np.bincount(leaves, weight) + 25)).sum()
-
-    for _ in range(5):
-        best = np.argmax([max(gain(f, c) for c in range(7, 32, 8)) for f in range(len(bins))])
-        cut = np.argmax([gain(best, c) for c in range(32)])
-        nodes = 2 * nodes + (bins[best] > cut)
-        yield best, cut
+def test_the_cross_validated_error_equals_refitting(linear):
+    x, y, weight, rows = linear
+    folds = np.arange(30) % 3
+    penalties = np.array([0.1, 1, 10, 100])
+    expected = np.zeros(2)
+    for fold in range(3):
+        fitted = naive_ridge(x, y, weight * (folds != fold), penalties)
+        expected += weight * (folds == fold) @ (y - fitted[0] - x @ fitted[1:]) ** 2
+    grams = [rows[folds == fold].T @ rows[folds == fold] for fold in range(3)]
+    np.testing.assert_allclose(ridge.cross_validated_error(grams, penalties), expected)
 
 
-def test_splits_equal_a_brute_force_search():
+def test_rows_of_one_group_do_not_talk_the_splines_into_fitting_noise():
     rng = np.random.default_rng(0)
-    bins = rng.integers(0, 32, (2, 6, 8000), np.uint8)  # With few rows, no cut beats none: a tie.
-    residuals = np.sin(bins / 6).sum(axis=1) + (bins[:, 0] > 9) * (bins[:, 1] > 20)
-    residuals -= residuals.mean(axis=1, keepdims=True)
-    weights = rng.integers(0, 3, (2, 8000)).astype(float)
-    features, cuts = greedy_splits(bins, residuals, weights, 4)
-    for fit in range(2):
-        expected = list(naive_splits(bins[fit], residuals[fit], weights[fit]))
-        assert list(zip(features[fit], cuts[fit], strict=True)) == expected
-
-
-def test_trees_add_up_their_leaves():
-    rng = np.random.default_rng(0)
-    trees = ObliviousTrees(
-        rng.integers(0, 4, (7, 3)), rng.normal(size=(7, 3)), rng.normal(size=(7, 8, 2))
-    )
-    features = rng.normal(size=(4, 20))
-    expected = np.zeros((20, 2))
-    for row, tree in np.ndindex(20, 7):
-        goes_right = features[trees.features[tree], row] > trees.thresholds[tree]
-        expected[row] += trees.leaf_values[tree, goes_right @ [4, 2, 1]]
-    np.testing.assert_allclose(trees.predict(features), expected)
-
-
-@pytest.mark.parametrize("learnable", [True, False])
-def test_boosting_learns_an_interaction_and_no_noise(learnable):
-    rng = np.random.default_rng(0)
-    features = rng.normal(size=(3, 800)).astype(np.float32)
-    corner = (features[0] > 0) * (features[1] > 0) - 0.25
-    sample = regression(corner if learnable else rng.normal(size=800))
-    zeros = [np.zeros((800, 1))] * N_FITS
-    trees, predictions = fit_trees([features] * N_FITS, zeros, sample.target_matrix, sample, rng)
-    np.testing.assert_allclose(trees.predict(features), predictions[FULL_FIT], atol=1e-12)
-    if learnable:
-        assert rms(sample.folds.out_of_fold(predictions)[:, 0] - corner) < 0.3 * corner.std()
-    else:
-        assert not len(trees.features)
+    groups = rng.permutation(np.arange(400) % 80)
+    numbers = rng.normal(size=(6, 80))[:, groups]
+    targets = numbers[0] + rng.normal(size=80)[groups]
+    new = rng.normal(size=(6, 500))
+    errors = []
+    for known_groups in [groups, None]:
+        sample = Sample.of(targets, 0, np.ones(400), known_groups)
+        model = fit_splines(numbers, [], [], sample, np.ones(6), THOROUGH).model
+        errors.append(rms(model.predict(new, [])[:, 0] - new[0]))
+    assert errors[0] < 0.8 < errors[1]
 
 
 def matern(points, others):
     return (1 + cdist(points, others)) * np.exp(-cdist(points, others))
 
 
-@pytest.mark.parametrize("n_rows", [80, 500])  # Beyond 400, not all rows are landmarks.
+@pytest.mark.parametrize("n_rows", [80, 500])  # Beyond 300, not all rows are landmarks.
 def test_kernel_ridge_solves_its_least_squares_problem(n_rows):
     rng = np.random.default_rng(0)
     features = rng.normal(size=(3, n_rows))
@@ -176,7 +147,7 @@ def test_kernel_ridge_solves_its_least_squares_problem(n_rows):
     model, predictions = kernel_ridge.fit_kernel_ridge(features, np.eye(3), [targets], weight)
 
     points = features.T @ model.projection.T
-    np.testing.assert_allclose(model.landmarks, points[10:410], atol=1e-12)
+    np.testing.assert_allclose(model.landmarks, points[10:310], atol=1e-12)
     design = matern(points, model.landmarks)
     prior = matern(model.landmarks, model.landmarks) + 1e-3 * np.eye(len(model.landmarks))
     for output, penalty in enumerate(kernel_ridge.PENALTIES):
@@ -197,7 +168,7 @@ def test_blend_shares_equal_a_constrained_optimiser():
     least = (errors**2 @ sample.sample_weight).min()
 
     def loss(shares):
-        return (shares @ errors) ** 2 @ sample.sample_weight / least + 3 / 200 * shares @ shares
+        return (shares @ errors) ** 2 @ sample.sample_weight / least + 12 / 200 * shares @ shares
 
     whole = {"type": "eq", "fun": lambda shares: shares.sum() - 1}
     expected = minimize(loss, [0.25] * 4, bounds=[(0, 1)] * 4, constraints=whole, tol=1e-12).x
@@ -206,13 +177,17 @@ def test_blend_shares_equal_a_constrained_optimiser():
     assert shares[2] == 0
 
 
-def test_the_kept_base_model_predicts_as_the_full_fit_did():
+@pytest.mark.parametrize("effort", [THOROUGH, QUICK])
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_the_kept_base_model_predicts_as_the_full_fit_did(n_classes, effort):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(3, 400)).astype(np.float32)
     numbers = x.astype(float)
-    sample = regression(numbers[0] * numbers[1] + 2 * (x[2] > 0) * (x[0] > 0))
-    splines = fit_splines(numbers, [], [], sample, np.ones(3))
-    model, predictions = fit_base_model(splines, [x] * N_FITS, 0, sample, rng, lambda: None)
-    assert model.kernel_ridge is not None
-    assert model.trees.leaf_values.any()
+    signal = numbers[0] * numbers[1] + 2 * (x[2] > 0) * (x[0] > 0)
+    targets = np.digitize(signal, [0, 1]) if n_classes else signal
+    sample = Sample.of(targets, n_classes, np.ones(400))
+    splines = fit_splines(numbers, [], [], sample, np.ones(3), effort)
+    model, predictions, _ = fit_base_model(splines, [x] * N_FITS, 0, sample, effort, rng)
+    assert (model.kernel_ridge is not None) == effort.kernel_ridge
+    assert model.boosters
     np.testing.assert_allclose(model.predict(numbers, [], x), predictions[FULL_FIT], atol=1e-3)

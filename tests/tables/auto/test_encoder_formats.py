@@ -37,7 +37,7 @@ def encoder():
     encoder = fit_auto(matrix, LAYOUT, targets, 0, np.ones(1200), **options).encoder
     optional_parts = encoder.extractor.imputer, encoder.differences, encoder.base_model.kernel_ridge
     assert all(optional_parts)
-    assert len(encoder.base_model.trees.features)
+    assert len(encoder.base_model.boosters[0].trees.features)
     return encoder
 
 
@@ -54,7 +54,7 @@ def read(document):
 def change(document, place, new_value):
     *parents, last = place.split(".")
     for parent in parents:
-        document = document[parent]
+        document = document[int(parent) if parent.isdigit() else parent]
     document[last] = new_value(document[last])
 
 
@@ -90,7 +90,7 @@ def test_constants_come_from_the_file(encoder, document, place, value):
         ("base_model.splines.knots", lambda knots: [at[::-1] for at in knots]),
         ("base_model.splines.knots", lambda knots: [at * 1e-320 for at in knots]),
         ("base_model.splines.coefficients", lambda values: values[:-1]),
-        ("base_model.trees.features", lambda features: features + 100),
+        ("base_model.boosters.0.features", lambda features: features + 100),
         ("base_model.kernel_ridge.kernel", lambda _: "gaussian"),
         ("column_weights", lambda weights: weights[:-1]),
         ("column_weights", lambda weights: weights.astype(float) * 1e300),

@@ -17,7 +17,7 @@ from nearkin.tables.auto import (
 )
 
 
-def fit(matrix, targets, n_classes=0, sample_weight=None, advance=lambda: None):
+def fit(matrix, targets, n_classes=0, sample_weight=None, advance=lambda: None, quick=False):
     return fit_auto(
         matrix,
         MatrixColumns(matrix.shape[1], [], []),
@@ -27,6 +27,7 @@ def fit(matrix, targets, n_classes=0, sample_weight=None, advance=lambda: None):
         random=np.random.default_rng(0),
         device="cpu",
         advance=advance,
+        quick=quick,
     )
 
 
@@ -52,6 +53,19 @@ def test_out_of_fold_neighbours_are_rows_of_the_input(monkeypatch, n_classes):
     np.testing.assert_allclose(found.weights, votes / votes.sum(axis=1)[:, None], rtol=1e-4)
     answers = (found.weights * (targets[found.rows] + found.adjustments)).sum(axis=1)
     assert np.abs(answers - targets[found.queries]).mean() < 0.1 * targets.std()
+
+
+def out_of_fold_errors(fitted, targets):
+    found = fitted.out_of_fold
+    answers = (found.weights * (targets[found.rows] + found.adjustments)).sum(axis=1)
+    return answers - targets[found.queries]
+
+
+def test_a_quick_fit_learns_an_interaction_too():
+    rng = np.random.default_rng(0)
+    matrix = rng.normal(size=(1500, 8))
+    targets = matrix[:, 0] + 2 * (matrix[:, 1] > 0) * (matrix[:, 2] > 0) + rng.normal(size=1500) / 4
+    assert out_of_fold_errors(fit(matrix, targets, quick=True), targets).std() < 0.35
 
 
 def test_too_few_rows_no_variety_and_noise_are_told_apart():

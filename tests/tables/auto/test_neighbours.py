@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import huber
 
 from nearkin.tables.auto import DistanceKernel, adjustments
+from nearkin.tables.auto.effort import THOROUGH
 from nearkin.tables.auto.folds import N_FITS
 from nearkin.tables.auto.neighbours import tuning
 from nearkin.tables.auto.neighbours.column_weights import Batch, fit_column_weights
@@ -48,12 +49,13 @@ def test_adjustments_add_a_gap_or_multiply_by_a_capped_ratio():
 
 
 @pytest.mark.parametrize("k", [7, 500])
-def test_the_search_finds_the_nearest_other_rows_of_a_fit(k):
+def test_the_search_finds_the_nearest_rows_that_a_fit_saw(k):
     search = make_search(0)
     queries = search.sample.folds.held_out(2)
     points = search.points[2] * WEIGHTS
     distances = cdist(points[queries], points, "cityblock")
-    rows = np.argsort(distances, axis=1)[:, 1 : k + 1]
+    distances[:, queries] = np.inf
+    rows = np.argsort(distances, axis=1)[:, : min(k, 160)]
     found = search.neighbours(2, queries, WEIGHTS, k)
     np.testing.assert_array_equal(found.rows, rows)
     np.testing.assert_allclose(found.distances, np.take_along_axis(distances, rows, 1))
@@ -97,7 +99,8 @@ def test_gradients_equal_finite_differences(n_classes):
 
 def test_descent_favours_the_column_that_matters():
     rng = np.random.default_rng(0)
-    useful, useless, _ = fit_column_weights(make_search(3, 600), np.ones(2), rng, lambda: None)
+    search = make_search(3, 600)
+    useful, useless, _ = fit_column_weights(search, np.ones(2), THOROUGH, rng, lambda: None)
     assert useful > 2 * useless
 
 
@@ -122,7 +125,7 @@ def test_the_smallest_k_that_is_nearly_the_best_wins(n_classes):
     sample = search.sample
     if not n_classes:  # Bounded noise, so that no query is weighted down as an outlier.
         sample.targets[:] = search.points[0][:, 0] + np.tile([-0.3, 0.3], 100)
-    found = tuning.validation_neighbours(search, WEIGHTS)
+    found = tuning.validation_neighbours(search, WEIGHTS, THOROUGH)
     grid = {
         (k, kernel): naive_losses(found, sample, kernel, k)
         for k in tuning.KS

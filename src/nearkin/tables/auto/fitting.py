@@ -8,12 +8,13 @@ import numpy as np
 from nearkin.schema.matrix import MatrixColumns
 from nearkin.tables.auto.base_model.blend import fit_base_model
 from nearkin.tables.auto.base_model.splines import fit_splines
+from nearkin.tables.auto.effort import QUICK, THOROUGH
 from nearkin.tables.auto.encoder import LearnedEncoder
 from nearkin.tables.auto.folds import FULL_FIT, N_FITS, PerFit
-from nearkin.tables.auto.neighbours.column_weights import N_ROUNDS, fit_column_weights
+from nearkin.tables.auto.neighbours.column_weights import fit_column_weights, stretches
 from nearkin.tables.auto.neighbours.kernel import DistanceKernel
 from nearkin.tables.auto.neighbours.search import Neighbours, OutOfFoldSearch
-from nearkin.tables.auto.neighbours.smoothing import Smoothing
+from nearkin.tables.auto.neighbours.smoothing import HeldOutVotes, Smoothing
 from nearkin.tables.auto.neighbours.tuning import Setting, best_setting, validation_neighbours
 from nearkin.tables.auto.preprocessing.differences import Differences
 from nearkin.tables.auto.preprocessing.features import FeatureExtractor
@@ -22,9 +23,11 @@ from nearkin.tables.auto.preprocessing.target_encoding import TargetEncoder, fit
 from nearkin.tables.auto.sample import MOST_OUTPUTS, Sample, rows_of_rare_classes, shuffled_rows
 from nearkin.tables.auto.screening import informative_gaps, prior_weights
 from nearkin.tables.parallel import one_blas_thread
+from nearkin.voting.tally import WeightedNeighbours
 
-STAGES = 3 + N_ROUNDS + 1  # the base model's parts, the column weights' rounds, and the tuning
+STAGES = 2 + THOROUGH.weight_rounds + 1  # splines, base model, column weights, tuning
 FEWEST_ROWS = 10
+_QUICK_ANYWAY = 500  # rows
 
 # Limits on the sample that is learned from. All rows can still be neighbours.
 _MOST_ROWS = 100_000
@@ -90,6 +93,7 @@ def fit_auto(
     sample_weight: np.ndarray,
     *,
     groups: np.ndarray | None = None,
+    quick: bool = False,
     random: np.random.Generator,
     device: str,
     advance: Callable[[], object],
@@ -97,8 +101,9 @@ def fit_auto(
     """Learn an encoder, and how to weigh the neighbours that its points have under `METRIC`.
 
     `targets` are class numbers or, if `n_classes` is 0, values of about unit size. `sample_weight`
-    is positive. `groups` numbers the rows that must not vouch for each other. `advance`
-    is called after each of the `STAGES`.
+    is positive. `groups` numbers the rows that must not vouch for each other. `quick` gives up a
+    little accuracy for time, where many models are needed. `advance` is called after each of up
+    to `STAGES` stages.
     """
     sample_weight = sample_weight / sample_weight.max()
     order = shuffled_rows([*matrix.T, targets, sample_weight], random)
@@ -118,21 +123,24 @@ def fit_auto(
     scaled = _scale_features(numbers, codes, extractor.n_codes, sample)
     priors = prior_weights(scaled.per_fit[FULL_FIT], sample)
 
-    splines = fit_splines(numbers, codes, extractor.n_codes, sample, priors[: len(numbers)])
+    effort = QUICK if quick and len(sample) > _QUICK_ANYWAY else THOROUGH
+    splines = fit_splines(numbers, codes, extractor.n_codes, sample, priors[: len(numbers)], effort)
     advance()
-    base_model, predictions = fit_base_model(
-        splines, scaled.per_fit, len(scaled.differences), sample, random, advance
+    base_model, predictions, importances = fit_base_model(
+        splines, scaled.per_fit, len(scaled.differences), sample, effort, random
     )
+    advance()
 
     prediction_scaler = _fit_prediction_scaler(predictions[FULL_FIT].T)
-    points = [
-        np.ascontiguousarray(stack_features(features, prediction_scaler.transform(predicted.T)).T)
-        for features, predicted in zip(scaled.per_fit, predictions, strict=True)
-    ]
+    stretch = stretches(importances, len(prediction_scaler))  # (fits, columns)
+    points = []
+    for fit, features in enumerate(scaled.per_fit):
+        columns = stack_features(features, prediction_scaler.transform(predictions[fit].T))
+        points.append(np.multiply(columns.T, stretch[fit], order="C"))
     search = OutOfFoldSearch(sample, points, predictions, splines.log_target, device)
-    column_weights = fit_column_weights(search, priors, random, advance)
+    column_weights = fit_column_weights(search, priors, effort, random, advance)
 
-    neighbours = validation_neighbours(search, column_weights)
+    neighbours = validation_neighbours(search, column_weights, effort)
     setting = best_setting(neighbours, sample, len(column_weights))
     if setting is None:
         raise OnlyNoiseError
@@ -147,7 +155,7 @@ def fit_auto(
         differences=scaled.differences,
         base_model=base_model,
         prediction_scaler=prediction_scaler,
-        column_weights=column_weights,
+        column_weights=column_weights * stretch[FULL_FIT],
     )
     return AutoFit(
         encoder=encoder,
@@ -155,7 +163,7 @@ def fit_auto(
         kernel=setting.kernel,
         shrinkage=setting.shrinkage,
         log_target=splines.log_target,
-        smoothing=_fit_smoothing(neighbours, setting, sample) if n_classes else None,
+        smoothing=_fit_smoothing(search, neighbours, setting) if n_classes else None,
         unused_rows=unused_rows,
         out_of_fold=_out_of_fold(search, with_rare_classes, setting, used_rows),
     )
@@ -189,17 +197,20 @@ def _fit_prediction_scaler(outputs: np.ndarray) -> Scaler:
     return Scaler.fit(outputs) if len(outputs) == 1 else Scaler.fit_shares(outputs)
 
 
-def _fit_smoothing(neighbours: Neighbours, setting: Setting, sample: Sample) -> Smoothing:
-    rows = neighbours.rows[:, : setting.k]
-    weights = setting.kernel.normalised(
-        neighbours.distances[:, : setting.k], sample.sample_weight[rows]
+def _fit_smoothing(search: OutOfFoldSearch, neighbours: Neighbours, setting: Setting) -> Smoothing:
+    sample = search.sample
+    chosen = np.argsort(neighbours.queries)[: Smoothing.most_queries(sample.n_classes)]
+    queries = neighbours.queries[chosen]
+    rows = neighbours.rows[chosen, : setting.k]
+    distances = neighbours.distances[chosen, : setting.k]
+    weights = setting.kernel.normalised(distances, sample.sample_weight[rows])
+    votes = HeldOutVotes(
+        shares=WeightedNeighbours(rows, weights).shares(sample.targets[rows], sample.n_classes),
+        base_predictions=sample.folds.out_of_fold(search.base_predictions)[queries],
+        truth=sample.targets[queries],
+        sample_weight=sample.sample_weight[queries],
     )
-    are_right = sample.targets[rows] == sample.targets[neighbours.queries, None]
-    true_shares = (weights * are_right).sum(axis=1)
-    n_votes = 1 / (weights**2).sum(axis=1)
-    return Smoothing.fit(
-        true_shares, n_votes, sample.sample_weight[neighbours.queries], sample.n_classes
-    )
+    return Smoothing.fit(votes, setting.k, sample.output_classes)
 
 
 def _topped_up(neighbours: Neighbours, search: OutOfFoldSearch, weights: np.ndarray) -> Neighbours:

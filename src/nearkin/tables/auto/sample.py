@@ -51,11 +51,15 @@ class Sample:
         """(rows, outputs) to regress on: the target, or indicators of the commonest classes."""
         if not self.n_classes:
             return self.targets[:, None]
+        return (self.targets[:, None] == self.output_classes).astype(float)
+
+    @cached_property
+    def output_classes(self) -> np.ndarray:
+        """The class of each column of the target matrix."""
         counts = np.bincount(self.targets)
         n_present = np.count_nonzero(counts)
         n_outputs = 1 if n_present == 2 else min(n_present, MOST_OUTPUTS)
-        commonest = np.argsort(-counts, kind="stable")[:n_outputs]
-        return (self.targets[:, None] == commonest).astype(float)
+        return np.argsort(-counts, kind="stable")[:n_outputs]
 
     def training_weight(self, fit: int) -> np.ndarray:
         """Return the sample weights, with 0 for the rows that a fit holds out."""

@@ -11,7 +11,7 @@ from nearkin.tables.auto import LearnedEncoder, Smoothing
 from nearkin.tables.auto.base_model.blend import BaseModel
 from nearkin.tables.auto.base_model.kernel_ridge import KERNELS, KernelRidge
 from nearkin.tables.auto.base_model.splines import SplineBasis, SplineModel
-from nearkin.tables.auto.base_model.trees import ObliviousTrees
+from nearkin.tables.auto.base_model.trees import Booster, ObliviousTrees
 from nearkin.tables.auto.preprocessing.differences import Differences
 from nearkin.tables.auto.preprocessing.features import Expansion, FeatureExtractor
 from nearkin.tables.auto.preprocessing.imputer import GaussianImputer
@@ -22,6 +22,7 @@ from nearkin.tables.formats.fields import Document, Fields, are_indices, require
 # What a file may ask for.
 _MOST_SWEEPS = 100
 _MOST_DECIMALS = 15
+_HIGHEST_POWER = 10  # so that no probability underflows
 _MOST_DEPTH = 8  # Leaves are numbered in one byte.
 _LARGEST_SIZE_LIMIT = 1e150  # so that squares are finite
 
@@ -74,12 +75,29 @@ def read_learned_encoder(fields: Fields, layout: MatrixColumns) -> LearnedEncode
 
 
 def write_smoothing(smoothing: Smoothing) -> Document:
-    return {"prior_votes": smoothing.prior_votes}
+    return {
+        "k": smoothing.k,
+        "prior": smoothing.prior,
+        "power": smoothing.power,
+        "base_share": smoothing.base_share,
+        "output_classes": smoothing.output_classes,
+    }
 
 
-def read_smoothing(fields: Fields) -> Smoothing:
-    smoothing = Smoothing(fields.value("prior_votes", float))
-    require(0 < smoothing.prior_votes < 1e6, "probabilities")
+def read_smoothing(fields: Fields, n_classes: int, encoder: object) -> Smoothing:
+    n_outputs = len(encoder.base_model.intercept) if isinstance(encoder, LearnedEncoder) else 0
+    smoothing = Smoothing(
+        k=fields.value("k", int),
+        prior=fields.value("prior", float),
+        power=fields.value("power", float),
+        base_share=fields.value("base_share", float),
+        output_classes=_read_indices(fields, "output_classes", n_classes),
+    )
+    require(1 <= smoothing.k < 1e9 and 1e-9 < smoothing.prior < 1e6, "probabilities")
+    require(
+        0 < smoothing.power <= _HIGHEST_POWER and 0 <= smoothing.base_share <= 1, "probabilities"
+    )
+    require(not smoothing.base_share or len(smoothing.output_classes) == n_outputs, "probabilities")
     return smoothing
 
 
@@ -215,7 +233,7 @@ def _write_base_model(model: BaseModel) -> Document:
         "splines": _write_splines(model.splines),
         "spline_share": model.spline_share,
         "spline_scaler": _write_scaler(model.spline_scaler),
-        "trees": _write_trees(model.trees),
+        "boosters": [_write_booster(booster) for booster in model.boosters],
         "kernel_ridge": None if ridge is None else _write_kernel_ridge(ridge),
         "intercept": model.intercept,
     }
@@ -232,7 +250,10 @@ def _read_base_model(fields: Fields, extractor: FeatureExtractor, n_features: in
         splines=_read_splines(fields.part("splines"), extractor, n_outputs),
         spline_share=fields.value("spline_share", float),
         spline_scaler=_read_scaler(fields.part("spline_scaler"), n_outputs),
-        trees=_read_trees(fields.part("trees"), n_features + n_outputs, n_outputs),
+        boosters=[
+            _read_booster(part, n_features + n_outputs, n_outputs)
+            for part in fields.parts("boosters")
+        ],
         kernel_ridge=kernel_ridge,
         intercept=intercept,
     )
@@ -263,12 +284,26 @@ def _can_interpolate(knots: np.ndarray) -> bool:
     return len(knots) > 1 and bool(are_sound.all())
 
 
-def _write_trees(trees: ObliviousTrees) -> Document:
+def _write_booster(booster: Booster) -> Document:
     return {
-        "features": trees.features,
-        "thresholds": trees.thresholds,
-        "leaf_values": trees.leaf_values,
+        "features": booster.trees.features,
+        "thresholds": booster.trees.thresholds,
+        "leaf_values": booster.trees.leaf_values,
+        "initial": booster.initial,
+        "logistic": booster.logistic,
+        "share": booster.share,
     }
+
+
+def _read_booster(fields: Fields, n_inputs: int, n_outputs: int) -> Booster:
+    initial = fields.array("initial", "f", 1)
+    require(len(initial) in (1, n_outputs), "trees")
+    return Booster(
+        trees=_read_trees(fields, n_inputs, n_outputs),
+        initial=initial,
+        logistic=fields.value("logistic", bool),
+        share=fields.value("share", float),
+    )
 
 
 def _read_trees(fields: Fields, n_inputs: int, n_outputs: int) -> ObliviousTrees:

@@ -4,6 +4,8 @@ The literals are constants that 0.1.0 had in its code and not in its files. They
 today's. Values pass through unchecked, since the reader of format 2 checks them.
 """
 
+import numpy as np
+
 from nearkin.tables.formats.fields import Fields, require
 
 
@@ -75,11 +77,16 @@ def _base_model(trend: Fields) -> dict[str, object]:
         },
         "spline_share": trend.unchecked("curve_share"),
         "spline_scaler": _scaler(trend.part("curve_scales")),
-        "trees": {
-            "features": rules.unchecked("columns"),
-            "thresholds": rules.unchecked("thresholds"),
-            "leaf_values": rules.unchecked("steps"),
-        },
+        "boosters": [
+            {
+                "features": rules.unchecked("columns"),
+                "thresholds": rules.unchecked("thresholds"),
+                "leaf_values": rules.unchecked("steps"),
+                "initial": np.zeros(1),
+                "logistic": False,
+                "share": 1.0,
+            }
+        ],
         "kernel_ridge": _kernel_ridge(trend.part("surface")) if trend.has("surface") else None,
         "intercept": trend.unchecked("base"),
     }

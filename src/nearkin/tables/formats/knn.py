@@ -94,7 +94,7 @@ def read_knn(fields: Fields, columns: MatrixColumns, n_classes: int) -> FittedKn
     if fields.has("adjuster"):
         knn.adjuster = _read_adjuster(fields.part("adjuster"), n_rows)
     if fields.has("smoothing"):
-        knn.smoothing = read_smoothing(fields.part("smoothing"))
+        knn.smoothing = read_smoothing(fields.part("smoothing"), n_classes, encoder)
     if fields.has("calibration"):
         knn.calibration = read_calibration(fields.part("calibration"), n_classes)
     require(np.isfinite(knn.predict(knn.sample.matrix[:1])).all(), "predictions")

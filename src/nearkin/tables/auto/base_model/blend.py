@@ -1,15 +1,19 @@
 """The base model: a rough prediction that helps to place a row, and adjusts its neighbours.
 
-It is a convex blend of four candidates, in the shares that do best out of fold: the splines, the
-splines plus trees, kernel ridge alone, and the splines plus kernel ridge on their residuals.
+It is a convex blend of five candidates, in the shares that do best out of fold: the splines, trees
+that may split on the splines' prediction, trees that may not, kernel ridge alone, and the splines
+plus kernel ridge on their residuals.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
 
+from nearkin.search import run_tasks, usable_threads
 from nearkin.tables.auto.base_model.kernel_ridge import (
     PENALTIES,
     KernelRidge,
@@ -17,23 +21,26 @@ from nearkin.tables.auto.base_model.kernel_ridge import (
     initial_axes,
 )
 from nearkin.tables.auto.base_model.splines import SplineFit, SplineModel
-from nearkin.tables.auto.base_model.trees import ObliviousTrees, fit_trees
+from nearkin.tables.auto.base_model.splits import BinnedFeatures
+from nearkin.tables.auto.base_model.trees import Booster, BoosterFit, fit_booster
+from nearkin.tables.auto.effort import Effort
 from nearkin.tables.auto.folds import FULL_FIT, N_FITS, PerFit
 from nearkin.tables.auto.preprocessing.scaling import Scaler, stack_features
 from nearkin.tables.auto.sample import Sample
 
-_PRIOR_ROWS = 3.0  # The shares are pulled towards equal ones as if by this many rows.
-_LEAST_KERNEL_SHARE = 0.05  # Kernel ridge with less is not worth its time in each prediction.
+_PRIOR_ROWS = 12.0  # The shares are pulled towards equal ones as if by this many rows.
+_LEAST_SHARE = 0.04  # A part with less is not worth its time in each prediction.
+_FEWEST_ROWS_FOR_THREADS = 800  # With fewer, they would only wait for the interpreter's lock.
 
 
 @dataclass
 class BaseModel:
-    """The trees' and the kernel ridge's shares are multiplied into their own values."""
+    """The sum of its parts. The kernel ridge's share is multiplied into its coefficients."""
 
     splines: SplineModel
     spline_share: float
-    spline_scaler: Scaler  # The trees may split on the splines' prediction too.
-    trees: ObliviousTrees
+    spline_scaler: Scaler  # Trees may split on the splines' prediction too.
+    boosters: list[Booster]
     kernel_ridge: KernelRidge | None
     intercept: np.ndarray  # (outputs,)
 
@@ -42,9 +49,25 @@ class BaseModel:
     ) -> np.ndarray:
         """Return (rows, outputs), given the rows' numbers and codes, and their scaled features."""
         additive = self.splines.predict(numbers, codes)
-        boosted = self.trees.predict(_tree_inputs(features, additive, self.spline_scaler))
+        tree_inputs = _tree_inputs(features, additive, self.spline_scaler)
+        boosted = sum(booster.predict(tree_inputs) for booster in self.boosters)
         smooth = 0.0 if self.kernel_ridge is None else self.kernel_ridge.predict(features)
         return self.spline_share * additive + boosted + smooth + self.intercept
+
+
+class BaseFit(NamedTuple):
+    model: BaseModel  # the full fit
+    predictions: PerFit  # (rows, outputs)
+    importances: np.ndarray  # (fits, features), as the first booster found them
+
+
+class _RidgeFit(NamedTuple):
+    """Kernel ridge from two baselines: the mean, and the splines."""
+
+    model: KernelRidge  # the full fit, with coefficients of (baselines, outputs, landmarks)
+    mean: np.ndarray  # (outputs,)
+    from_mean: PerFit
+    from_splines: PerFit
 
 
 def fit_base_model(
@@ -52,42 +75,69 @@ def fit_base_model(
     features: PerFit,
     n_differences: int,
     sample: Sample,
+    effort: Effort,
     random: np.random.Generator,
-    advance: Callable[[], object],
-) -> tuple[BaseModel, PerFit]:
-    """Return the full fit, and each fit's predictions. The differences are the last features."""
+) -> BaseFit:
+    """The differences are the last features."""
     targets = splines.target_matrix
     spline_scaler = Scaler.fit(splines.predictions[FULL_FIT].T)
-    tree_inputs = [
-        _tree_inputs(own, additive, spline_scaler)
-        for own, additive in zip(features, splines.predictions, strict=True)
-    ]
-    trees, with_trees = fit_trees(tree_inputs, splines.predictions, targets, sample, random)
-    advance()
+    per_fit = zip(features, splines.predictions, strict=True)
+    binned = BinnedFeatures.of([_tree_inputs(*inputs, spline_scaler) for inputs in per_fit])
+    n_features = len(features[FULL_FIT])
 
-    mean = np.average(targets, axis=0, weights=sample.sample_weight)
-    # Kernel ridge finds such mixes by itself.
-    without_differences = [own[: len(own) - n_differences] for own in features]
-    both_ridges, ridge_alone, with_ridge = _fit_ridges(without_differences, splines, mean, sample)
+    jobs: list[Callable[[], BoosterFit | _RidgeFit]] = []
+    runs = [(effort.plain_trees, n_features), (effort.stacked_trees, len(binned.edges))]
+    for schedule, n_used in runs:
+        if schedule is not None:
+            own_random = np.random.default_rng(random.integers(2**63))
+            jobs.append(partial(fit_booster, binned, n_used, targets, sample, schedule, own_random))
+    if effort.kernel_ridge:  # It finds mixes such as the differences by itself.
+        without_differences = [own[: n_features - n_differences] for own in features]
+        jobs.insert(0, partial(_fit_ridges, without_differences, splines, sample))
+    threads = usable_threads(None) if len(sample) >= _FEWEST_ROWS_FOR_THREADS else 1
+    by_job = dict(run_tasks(lambda job: (job, job()), jobs, threads))
+    fits = [by_job[job] for job in jobs]
 
-    candidates = [splines.predictions, with_trees, ridge_alone, with_ridge]
-    shares = blend_shares(candidates, targets, sample)
+    boosters = [fit for fit in fits if isinstance(fit, BoosterFit)]
+    ridge = next((fit for fit in fits if isinstance(fit, _RidgeFit)), None)
+    model, predictions = _blend(splines, spline_scaler, boosters, ridge, sample)
+    return BaseFit(model, predictions, boosters[0].importances[:, :n_features])
+
+
+def _blend(
+    splines: SplineFit,
+    spline_scaler: Scaler,
+    boosters: list[BoosterFit],
+    ridge: _RidgeFit | None,
+    sample: Sample,
+) -> tuple[BaseModel, PerFit]:
+    candidates = [splines.predictions, *(booster.predictions for booster in boosters)]
+    if ridge is not None:
+        candidates += [ridge.from_mean, ridge.from_splines]
+    shares = blend_shares(candidates, splines.target_matrix, sample)
+    shares[shares < _LEAST_SHARE] = 0
+    shares /= shares.sum()
+    (spline_share,), booster_shares, ridge_shares = np.split(shares, [1, 1 + len(boosters)])
+
     kernel_ridge = None
-    if shares[2:].sum() < _LEAST_KERNEL_SHARE:
-        shares = np.append(shares[:2] / shares[:2].sum(), [0, 0])
-    else:
-        coefficients = np.tensordot(shares[2:], both_ridges.coefficients, 1)
-        kernel_ridge = replace(both_ridges, coefficients=coefficients)
-    _, tree_share, ridge_alone_share, _ = shares
+    intercept = np.zeros(splines.target_matrix.shape[1])
+    if ridge is not None and ridge_shares.any():
+        coefficients = np.tensordot(ridge_shares, ridge.model.coefficients, 1)
+        kernel_ridge = replace(ridge.model, coefficients=coefficients)
+        intercept += ridge_shares[0] * ridge.mean
+        spline_share += ridge_shares[1]
     model = BaseModel(
         splines=splines.model,
-        spline_share=float(1 - ridge_alone_share),  # All other candidates include the splines.
+        spline_share=float(spline_share),
         spline_scaler=spline_scaler,
-        trees=replace(trees, leaf_values=trees.leaf_values * tree_share),
+        boosters=[
+            replace(booster.model, share=float(share))
+            for booster, share in zip(boosters, booster_shares, strict=True)
+            if share
+        ],
         kernel_ridge=kernel_ridge,
-        intercept=mean * ridge_alone_share,
+        intercept=intercept,
     )
-    advance()
     return model, [np.tensordot(shares, of_fit, 1) for of_fit in zip(*candidates, strict=True)]
 
 
@@ -110,15 +160,10 @@ def _tree_inputs(features: np.ndarray, additive: np.ndarray, scaler: Scaler) -> 
     return stack_features(features, scaler.transform(additive.T))
 
 
-def _fit_ridges(
-    features: PerFit, splines: SplineFit, mean: np.ndarray, sample: Sample
-) -> tuple[KernelRidge, PerFit, PerFit]:
-    """Fit kernel ridge from two baselines, the mean and the splines, each at its best penalty.
-
-    Return the full fit, with coefficients of (baselines, outputs, landmarks), and the predictions
-    from each baseline.
-    """
+def _fit_ridges(features: PerFit, splines: SplineFit, sample: Sample) -> _RidgeFit:
+    """Each baseline gets its best penalty."""
     targets = splines.target_matrix
+    mean = np.average(targets, axis=0, weights=sample.sample_weight)
     axes = initial_axes(features[FULL_FIT])
     grid = (len(PENALTIES), 2, len(mean))  # penalties, baselines, outputs
     corrections = []  # for each fit, (rows, *grid)
@@ -141,4 +186,4 @@ def _fit_ridges(
         for baseline, correction in zip(splines.predictions, corrections, strict=True)
     ]
     coefficients = model.coefficients.reshape(*grid, -1)[best, [0, 1]]
-    return replace(model, coefficients=coefficients), from_mean, from_splines
+    return _RidgeFit(replace(model, coefficients=coefficients), mean, from_mean, from_splines)

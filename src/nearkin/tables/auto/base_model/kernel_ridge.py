@@ -13,7 +13,7 @@ from nearkin.search import distances
 
 PENALTIES = (0.003, 0.05, 1.0)
 _MOST_AXES = 48
-_MOST_LANDMARKS = 400
+_MOST_LANDMARKS = 300
 _MOST_ROWS = 6000
 _JITTER = 1e-3  # keeps the system solvable when landmarks coincide
 _ROWS_AT_ONCE = 1000

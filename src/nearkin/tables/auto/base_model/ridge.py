@@ -29,6 +29,17 @@ def solve_ridge(gram: np.ndarray, penalties: np.ndarray) -> tuple[np.ndarray, np
     return coefficients, intercepts
 
 
+def cross_validated_error(fold_grams: list[np.ndarray], penalties: np.ndarray) -> np.ndarray:
+    """Return each output's squared error, when each fold is predicted from the others."""
+    gram = np.sum(fold_grams, axis=0)
+    errors = []
+    for held_out in fold_grams:
+        coefficients, intercepts = solve_ridge(gram - held_out, penalties)
+        to_residuals = np.vstack([-intercepts, -coefficients, np.eye(len(intercepts))])
+        errors.append((to_residuals * (held_out @ to_residuals)).sum(axis=0))
+    return np.sum(errors, axis=0)
+
+
 class RidgePath:
     """The fits at all `PENALTIES`, from one eigendecomposition.
 

@@ -9,23 +9,22 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from nearkin.tables.auto.base_model.ridge import RidgePath, solve_ridge
+from nearkin.tables.auto.base_model.ridge import RidgePath, cross_validated_error, solve_ridge
+from nearkin.tables.auto.effort import Effort
 from nearkin.tables.auto.folds import N_FITS, N_FOLDS, PerFit
 from nearkin.tables.auto.preprocessing.scaling import quantile_knots
 from nearkin.tables.auto.preprocessing.target_encoding import sums_by_code
 from nearkin.tables.auto.sample import Sample
 from nearkin.tables.auto.screening import is_wide
 
-# Fitting takes the cube of the design's width, so all features share these budgets.
 _MOST_SPLINES = 1000
-_RAMPS = 500
 _MOST_RAMPS_EACH = 32
-_INDICATORS = 600
 _MOST_INDICATORS_EACH = 100
 
 _SURE_PRIOR = 2  # A number with a higher prior weight always gets a spline.
-_VALIDATION_ROWS = 2000
 _PRIOR_UPDATES = 2
+_PENALTY_STEP = 4.0
+_MOST_PENALTY_STEPS = 10
 
 
 @dataclass
@@ -84,11 +83,13 @@ class SplineFit:
 class _Design:
     """The ridge's columns: for a number, ramps and a straight line; for a category, indicators."""
 
-    def __init__(self, numbers: np.ndarray, n_codes: list[int], priors: np.ndarray) -> None:
+    def __init__(
+        self, numbers: np.ndarray, n_codes: list[int], priors: np.ndarray, effort: Effort
+    ) -> None:
         stride = len(numbers) // _MOST_SPLINES + 1
         features = np.flatnonzero((np.arange(len(numbers)) % stride == 0) | (priors > _SURE_PRIOR))
         priors = priors[features]
-        n_segments = (_RAMPS * priors // priors.sum()).clip(1, _MOST_RAMPS_EACH).astype(int)
+        n_segments = (effort.ramps * priors // priors.sum()).clip(1, _MOST_RAMPS_EACH).astype(int)
         self._inner_knots = [
             quantile_knots(numbers[feature], count)
             for feature, count in zip(features, n_segments, strict=True)
@@ -96,7 +97,7 @@ class _Design:
         self._deviations = numbers[features].std(axis=1)
         self.basis = SplineBasis(features, list(map(_extended, self._inner_knots)), n_codes)
 
-        fair_share = max(_INDICATORS // max(len(n_codes), 1), 1)
+        fair_share = max(effort.indicators // max(len(n_codes), 1), 1)
         self.n_indicators = [min(count, fair_share, _MOST_INDICATORS_EACH) for count in n_codes]
         n_ramps = [len(knots) - 1 if len(knots) > 2 else 0 for knots in self._inner_knots]
         block_widths = [count + 1 for count in n_ramps] + self.n_indicators
@@ -140,9 +141,10 @@ def fit_splines(
     n_codes: list[int],
     sample: Sample,
     priors: np.ndarray,
+    effort: Effort,
 ) -> SplineFit:
     """Fit the target matrix or, for a positive target where that does better, its logarithm."""
-    design = _Design(numbers, n_codes, priors)
+    design = _Design(numbers, n_codes, priors, effort)
     targets = sample.target_matrix
     may_log = not sample.n_classes and targets.min() > 0
     if may_log:
@@ -160,7 +162,7 @@ def fit_splines(
     by_fold = (weighted_rows(sample.folds.held_out(fold)) for fold in range(N_FOLDS))
     fold_grams = [rows.T @ rows for rows in by_fold]
     gram = np.sum(fold_grams, axis=0)
-    validation = weighted_rows(np.arange(min(len(sample), _VALIDATION_ROWS)))
+    validation = weighted_rows(np.arange(min(len(sample), effort.penalty_rows)))
 
     prior_scales = design.prior_scales
     path = RidgePath(gram, validation, prior_scales)
@@ -173,6 +175,8 @@ def fit_splines(
             prior_scales = path.updated_prior_scales(outputs, design.groups)
             path = RidgePath(gram, validation, prior_scales)
     penalties = path.best_penalty(outputs).penalty / prior_scales**2
+    if sample.groups is not None:
+        penalties = _raised_for_groups(penalties, fold_grams, outputs)
 
     basis_rows = design.basis.transform(numbers, codes)
     targets = targets[:, outputs]
@@ -192,6 +196,21 @@ def _extended(knots: np.ndarray) -> np.ndarray:
     below = 1.5 * knots[0] - knots[-1] / 2
     above = 1.5 * knots[-1] - knots[0] / 2
     return np.unique([*knots, below, above])
+
+
+def _raised_for_groups(
+    penalties: np.ndarray, fold_grams: list[np.ndarray], outputs: slice
+) -> np.ndarray:
+    """Leaving out one row of a group favours too low a penalty. Raise it while the folds gain."""
+    error = cross_validated_error(fold_grams, penalties)[outputs].sum()
+    for _ in range(_MOST_PENALTY_STEPS):
+        raised = penalties * _PENALTY_STEP
+        raised_error = cross_validated_error(fold_grams, raised)[outputs].sum()
+        if raised_error >= error:
+            break
+        penalties = raised
+        error = raised_error
+    return penalties
 
 
 def _logarithm_fits_better(path: RidgePath, sample: Sample) -> bool:

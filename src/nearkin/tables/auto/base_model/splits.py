@@ -1,143 +1,140 @@
-"""Choose the splits of an oblivious tree from histograms, for all fits at once.
+"""Grow an oblivious tree for each fit, on a random part of its rows and features.
 
-All nodes at one depth of an oblivious tree share a split, so a tree is a list of `DEPTH` splits.
+All nodes at one depth of an oblivious tree share a split, so a tree is a list of splits.
 """
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from nearkin.tables.auto.base_model.histograms import (
+    FINE_BINS,
+    N_EDGES,
+    N_OFFERED,
+    Workspace,
+    add_tree,
+    choose_splits,
+)
+from nearkin.tables.auto.effort import Schedule
 from nearkin.tables.auto.folds import FULL_FIT, N_FITS, PerFit
 
-DEPTH = 5
-N_LEAVES = 2**DEPTH
-LEAF_PENALTY = 25.0  # A leaf's value is pulled towards 0 as if by this many rows.
-FINE_BINS = 8  # in a coarse bin
-
-_MOST_COARSE_BINS = 32
-_FEWEST_COARSE_BINS = 8
-_ROWS_A_COARSE_BIN = 40
 # A tree's splits are chosen on a sample of the rows and features. Its leaves use all rows.
-_MOST_ROWS = 1800
-_MOST_FEATURES = 14
+_ROW_SHARE = 0.6
+_LEAST_ROW_SHARE = 0.1
+_FEATURE_SHARE = 0.6
+_FEWEST_FEATURES = 4
+_POPULARITY_A_SPLIT = 0.5  # Features that were chosen are offered more often.
 
 
-class SplitFinder:
-    """Holds each fit's features, sorted into bins."""
+@dataclass
+class BinnedFeatures:
+    edges: np.ndarray  # (features, edges), rising
+    bins: np.ndarray  # (fits, features, rows): how many edges lie below a value
 
-    def __init__(self, features: PerFit, training_weights: np.ndarray) -> None:
-        """`features` are (features, rows), and `training_weights` is (fits, rows)."""
+    @classmethod
+    def of(cls, features: PerFit) -> Self:
         full = features[FULL_FIT]
-        n_features, n_rows = full.shape
-        self._n_coarse_bins = int(
-            np.clip(n_rows // _ROWS_A_COARSE_BIN, _FEWEST_COARSE_BINS, _MOST_COARSE_BINS)
-        )
-        # One coarse bin stays free, as room for the random shift.
-        self.edges = _bin_edges(full, (self._n_coarse_bins - 1) * FINE_BINS)
-        self._training_weights = training_weights
-        self._popularity = np.ones(n_features)  # Features that were chosen are offered more often.
-
-        self._bins = np.empty((N_FITS, n_features, n_rows), np.uint8)
-        for feature, edges in enumerate(self.edges):
-            self._bins[:, feature] = edges.searchsorted(full[feature])
+        edges = np.array([_bin_edges(feature) for feature in full])
+        bins = np.empty((N_FITS, *full.shape), np.uint8)
+        for feature, own_edges in enumerate(edges):
+            bins[:, feature] = own_edges.searchsorted(full[feature])
             for fit, own in enumerate(features):
                 if not np.array_equal(own[feature], full[feature]):
-                    self._bins[fit, feature] = edges.searchsorted(own[feature])
+                    bins[fit, feature] = own_edges.searchsorted(own[feature])
+        return cls(edges, bins)
 
-    def choose(
-        self, residuals: np.ndarray, random: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the features, and the last bins that go left, each as (fits, depth).
 
-        `residuals` is (fits, rows, outputs).
+class Tree(NamedTuple):
+    features: np.ndarray  # (depth,)
+    thresholds: np.ndarray  # likewise
+    leaf_values: np.ndarray  # (leaves, outputs)
+
+
+class TreeGrower:
+    """Uses the first `n_features` features. A leaf is pulled to 0 as if by `penalty` of hessian."""
+
+    def __init__(
+        self,
+        binned: BinnedFeatures,
+        n_features: int,
+        schedule: Schedule,
+        penalty: float,
+        random: np.random.Generator,
+    ) -> None:
+        self._binned = binned
+        self._depth = schedule.depth
+        self._rate = schedule.rate
+        self._penalty = np.float32(penalty)
+        self._random = random
+        self.importances = np.zeros((N_FITS, n_features))  # the gains of their splits
+        self._popularity = np.ones((N_FITS, n_features))
+        n_offered = max(np.ceil(_FEATURE_SHARE * n_features), min(n_features, _FEWEST_FEATURES))
+        self._places = np.arange(N_OFFERED) % int(n_offered)  # Repeats fill the spare places.
+
+        n_rows = binned.bins.shape[2]
+        n_drawn = np.clip(schedule.split_rows, _LEAST_ROW_SHARE * n_rows, _ROW_SHARE * n_rows)
+        self._n_drawn = int(np.ceil(n_drawn))
+        self._workspace = Workspace.of(self._n_drawn, n_rows, schedule.depth)
+
+    def grow(self, gradients: np.ndarray, hessians: np.ndarray, scores: np.ndarray) -> Tree:
+        """Add a tree to each fit's `scores`, and return the full fit's.
+
+        The arrays are float32 (fits, outputs, rows). The derivatives include the training weights.
         """
-        _, n_features, n_rows = self._bins.shape
-        rows = random.choice(n_rows, min(n_rows, _MOST_ROWS), replace=False)
-        chances = self._popularity / self._popularity.sum()
-        offered = random.choice(
-            n_features, min(n_features, _MOST_FEATURES), replace=False, p=chances
-        )
-        signs = random.choice([-1.0, 1.0], residuals.shape[2])
-        projected = residuals[:, rows] @ signs  # (fits, rows): one random mix of the outputs
-        shift = random.integers(FINE_BINS, dtype=np.uint8)  # so that coarse bins end in new places
-        bins = self._bins[:, offered].take(rows, axis=2) + shift
+        _, n_outputs, n_rows = scores.shape
+        drawn = self._random.choice(n_rows, self._n_drawn, replace=False, shuffle=False)
+        # The first to finish in a race of exponentials are a weighted sample.
+        race = self._random.exponential(size=self._popularity.shape[1]) / self._popularity
+        offered = race.argsort(axis=1).take(self._places, axis=1)
+        shift = int(self._random.integers(FINE_BINS))
 
-        weights = self._training_weights[:, rows]
-        winners, cuts = greedy_splits(bins, projected, weights, self._n_coarse_bins)
-        features = offered[winners]
-        self._popularity += np.bincount(features.ravel(), minlength=n_features) / (4 * N_FITS)
-        return features, (cuts - shift).clip(0, self.edges.shape[1] - 1).astype(np.uint8)
+        split_gradients = gradients.take(drawn, axis=2)
+        split_hessians = hessians.take(drawn, axis=2).sum(axis=1)
+        if n_outputs > 1:  # The splits serve one random mix of the outputs.
+            split_gradients[:, self._random.random(n_outputs) < 0.5] *= -1
+        split_gradients = split_gradients.sum(axis=1)
 
-    def leaves(self, features: np.ndarray, cuts: np.ndarray) -> np.ndarray:
-        """Return each row's leaf in each fit's tree, as (fits, rows)."""
-        bins = self._bins[np.arange(N_FITS), features.T]  # (depth, fits, rows)
-        return leaf_numbers(bins, cuts.T[..., None])
-
-
-def leaf_numbers(values: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    """Number the leaves for arrays of (depth, ...). The first split gives the highest bit."""
-    leaves = np.zeros(values.shape[1:], np.uint8)
-    for value, threshold in zip(values, thresholds, strict=True):
-        leaves += leaves
-        leaves += value > threshold
-    return leaves
-
-
-def greedy_splits(
-    bins: np.ndarray, residuals: np.ndarray, weights: np.ndarray, n_coarse_bins: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the features and the last bins that go left, each the best given those before.
-
-    `bins` is (fits, features, rows), and the other arrays are (fits, rows). The feature is chosen
-    on coarse bins, and only its cut on fine ones.
-    """
-    n_fits, n_features, _ = bins.shape
-    fits = np.arange(n_fits)
-    n_fine_bins = n_coarse_bins * FINE_BINS
-    # As complex numbers, weighted residuals and weights are added up in a single pass.
-    statistics = (weights * (residuals + 1j)).astype(np.complex64)
-    for_each_feature = np.broadcast_to(statistics[:, None], bins.shape).ravel()
-    # One histogram serves all fits and features. It is laid out as (node, bin, fit and feature).
-    n_series = n_fits * n_features
-    series = np.arange(n_series).reshape(n_fits, n_features, 1)
-    coarse_slots = bins // FINE_BINS * np.intp(n_series) + series
-
-    nodes = np.zeros(residuals.shape, np.intp)
-    features = np.empty((n_fits, DEPTH), np.int64)
-    cuts = np.empty((n_fits, DEPTH), np.int64)
-    for depth in range(DEPTH):
-        n_nodes = 2**depth
-        coarse = np.zeros((n_nodes, n_coarse_bins, n_series), np.complex64)
-        np.add.at(coarse.ravel(), coarse_slots.ravel(), for_each_feature)
-        best_gains = _gains(coarse).max(axis=0).reshape(n_fits, n_features)
-        features[:, depth] = best_gains.argmax(axis=1)
-
-        chosen_bins = bins[fits, features[:, depth]]  # (fits, rows)
-        fine = np.zeros((n_nodes, n_fine_bins, n_fits), np.complex64)
-        fine_slots = (nodes * n_fine_bins + chosen_bins) * n_fits + fits[:, None]
-        np.add.at(fine.ravel(), fine_slots.ravel(), statistics.ravel())
-        cuts[:, depth] = _gains(fine).argmax(axis=0)
-
-        goes_right = chosen_bins > cuts[:, depth, None]
-        nodes += goes_right * n_nodes
-        coarse_slots += (goes_right * coarse.size)[:, None]
-    return features, cuts
+        features = np.empty((N_FITS, self._depth), np.int64)
+        cuts = np.empty((N_FITS, self._depth), np.int64)
+        values = np.empty((n_outputs, 2**self._depth), np.float32)
+        rows = drawn.astype(np.uint32)
+        for fit, bins in enumerate(self._binned.bins):
+            splits = features[fit], cuts[fit]
+            sampled = rows, split_gradients[fit], split_hessians[fit]
+            choose_splits(
+                bins,
+                sampled,
+                offered[fit],
+                shift,
+                self._penalty,
+                self._workspace,
+                splits,
+                self.importances[fit],
+            )
+            derivatives = gradients[fit], hessians[fit]
+            add_tree(
+                bins,
+                splits,
+                derivatives,
+                self._penalty,
+                self._rate,
+                self._workspace,
+                values,
+                scores[fit],
+            )
+        self._popularity[np.arange(N_FITS)[:, None], features] += _POPULARITY_A_SPLIT
+        thresholds = self._binned.edges[features[FULL_FIT], cuts[FULL_FIT]]
+        return Tree(features[FULL_FIT], thresholds, values.T)
 
 
-def _gains(histogram: np.ndarray) -> np.ndarray:
-    """Return (bins, series): the squared error that a cut after each bin would explain."""
-    left = histogram.cumsum(axis=1)
-    right = left[:, -1:] - left
-    left_gain = left.real**2 / (left.imag + LEAF_PENALTY)
-    right_gain = right.real**2 / (right.imag + LEAF_PENALTY)
-    return (left_gain + right_gain).sum(axis=0)
-
-
-def _bin_edges(features: np.ndarray, n_edges: int) -> np.ndarray:
-    """Return (features, edges) at even ranks, each half way to the next value up."""
-    n_rows = features.shape[1]
-    ordered = np.sort(features, axis=1)
-    quantiles = ordered[:, np.arange(n_edges) * (n_rows - 1) // n_edges]
-    next_values = [
-        values[values.searchsorted(own, "right").clip(max=n_rows - 1)]
-        for values, own in zip(ordered, quantiles, strict=True)
-    ]
-    return (quantiles + next_values) / 2
+def _bin_edges(feature: np.ndarray) -> np.ndarray:
+    """Return edges half way between values, at even ranks but with repeats damped."""
+    distinct, counts = np.unique(feature, return_counts=True)
+    if len(distinct) == 1:
+        return distinct.repeat(N_EDGES)
+    midpoints = (distinct[:-1] + distinct[1:]) / 2
+    ranks = np.sqrt(counts).cumsum()  # of the midpoints, and then the total
+    levels = (np.arange(N_EDGES) + 0.5) * ranks[-1] / N_EDGES
+    nearest = np.searchsorted((ranks[:-2] + ranks[1:-1]) / 2, levels)
+    return midpoints[nearest]

@@ -9,28 +9,31 @@ from itertools import cycle, islice
 
 import numpy as np
 
+from nearkin.tables.auto.effort import Effort
 from nearkin.tables.auto.folds import FULL_FIT
 from nearkin.tables.auto.neighbours.kernel import LONG_TAIL, DistanceKernel
 from nearkin.tables.auto.neighbours.search import Neighbours, OutOfFoldSearch
 from nearkin.tables.auto.sample import Sample
 from nearkin.tables.auto.screening import is_wide
 
-N_ROUNDS = 3  # Each searches anew, under the weights so far.
 _STEPS_A_ROUND = 30
 _CANDIDATES = 48
-_MOST_QUERIES = 600  # in a batch
-_FEWEST_QUERIES = 100
+_FEWEST_QUERIES = 100  # in a batch
 _DIFFERENCES_A_BATCH = 5_000_000
 
 _KERNEL = DistanceKernel(1.0, LONG_TAIL)
-_PRIOR_ROWS = 4.0  # pull each log factor back to 0
+_PRIOR_ROWS = 15.0  # pull each log factor back to 0
 _VOTE_FLOOR = 0.02  # keeps a hopeless query from ruling the log loss
 _SHRINKAGE_RATE = 0.03
 _LOG_RATE = 0.1
 
 _INITIAL_SHRINKAGE = 0.7
 _INITIAL_SPAN = 4.0  # from the nearest candidate to the furthest, on average
-_SPAN_QUERIES = 300
+_SPAN_QUERIES = 200
+
+# A feature is stretched by (its relative importance + the floor) ** the power.
+_IMPORTANCE_FLOOR = 0.1
+_STRETCH_POWER = 0.35
 
 
 class Batch:
@@ -102,9 +105,21 @@ class _Adam:
         return -rates * self._mean / mean_bias / size
 
 
+def stretches(importances: np.ndarray, n_outputs: int) -> np.ndarray:
+    """Return float32 factors for (fits, columns), given the trees' importances of the features.
+
+    Each fit has its own, so unlike the learned weights they have seen no held-out row.
+    """
+    relative = importances / (importances.mean(axis=1, keepdims=True) + 1e-300)
+    factors = (relative + _IMPORTANCE_FLOOR) ** _STRETCH_POWER
+    factors /= factors.mean(axis=1, keepdims=True)
+    return np.hstack([factors, np.ones((len(factors), n_outputs))], dtype=np.float32)
+
+
 def fit_column_weights(
     search: OutOfFoldSearch,
     priors: np.ndarray,
+    effort: Effort,
     random: np.random.Generator,
     advance: Callable[[], object],
 ) -> np.ndarray:
@@ -113,15 +128,15 @@ def fit_column_weights(
     n_columns = search.points[FULL_FIT].shape[1]
     groups = _parameter_groups(priors, n_columns, len(sample))
     affordable = _DIFFERENCES_A_BATCH // (_CANDIDATES * n_columns)
-    n_queries = np.clip(affordable, _FEWEST_QUERIES, _MOST_QUERIES)
+    n_queries = min(max(affordable, _FEWEST_QUERIES), effort.weight_queries)
 
     weights = initial = _initial_weights(search, priors)
     shrinkage = _INITIAL_SHRINKAGE
     log_scale = 0.0
     log_factors = np.zeros(groups[-1] + 1)
     rates = np.r_[_SHRINKAGE_RATE, _LOG_RATE, np.full(len(log_factors), _LOG_RATE)]
-    adam = _Adam(rates, N_ROUNDS * _STEPS_A_ROUND)
-    for _ in range(N_ROUNDS):
+    adam = _Adam(rates, effort.weight_rounds * _STEPS_A_ROUND)
+    for _ in range(effort.weight_rounds):
         batches: dict[int, Batch] = {}
         for fold in islice(cycle(sample.folds.filled), _STEPS_A_ROUND):
             if fold not in batches:
@@ -150,12 +165,13 @@ def _parameter_groups(priors: np.ndarray, n_columns: int, n_rows: int) -> np.nda
 
 
 def _initial_weights(search: OutOfFoldSearch, priors: np.ndarray) -> np.ndarray:
-    n_rows, n_columns = search.points[FULL_FIT].shape
+    n_columns = search.points[FULL_FIT].shape[1]
     n_outputs = n_columns - len(priors)
     prediction_weight = max(np.sqrt(n_columns / n_outputs), priors.max() / n_outputs)
     weights = np.append(priors, [prediction_weight] * n_outputs).astype(np.float32)
 
-    queries = np.arange(min(n_rows, _SPAN_QUERIES))
-    distances = search.neighbours(FULL_FIT, queries, weights, _CANDIDATES).distances
+    fold = search.sample.folds.filled[0]
+    queries = search.sample.folds.held_out(fold)[:_SPAN_QUERIES]
+    distances = search.neighbours(fold, queries, weights, _CANDIDATES).distances
     span = max(np.mean(distances[:, -1] - distances[:, 0]), 0.05)
     return weights * np.float32(_INITIAL_SPAN / span)

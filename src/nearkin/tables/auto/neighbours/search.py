@@ -1,4 +1,4 @@
-"""The out-of-fold search: a training row is a query, among the points of a fit that held it out."""
+"""The out-of-fold search: a held-out row is a query, among the rows that its fit saw."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,7 +9,6 @@ from nearkin.search import Index
 from nearkin.tables.auto.folds import PerFit
 from nearkin.tables.auto.neighbours.adjustment import LARGEST_LOG_GAP, adjustments
 from nearkin.tables.auto.sample import Sample
-from nearkin.voting.ties import count_others, nearest_others
 
 METRIC = "manhattan"
 
@@ -44,11 +43,12 @@ class OutOfFoldSearch:
     def neighbours(
         self, fit: int, queries: np.ndarray, column_weights: np.ndarray, k: int
     ) -> Neighbours:
-        """Find up to k rows outside each query's group. Ties go to the earlier, shuffled, row."""
+        """Find up to k of the rows that a fit saw. Ties go to the earlier, shuffled, row."""
         points = self.points[fit] * column_weights
-        index = Index(points, METRIC, device=self.device)
-        k = min(k, count_others(index, queries, self.sample.groups))
-        distances, rows = nearest_others(index, points[queries], k, queries, self.sample.groups)
+        seen = self.sample.folds.seen(fit)
+        index = Index(points[seen], METRIC, device=self.device)
+        distances, found = index.search(points[queries], k=min(k, self.sample.folds.fewest_seen))
+        rows = seen[found]
         if self.sample.n_classes:
             return Neighbours(queries, rows, distances, np.zeros(rows.shape))
         predictions = self.base_predictions[fit][:, 0]

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from nearkin.tables.auto.effort import Effort
 from nearkin.tables.auto.neighbours.kernel import LONG_TAIL, SHORT_TAIL, DistanceKernel
 from nearkin.tables.auto.neighbours.search import Neighbours, OutOfFoldSearch
 from nearkin.tables.auto.sample import Sample
@@ -15,7 +16,6 @@ KERNELS = (
     *(DistanceKernel(sharpness, SHORT_TAIL) for sharpness in (1.5, 2.5, 4.5)),
 )
 # In each fold:
-_MOST_QUERIES = 1000
 _FEWEST_QUERIES = 500
 _QUERY_VALUES = 300_000  # queries times columns
 
@@ -46,13 +46,16 @@ class Scorer(Protocol):
         """The loss at each k, under its best shrinkage."""
 
 
-def validation_neighbours(search: OutOfFoldSearch, column_weights: np.ndarray) -> Neighbours:
+def validation_neighbours(
+    search: OutOfFoldSearch, column_weights: np.ndarray, effort: Effort
+) -> Neighbours:
     """Search from some rows of each fold, for as many neighbours as any setting needs."""
-    n_queries = np.clip(_QUERY_VALUES // len(column_weights), _FEWEST_QUERIES, _MOST_QUERIES)
+    affordable = max(_QUERY_VALUES // len(column_weights), _FEWEST_QUERIES)
+    n_queries = min(affordable, effort.tuning_queries)
     parts = []
     for fold in search.sample.folds.filled:
         queries = search.sample.folds.held_out(fold)[:n_queries]
-        parts.append(search.neighbours(fold, queries, column_weights, KS[-1]))
+        parts.append(search.neighbours(fold, queries, column_weights, effort.most_neighbours))
     return Neighbours.concatenate(parts)
 
 
