@@ -63,7 +63,7 @@ def test_a_gap_among_dates_in_text_is_filled_with_text():
     text = as_text().assign(sales=SALES)
     filled = TableImputer().fit_transform(text)
     assert DAYS.min() <= pd.Timestamp(filled["day"][5]) <= DAYS.max()
-    assert 0 < float(filled["total"][3]) < 900
+    assert 0 <= float(filled["total"][3]) < 50  # Its sales are those of a total of 0.
     assert filled.drop(index=[3, 5]).equals(text.drop(index=[3, 5]))
 
 

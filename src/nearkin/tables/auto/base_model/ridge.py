@@ -50,15 +50,19 @@ class RidgePath:
     def __init__(self, gram: np.ndarray, rows: np.ndarray, prior_scales: np.ndarray) -> None:
         n_features = len(prior_scales)
         scatter, means = _centre(gram)
-        scaled_scatter = scatter[:n_features, :n_features] * np.outer(prior_scales, prior_scales)
-        eigenvalues, self._eigenvectors = np.linalg.eigh(scaled_scatter)
+        root_weights = rows[:, :1]
+        centred = rows[:, 1:] - root_weights * means
+        has_all_rows = np.isclose(np.sum(root_weights**2), gram[0, 0], rtol=1e-12, atol=0)
+        if has_all_rows and len(rows) < n_features:
+            eigenvalues, self._eigenvectors = _eigh_by_rows(centred[:, :n_features] * prior_scales)
+        else:
+            scaled = scatter[:n_features, :n_features] * np.outer(prior_scales, prior_scales)
+            eigenvalues, self._eigenvectors = np.linalg.eigh(scaled)
         self._eigenvalues = np.maximum(eigenvalues, 0)
         self._prior_scales = prior_scales
 
         # In the eigenbasis, a ridge fit is a division for each component.
         to_eigenbasis = self._eigenvectors * prior_scales[:, None]
-        root_weights = rows[:, :1]
-        centred = rows[:, 1:] - root_weights * means
         self._components = centred[:, :n_features] @ to_eigenbasis  # (rows, components)
         self._outputs = centred[:, n_features:]  # (rows, outputs)
         self._moments = to_eigenbasis.T @ scatter[:n_features, n_features:]  # (components, outputs)
@@ -88,6 +92,13 @@ class RidgePath:
         freedom = np.bincount(groups, feature_freedom) + 1e-12
         relative_variance = (squares / freedom) / (squares.sum() / freedom.sum())
         return np.sqrt(np.minimum(relative_variance, _MOST_VARIANCE) + _LEAST_VARIANCE)[groups]
+
+
+def _eigh_by_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positive eigenvalues of X'X and their vectors, by way of the smaller XX'."""
+    eigenvalues, left_vectors = np.linalg.eigh(rows @ rows.T)
+    kept = eigenvalues > 1e-13 * eigenvalues[-1]
+    return eigenvalues[kept], rows.T @ left_vectors[:, kept] / np.sqrt(eigenvalues[kept])
 
 
 def _centre(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from nearkin.tables.auto.base_model.ridge import RidgePath, cross_validated_error, solve_ridge
 from nearkin.tables.auto.effort import Effort
-from nearkin.tables.auto.folds import N_FITS, N_FOLDS, PerFit
+from nearkin.tables.auto.folds import FULL_FIT, N_FITS, N_FOLDS, PerFit
 from nearkin.tables.auto.preprocessing.scaling import quantile_knots
 from nearkin.tables.auto.preprocessing.target_encoding import sums_by_code
 from nearkin.tables.auto.sample import Sample
@@ -23,6 +23,7 @@ _MOST_INDICATORS_EACH = 100
 
 _SURE_PRIOR = 2  # A number with a higher prior weight always gets a spline.
 _PRIOR_UPDATES = 2
+_FEW_ROWS = 200  # Priors that saw so few held-out rows would flatter them, so each fit has its own.
 _PENALTY_STEP = 4.0
 _MOST_PENALTY_STEPS = 10
 
@@ -164,26 +165,34 @@ def fit_splines(
     gram = np.sum(fold_grams, axis=0)
     validation = weighted_rows(np.arange(min(len(sample), effort.penalty_rows)))
 
-    prior_scales = design.prior_scales
-    path = RidgePath(gram, validation, prior_scales)
+    path = RidgePath(gram, validation, design.prior_scales)
     log_target = bool(may_log and _logarithm_fits_better(path, sample))
     outputs = slice(None)
     if may_log:
         outputs = slice(1, 2) if log_target else slice(0, 1)
-    if not is_wide(len(numbers) + len(codes), len(sample)):
-        for _ in range(_PRIOR_UPDATES):
+    n_updates = 0 if is_wide(len(numbers) + len(codes), len(sample)) else _PRIOR_UPDATES
+
+    def learned_penalties(path: RidgePath, gram: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        prior_scales = design.prior_scales
+        for _ in range(n_updates):
             prior_scales = path.updated_prior_scales(outputs, design.groups)
-            path = RidgePath(gram, validation, prior_scales)
-    penalties = path.best_penalty(outputs).penalty / prior_scales**2
-    if sample.groups is not None:
-        penalties = _raised_for_groups(penalties, fold_grams, outputs)
+            path = RidgePath(gram, rows, prior_scales)
+        return path.best_penalty(outputs).penalty / prior_scales**2
+
+    full_penalties = learned_penalties(path, gram, validation)
+    factor = 1 if sample.groups is None else _factor_for_groups(full_penalties, fold_grams, outputs)
 
     basis_rows = design.basis.transform(numbers, codes)
     targets = targets[:, outputs]
     predictions = []
     for fit in range(N_FITS):
         training_gram = np.sum([g for fold, g in enumerate(fold_grams) if fold != fit], axis=0)
-        slopes, intercepts = solve_ridge(training_gram, penalties)
+        penalties = full_penalties
+        if n_updates and len(sample) <= _FEW_ROWS and fit != FULL_FIT:
+            seen = validation[sample.folds.seen(fit)]
+            path = RidgePath(training_gram, seen, design.prior_scales)
+            penalties = learned_penalties(path, training_gram, seen)
+        slopes, intercepts = solve_ridge(training_gram, factor * penalties)
         coefficients = design.in_basis(slopes[:, outputs], (intercepts + means)[outputs])
         weight = sample.training_weight(fit)
         _add_rare_offsets(coefficients, design, basis_rows, codes, targets, weight)
@@ -198,19 +207,20 @@ def _extended(knots: np.ndarray) -> np.ndarray:
     return np.unique([*knots, below, above])
 
 
-def _raised_for_groups(
+def _factor_for_groups(
     penalties: np.ndarray, fold_grams: list[np.ndarray], outputs: slice
-) -> np.ndarray:
+) -> float:
     """Leaving out one row of a group favours too low a penalty. Raise it while the folds gain."""
+    factor = 1.0
     error = cross_validated_error(fold_grams, penalties)[outputs].sum()
     for _ in range(_MOST_PENALTY_STEPS):
-        raised = penalties * _PENALTY_STEP
-        raised_error = cross_validated_error(fold_grams, raised)[outputs].sum()
+        raised = factor * _PENALTY_STEP
+        raised_error = cross_validated_error(fold_grams, raised * penalties)[outputs].sum()
         if raised_error >= error:
             break
-        penalties = raised
+        factor = raised
         error = raised_error
-    return penalties
+    return factor
 
 
 def _logarithm_fits_better(path: RidgePath, sample: Sample) -> bool:

@@ -22,9 +22,9 @@ _QUERY_VALUES = 300_000  # queries times columns
 # Someone has to read the neighbours, so a smaller k wins if its loss is this close.
 _CLOSE_ENOUGH = 1.003
 # On pure noise, tuning seems to gain up to about this many rows' worth of squared error.
-_CHANCE_ROWS = 9.0
-_CHANCE_ROWS_A_ROOT_COLUMN = 1.5
-_SURE_GAIN = 0.3  # in the log of the loss; enough however few the rows
+_CHANCE_ROWS = 6.0
+_CHANCE_ROWS_A_ROOT_COLUMN = 0.75
+_SURE_GAIN = 0.15  # in the log of the loss; enough however few the rows
 
 _PILOT_KERNEL = DistanceKernel(0.5, LONG_TAIL)  # finds the outlying queries
 _OUTLYING_ERROR = 3.0  # times the root mean square
