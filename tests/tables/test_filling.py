@@ -31,16 +31,18 @@ def test_it_beats_the_usual_imputers():
     assert np.mean((filled["label"].to_numpy() == labels)[hidden[:, 5]]) > 0.85
 
 
-@pytest.mark.parametrize("n_rows", [40, 130])
-def test_it_beats_knn_on_small_noisy_tables(n_rows):
-    rng = np.random.default_rng(0)
-    numbers = rng.normal(size=(n_rows, 2)) @ rng.normal(size=(2, 10)) + rng.normal(
-        size=(n_rows, 10)
-    )
-    numbers /= numbers.std(axis=0)
-    gappy = np.where(rng.random(numbers.shape) < 0.1, np.nan, numbers)
-    ours, theirs = (imputer.fit_transform(gappy) for imputer in (TableImputer(), KNNImputer()))
-    assert ((ours - numbers) ** 2).sum() < ((theirs - numbers) ** 2).sum()
+@pytest.mark.parametrize(("n_rows", "n_tables"), [(40, 8), (130, 1)])  # 40 gaps are a noisy test.
+def test_it_beats_knn_on_small_noisy_tables(n_rows, n_tables):
+    errors = np.zeros(2)
+    for rng in map(np.random.default_rng, range(n_tables)):
+        numbers = rng.normal(size=(n_rows, 2)) @ rng.normal(size=(2, 10))
+        numbers += rng.normal(size=(n_rows, 10))
+        numbers /= numbers.std(axis=0)
+        gappy = np.where(rng.random(numbers.shape) < 0.1, np.nan, numbers)
+        for place, imputer in enumerate([TableImputer(), KNNImputer()]):
+            errors[place] += ((imputer.fit_transform(gappy) - numbers) ** 2).sum()
+    ours, theirs = errors
+    assert ours < theirs
 
 
 def twins(first, second):

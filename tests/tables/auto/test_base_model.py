@@ -46,9 +46,12 @@ def test_ridge_from_a_gram_matrix(linear):
     np.testing.assert_allclose([intercepts, *coefficients], naive_ridge(x, y, weight, penalties))
 
 
-def test_the_ridge_path_equals_leaving_each_row_out(linear):
-    x, y, weight, rows = linear
-    scales = np.array([2, 1, 0.5, 1])
+@pytest.mark.parametrize("n_copies", [1, 10])  # With ten, there are more features than rows.
+def test_the_ridge_path_equals_leaving_each_row_out(linear, n_copies):
+    x, y, weight, _ = linear
+    x = np.tile(x, n_copies) + np.random.default_rng(1).normal(size=(30, 4 * n_copies))
+    rows = np.column_stack([np.ones(30), x, y]) * np.sqrt(weight)[:, None]
+    scales = np.tile([2, 1, 0.5, 1], n_copies)
     residuals = np.empty((len(ridge.PENALTIES), *y.shape))
     for place, penalty in enumerate(ridge.PENALTIES):
         for row in range(30):

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 
+from nearkin import TableRegressor
 from nearkin.schema.matrix import MatrixColumns
 from nearkin.tables.auto import (
     FEWEST_ROWS,
@@ -66,6 +67,19 @@ def test_a_quick_fit_learns_an_interaction_too():
     matrix = rng.normal(size=(1500, 8))
     targets = matrix[:, 0] + 2 * (matrix[:, 1] > 0) * (matrix[:, 2] > 0) + rng.normal(size=1500) / 4
     assert out_of_fold_errors(fit(matrix, targets, quick=True), targets).std() < 0.35
+
+
+def test_out_of_fold_errors_are_as_large_as_new_rows_have_on_a_short_table():
+    out_of_fold = new = 0
+    for rng in map(np.random.default_rng, range(5)):
+        matrix = rng.normal(size=(1100, 25))
+        noise = rng.normal(size=1100)
+        noise[:100] /= noise[:100].std()  # so that the training rows are not easier by chance
+        targets = 1.5 * matrix[:, 0] + noise
+        out_of_fold += np.mean(out_of_fold_errors(fit(matrix[:100], targets[:100]), targets) ** 2)
+        model = TableRegressor().fit(matrix[:100], targets[:100])
+        new += np.mean((model.predict(matrix[100:]) - targets[100:]) ** 2)
+    assert 0.9 < out_of_fold / new < 1.2
 
 
 def test_too_few_rows_no_variety_and_noise_are_told_apart():
