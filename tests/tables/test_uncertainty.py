@@ -52,9 +52,10 @@ def test_outside_the_training_rows_intervals_widen_until_they_hold(k, shape, cap
     assert_array_equal(model.predict_interval(new[2:3]), intervals[2:3])
 
 
-def test_a_far_row_may_be_of_any_class():
+@pytest.mark.parametrize("k", [None, 5])
+def test_a_far_row_may_be_of_any_class(k):
     x, y = rare_classes(400, 0)
-    model = TableClassifier().fit(x, y == 1)
+    model = TableClassifier(k).fit(x * [1, 1, 1e-20], y == 1)
     assert model.predict_set([[0, 0, 1e300], [-40, 0, 0]]).all()
 
 

@@ -23,6 +23,7 @@ _FEW_INDICATORS = 32
 # Dense rows search faster than sparse ones, until most of what they hold is zeros.
 _DENSE_INDICATORS = 256
 _DENSE_VALUES = 100_000_000
+_LARGEST_SCORE = 1e300  # A wild new value must stay finite.
 LAYOUTS = ("dense", "sparse", "mixed")
 
 
@@ -63,9 +64,10 @@ class TextbookEncoder:
         numbers = matrix[:, : len(self.units)]
         if self.spreads is None:
             return np.where(np.isnan(numbers), self.means * self.units, numbers)
-        numbers = (numbers / self.units - self.means) / self.spreads
+        with np.errstate(over="ignore"):
+            numbers = (numbers / self.units - self.means) / self.spreads
         numbers[np.isnan(numbers)] = 0
-        return numbers
+        return numbers.clip(-_LARGEST_SCORE, _LARGEST_SCORE, out=numbers)
 
     def transform(self, matrix: np.ndarray) -> tuple[Points, None]:
         """Return the points that are searched. This encoding has no base model to go with them."""
