@@ -233,3 +233,9 @@ def test_any_number_survives_any_locale(parts, marks, dress):
     cells = [dress.format(text.translate({46: marks[0], 44: marks[1]})) for text in plain]
     table = read_table(io.StringIO("k;x\n" + "".join(f"r;{cell}\n" for cell in cells)))
     assert table["x"].to_list() == [float(text.replace(",", "")) for text in plain]
+
+
+def test_births_are_in_the_past_in_new_rows_too(read):
+    table = read("Date of birth,kg\n25.03.45,70\n17.08.05,81\n30.01.12,65\n")
+    assert table["Date of birth"].dt.year().to_list() == [1945, 2005, 2012]
+    assert read("Date of birth,kg\n14.02.38,70\n", like=table).row(0)[0].year == 1938

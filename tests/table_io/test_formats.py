@@ -9,6 +9,8 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import nearkin
@@ -150,3 +152,54 @@ def test_libsvm(read):
 def test_other_formats_are_named(read, content, name):
     with pytest.raises(ValueError, match=name):
         read(content)
+
+
+@pytest.mark.parametrize("write", ["write_parquet", "write_ipc"])
+def test_integers_of_128_bits(read, write):
+    frame = pl.DataFrame({"n": pl.Series([2**100, None], dtype=pl.Int128), "x": [1.5, 2.5]})
+    getattr(frame, write)(buffer := io.BytesIO())
+    assert read(buffer.getvalue()).equals(frame)
+
+
+def test_old_timestamps_and_wide_decimals_keep_their_values(read):
+    amount = Decimal(f"{10**45}.25")
+    table = pa.table({"until": [datetime(9999, 12, 31)], "x": pa.array([amount])})
+    for columns in (["until"], ["until", "x"]):
+        buffer = io.BytesIO()
+        pq.write_table(table.select(columns), buffer, use_deprecated_int96_timestamps=True)
+        assert read(buffer.getvalue())["until"][0] == datetime(9999, 12, 31)
+    assert read(buffer.getvalue())["x"][0] == str(amount)
+
+
+@pytest.mark.parametrize("name", [None, "at"])
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.date_range("2020", periods=20),
+        pd.date_range("2020", periods=20, freq="90min", tz="Asia/Tokyo"),
+        pd.period_range("2020", periods=20, freq="M"),
+        pd.to_timedelta(np.arange(20), "s"),
+        pd.Index(np.arange(20) / 4),
+        pd.Index(np.arange(20) * 7.0),
+    ],
+)
+def test_an_index_of_any_type_is_an_identifier(read, index, name):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 2)), index, ["a", "b"])
+    content = parquet(frame.rename_axis(name))
+    table = read(content)
+    roles = nearkin.TableNeighbors().fit(table).roles_
+    assert (roles.used, roles.identifiers) == (["a", "b"], ["at_id" if name else ""])
+    assert read(content, like=table).columns == table.columns
+
+
+def test_an_index_stays_a_column_if_it_repeats_or_has_a_stated_type(read):
+    days = pd.date_range("2020", periods=6, name="day")
+    frame = pd.DataFrame({"shop": [1, 2] * 3, "x": 1.5}, days).set_index("shop", append=True)
+    assert read(parquet(frame)).columns == ["x", "day_id", "shop"]
+    assert read(parquet(frame), types={"day": "date"})["day"].to_list() == list(days)
+
+
+def test_arff_rows_as_weka_allows_them(read, caplog):
+    head = "@relation r\n@attribute x real\n@attribute kind {a, 'b c'}\n@data\n"
+    assert read(head + "1\t'b c'\n2,a,\n3,a, {0.5}\n").rows() == [(1, "b c"), (2, "a"), (3, "a")]
+    assert "weights of 1 row" in caplog.text

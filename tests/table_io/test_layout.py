@@ -264,3 +264,26 @@ def test_a_missing_file_suggests_its_neighbour(tmp_path):
     (tmp_path / "rents.csv").write_text("a\n1\n")
     with pytest.raises(FileNotFoundError, match=r"Did you mean 'rents\.csv'"):
         read_table(tmp_path / "rent.csv")
+
+
+PLAYERS = "".join(f"p{i},{20 + i},{i}.5\n" for i in range(8))
+
+
+@pytest.mark.parametrize("copy", ["FULL NAME,AGE,PTS", "Full_Name , Age , Pts"])
+def test_a_header_repeated_in_another_spelling(read, copy):
+    table = read(f"full name,age,pts\n{PLAYERS}{copy}\nq,40,1\n")
+    assert table["age"].to_list() == [*range(20, 28), 40]
+
+
+def test_among_words_another_letter_case_is_data(read):
+    assert read("a,b\nx,y\nz,w\nA,B\nq,r\ns,t\nu,v\n").height == 6
+
+
+def test_a_page_title_goes_with_its_header(read):
+    table = read(f"Page 1\nname,age,pts\n{PLAYERS}\nPage 2\nname,age,pts\nq,40,1\n")
+    assert table["age"].to_list() == [*range(20, 28), 40]
+
+
+def test_a_mean_below_the_table_is_skipped_but_a_rating_is_not(read):
+    assert read(f"name,age,pts\n{PLAYERS}Total,188,32\nAverage,23.5,4\n").height == 8
+    assert read("rating,age\n" + "Good,20\nPoor,40\n" * 5 + "Average,30\n").height == 11

@@ -1,6 +1,7 @@
 """A sheet reads as a person sees it, and as the same table does in text."""
 
 import io
+import re
 import zipfile
 from datetime import date
 
@@ -160,3 +161,18 @@ def test_formulas_with_a_value_keep_it(read, caplog):
             sheet.write_formula(row, 1, f"=2*A{row + 1}", value=2 * (row - 1))
     assert read(buffer.getvalue()).rows() == [(0, 0), (1, 2)]
     assert not caplog.text
+
+
+def test_percentages_on_a_later_sheet_whose_cells_have_no_addresses(read):
+    with xlsxwriter.Workbook(buffer := io.BytesIO()) as book:
+        book.add_worksheet("cover").write(0, 0, 0.5, share := book.add_format({"num_format": 9}))
+        sheet = book.add_worksheet("data")
+        sheet.write_row(0, 0, [f"c{i}" for i in range(28)])
+        for row in (1, 2):
+            sheet.write_row(row, 0, [0.25] * 27)
+            sheet.write(row, 27, 0.25, share)
+    with zipfile.ZipFile(buffer) as old, zipfile.ZipFile(bare := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(rb' r="\w+"', b"", old.read(name)))
+    for content in (buffer, bare):
+        assert read(content.getvalue(), sheet="data").rows() == [(*[0.25] * 27, 25)] * 2

@@ -210,3 +210,16 @@ def test_a_category_of_numbers_is_filled_with_numbers(new):
 def test_an_array_of_objects_keeps_every_digit():
     table = np.array([whole(2**60 + 1, 7), twins(1.5, 8.5)], dtype=object).T
     assert TableImputer().fit_transform(table)[2].tolist() == [2**60 + 1, 1.5]
+
+
+@pytest.mark.parametrize("dtype", [pl.Time, pl.Duration("ms"), pl.Duration("ns")])
+@pytest.mark.parametrize("step", [60, 1])
+def test_times_and_durations_are_as_fine_as_their_column(dtype, step):
+    steps = np.random.default_rng(0).integers(1, 1000, 30)
+    known = pl.Series("t", [*(steps[1:] * step * 10**9), None]).cast(
+        pl.Time if dtype == pl.Time else pl.Duration("ns")
+    )
+    table = pl.DataFrame({"t": known.cast(dtype), "x": np.sqrt(np.roll(steps, -1))})
+    new = TableImputer().fit_transform(table)["t"].cast(pl.Duration("ns")).to_physical()[-1]
+    assert new % (step * 10**9) == 0
+    assert steps.min() <= new // (step * 10**9) <= steps.max()

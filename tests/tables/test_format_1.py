@@ -69,3 +69,13 @@ def test_a_model_of_the_command_remembers_how_its_file_was_read(path_of, tmp_pat
     )
     found, expected = (model.explain(rows)[:, :8] for rows in (text, as_the_release_read_it))
     assert found.equals(expected)
+
+
+def test_values_a_hundred_times_too_large_get_a_remark(path_of, caplog):
+    """The release read a sheet's 35% as 0.35, and its models have no ranges."""
+    model = nearkin.load(path_of("logged"))
+    name = model.roles_.numbers[0]
+    model.predict(NEW_ROWS)
+    assert "fit it again" not in caplog.text
+    model.predict(NEW_ROWS.with_columns(pl.col(name) * 100))
+    assert f"{name!r} lie far outside" in caplog.text and "fit it again" in caplog.text

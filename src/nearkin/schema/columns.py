@@ -40,7 +40,9 @@ class Column:
     gaps: tuple[str, ...] = ()  # the markers that the user named, beyond the usual ones
     words: Mapping[bool, str] = field(default_factory=dict)  # how a flag was written
     unit: str | None = None  # or the currency, that its numbers were written with
+    zero: str | None = None  # a word, such as "none", that stood for 0 among its numbers
     zone: str | None = None  # of a date
+    pivot: int | None = None  # A date's two-digit years are 19xx from this one up, else 20xx.
     # Sorted, or in an ordered column's own order. None where they have not been collected.
     labels: pl.Series | None = field(default=None, compare=False)
     # What the labels of a pandas category stand for, if not text. They are not saved.

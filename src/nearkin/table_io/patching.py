@@ -13,9 +13,8 @@ from nearkin.schema.parsing.body import trimmed
 from nearkin.schema.parsing.labels import unguarded
 from nearkin.schema.table import Table, in_words
 from nearkin.table_io.dialect import Dialect
-from nearkin.table_io.formats.arrow import is_arrow, write_patched
+from nearkin.table_io.formats.arrow import can_patch, write_patched
 from nearkin.table_io.layout.table import Layout
-from nearkin.table_io.sources import peek
 from nearkin.table_io.spelling import spelled_like
 from nearkin.table_io.values import Formatted, objects_as_text
 from nearkin.table_io.writing import guarded, write_cells, write_csv, write_parquet
@@ -56,7 +55,7 @@ class PatchedFile:
         write_cells(pl.DataFrame(columns), header, output, dialect)
 
     def write_parquet(self, output: IO[bytes]) -> None:
-        if is_arrow(peek(self._file, 1000)):
+        if can_patch(self._file):
             patches = {
                 position: self._spelled(name) if cells.dtype == pl.String else self._patches[name]
                 for position, (name, cells) in enumerate(self._cells.items())

@@ -6,24 +6,19 @@ from typing import Any, Literal
 
 import polars as pl
 
-from nearkin.messages import remark
 from nearkin.schema.columns import Schema
 from nearkin.schema.frames import as_frame
-from nearkin.schema.identifiers import is_identifier
-from nearkin.schema.names import find_column, free_name, match_column, split_names
+from nearkin.schema.names import find_column, match_column, split_names
 from nearkin.schema.parsing.body import Body
-from nearkin.schema.parsing.centuries import century_around
+from nearkin.schema.parsing.centuries import pivot_around
 from nearkin.schema.parsing.columns import ColumnReader, IsUnused
 from nearkin.schema.parsing.labels import without_markers
 from nearkin.schema.table import Table
 from nearkin.table_io.formats.detection import find_layout
 from nearkin.table_io.layout.table import Layout
 from nearkin.table_io.options import ReadOptions, gap_values
+from nearkin.table_io.row_names import marked_as_in_training, with_row_names_marked
 from nearkin.table_io.sources import Source, opened
-
-# pandas and R write their row numbers under this name, and it stays theirs.
-ROW_NUMBERS = ""
-_UNNAMED_INDEX = "__index_level_"  # how pandas names it in Parquet
 
 
 def read_table(
@@ -73,7 +68,7 @@ def _schema_of(like: pl.DataFrame) -> Schema:
     training = as_frame(like)
     schema = Schema.of(training).with_labels(training)
     dated = (column for column in schema.columns.values() if column.kind == "date")
-    return schema.with_columns(replace(c, unit=century_around(training[c.name])) for c in dated)
+    return schema.with_columns(replace(c, pivot=pivot_around(training[c.name])) for c in dated)
 
 
 def load_table(
@@ -103,33 +98,10 @@ def typed_table(
     table = typing.read(typing.prepare(whole), is_unused)
     if like is not None:
         return table
-    table = _with_row_names_marked(table, layout)
+    table = with_row_names_marked(table, layout, typing.kinds)
     if layout.is_typed:  # Its text stays text here, and a model types it as a frame's.
         text = (c.name for c in table.schema.columns.values() if c.kind == "labels")
         table = replace(table, untyped=[name for name in text if name not in typing.kinds])
-    return table
-
-
-def _with_row_names_marked(table: Table, layout: Layout) -> Table:
-    """Name the whole numbers that label the rows so that no model measures them."""
-    unnamed = [table.frame[name] for name in layout.index if name.startswith(_UNNAMED_INDEX)]
-    are_row_numbers = len(unnamed) == len(layout.index) < table.frame.width and all(
-        level.dtype.is_integer() for level in unnamed
-    )
-    if are_row_numbers and any(level.is_duplicated().any() for level in unnamed):
-        remark("Left out the index that pandas stored, as its row numbers repeat.")
-        return table.select([name for name in table.frame.columns if name not in layout.index])
-    for name in table.frame.columns[:1] if _is_untitled(layout) else layout.index:
-        cells = table.frame[name]
-        if not cells.dtype.is_integer() or not 1 < cells.drop_nulls().n_unique() == len(cells):
-            continue
-        is_unnamed = _is_untitled(layout) or name.startswith(_UNNAMED_INDEX)
-        if is_unnamed and ROW_NUMBERS not in table.frame.columns:
-            table = table.renamed(name, ROW_NUMBERS)
-        elif not is_identifier(cells):
-            marked = free_name(f"{name}_id", table.frame.columns)
-            remark(f"{name!r} is the index that pandas stored, so it is now {marked!r}.")
-            table = table.renamed(name, marked)
     return table
 
 
@@ -144,12 +116,7 @@ class Typing:
         self.like = like
         known = [] if like is None else like.names
         self.renames = _adopted_names(names, known)
-        if ROW_NUMBERS in known and _is_untitled(layout):
-            self.renames[names[0]] = ROW_NUMBERS
-        for name in layout.index:  # as `_with_row_names_marked` named the training table's
-            marked = ROW_NUMBERS if name.startswith(_UNNAMED_INDEX) else f"{name}_id"
-            if marked in known and marked not in [*names, *self.renames.values()]:
-                self.renames[name] = marked
+        self.renames |= marked_as_in_training(names, layout, set(known) - {*self.renames.values()})
         # Options are given once for both files, so they may name a column that only one has.
         allowed = dict.fromkeys([*(self.renames.get(name, name) for name in names), *known])
         self.markers = {name: list(options.na.get(None, [])) for name in allowed}
@@ -198,11 +165,6 @@ class Typing:
 def _named(wanted: str, names: Collection[str], asked_by: str) -> list[str]:
     """Resolve one column's name, or several with commas between."""
     return [find_column(part, names, asked_by) for part in split_names(str(wanted), names)]
-
-
-def _is_untitled(layout: Layout) -> bool:
-    """Tell whether the file has a header that leaves the first column without a name."""
-    return layout.titles is not None and not any(layout.titles[:1])
 
 
 def _adopted_names(names: list[str], known: Iterable[str]) -> dict[str, str]:

@@ -16,7 +16,7 @@ _ZERO_PADDED = re.compile("00+")
 _encode = json.JSONEncoder(default=str).encode  # Its ASCII escapes cannot style a terminal.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Formatted:
     """A sheet's number that is shown as another: 0.35 as 35%, or 1067 as 01067."""
 
@@ -25,7 +25,7 @@ class Formatted:
 
     @property
     def is_percentage(self) -> bool:
-        return not _ZERO_PADDED.fullmatch(self.number_format)
+        return "%" in self.number_format
 
     def showing(self, shown: object) -> object:
         """Return the cell of the same format that shows this number."""
@@ -47,13 +47,13 @@ def changes_value(number_format: str) -> bool:
 
 def as_text(value: object) -> str:
     """Spell a value as a clean CSV would, losing no digit."""
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 2**63 else repr(value)
+    if isinstance(value, str):
+        return value
     if isinstance(value, timedelta):
-        value = value.total_seconds()
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
-        return str(int(value))
-    if isinstance(value, list | dict):
-        return as_json(value)
-    return str(value)
+        return as_text(value.total_seconds())
+    return as_json(value) if isinstance(value, list | dict) else str(value)
 
 
 def objects_as_text(column: pl.Series) -> pl.Series:

@@ -1,13 +1,13 @@
 """A fitted table model: the schema and the target around a fitted kNN. It needs no scikit-learn."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nearkin.messages import option, quietly
+from nearkin.messages import listing, option, quietly, remark
 from nearkin.schema.columns import Schema
 from nearkin.schema.frames import as_frame
 from nearkin.schema.matrix import UnseenLabels, to_matrix
@@ -31,10 +31,17 @@ class Novelties:
 
     labels: UnseenLabels = field(default_factory=UnseenLabels)
     values: FarValues = field(default_factory=FarValues)
+    unsampled: FarValues = field(default_factory=FarValues)  # for a model that has no ranges
 
     def report(self) -> None:
         self.labels.report()
         self.values.report()
+        if self.unsampled.counts:
+            remark(
+                f"Some values of {listing(list(self.unsampled.counts))} lie far outside the "
+                "training rows that the model kept. If it was fitted on percentages in a sheet, "
+                "fit it again: nearkin 0.1.0 read 35% there as 0.35, and it is now 35."
+            )
 
 
 @dataclass
@@ -71,9 +78,17 @@ class TableModel:
         matrix = to_matrix(as_frame(X, self.feature_names), self.schema, self.roles, counter.labels)
         if self.ranges is not None:
             counter.values.add(matrix, self.ranges, self.roles.numbers)
+        else:
+            counter.unsampled.add(matrix, self._sample_ranges, self.roles.numbers)
         if novelties is None:
             counter.report()
         return matrix
+
+    @cached_property
+    def _sample_ranges(self) -> Ranges:
+        """A sample misses the rarest values, so more room is left around it."""
+        numbers = self.knn.sample.matrix[:, : len(self.roles.numbers)]
+        return replace(Ranges.fit(numbers), far=2)
 
     def horizons(self, frame: pl.DataFrame) -> np.ndarray:
         """Return how long after the last training row each row comes, or else 0."""

@@ -4,15 +4,19 @@ The choice is a pivot: years from it up are 19xx, and those below it 20xx.
 """
 
 import re
+from datetime import date
 
 import polars as pl
 
 USUAL_PIVOT = 69  # as in POSIX
 _FIRST_DOUBTFUL = 30  # A lower year is seldom 19xx.
+_BIRTH = re.compile(r"birth|(?<![a-z])(?:born|dob)(?![a-z])", re.I)
 
 
-def pivot_for(years: list[int]) -> int:
-    """Keep a column's sorted two-digit years as close together as they can be."""
+def pivot_for(years: list[int], column: str) -> int:
+    """Keep a column's sorted two-digit years close together, and births in the past."""
+    if _BIRTH.search(column):
+        return _next_year()
     doubtful = [year for year in years if _FIRST_DOUBTFUL <= year < USUAL_PIVOT]
     if not doubtful:
         return USUAL_PIVOT
@@ -28,20 +32,18 @@ def pivot_for(years: list[int]) -> int:
 
 
 def is_in_doubt(year: int, pivot: int) -> bool:
-    return min(pivot, _FIRST_DOUBTFUL) <= year < USUAL_PIVOT
+    return min(pivot, _FIRST_DOUBTFUL, _next_year()) <= year < USUAL_PIVOT
 
 
-def century_around(dates: pl.Series) -> str | None:
-    """Return the hundred years, as in "1930-2029", in which new rows for these dates will lie."""
+def _next_year() -> int:
+    return date.today().year % 100 + 1
+
+
+def pivot_around(dates: pl.Series) -> int | None:
+    """Return the pivot that puts the two-digit years of new rows near these dates."""
     years = dates.dt.year().drop_nulls().to_numpy()
     if not len(years):
         return None
     first, last = int(years.min()), int(years.max())
     start = max((first + last) // 2 - 50, min(first, 1900 + _FIRST_DOUBTFUL))
-    start = min(max(min(start, first), 1900), 1900 + USUAL_PIVOT)
-    return f"{start}-{start + 99}"
-
-
-def pivot_of(century: str | None) -> int:
-    found = re.match(r"19(\d\d)-", century or "")
-    return int(found[1]) if found else USUAL_PIVOT
+    return min(max(min(start, first) - 1900, 0), USUAL_PIVOT)

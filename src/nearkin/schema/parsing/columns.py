@@ -7,7 +7,7 @@ from functools import partial
 import polars as pl
 
 from nearkin.messages import listing, option, remark
-from nearkin.schema.columns import GAP_LABEL, Column, Schema, kind_of
+from nearkin.schema.columns import GAP_LABEL, Column, Schema, kind_of, label_text
 from nearkin.schema.parsing import centuries, dates, labels, numbers
 from nearkin.schema.parsing.body import Body
 from nearkin.schema.parsing.conventions import (
@@ -17,7 +17,7 @@ from nearkin.schema.parsing.conventions import (
     settle_dates,
     settle_numbers,
 )
-from nearkin.schema.parsing.labels import NUMBER_GAPS, TEXT_GAPS, blanked
+from nearkin.schema.parsing.labels import NUMBER_GAPS, TEXT_GAPS
 from nearkin.schema.parsing.strays import Strays, remark_on_unread_values
 
 IsUnused = Callable[[str], bool]  # a fault in such a column leaves it as text
@@ -68,7 +68,8 @@ class ColumnReader:
         self.order = Convention(dates, like.dates if like else None)
         self.separator = separator
         self.plain = numbers.plain_columns(body.cells.select(pl.col(pl.String)))
-        self.words: dict[str, dict[bool, str]] = {}  # for true and false, or for 0
+        self.words: dict[str, dict[bool, str]] = {}  # for true and false
+        self.zeros: dict[str, str] = {}  # words for 0
         self.units: dict[str, str] = {}
         self.mixed: set[str] = set()  # columns of values and words, which had their remark
 
@@ -103,9 +104,11 @@ class ColumnReader:
         if stated == "text" and column.kind == "labels":
             return replace(column, kind="text")
         if column.kind == "date":
-            return replace(column, unit=centuries.century_around(cells))
-        if name in self.words or name in self.units:
-            return replace(column, words=self.words.get(name, {}), unit=self.units.get(name))
+            return replace(column, pivot=centuries.pivot_around(cells))
+        if name in self.words:
+            return replace(column, words=self.words[name])
+        if name in self.zeros or name in self.units:
+            return replace(column, zero=self.zeros.get(name), unit=self.units.get(name))
         return column
 
     def _trained(self, name: str) -> Column | None:
@@ -120,13 +123,15 @@ class ColumnReader:
             if kind is None or kind == _READ_AS.get(own, own) or own == "other":
                 return cells
             self.body.numeric = {*self.body.numeric, cells.name}
-            cells = cells.cast(pl.String)
+            cells = label_text(cells) if cells.dtype == pl.Duration else cells.cast(pl.String)
         if kind == "text":
             return labels.unguarded(cells)
         if kind in ("labels", "category"):
             return self._labels(cells).cast(pl.Categorical if kind == "category" else pl.String)
         if kind is None and cells.null_count() == len(cells):
             return cells
+        if kind is None and self._names_rows(cells):
+            return self._labels(cells)
         if kind in (None, "number") and (plain := self._plain_numbers(cells, kind)) is not None:
             return self._with_zeros(cells, plain)
         distinct = cells.drop_nulls().unique(maintain_order=True)
@@ -145,6 +150,16 @@ class ColumnReader:
         if cells.name not in self.mixed:
             remark_on_unread_values(cells)
         return self._labels(cells)
+
+    def _names_rows(self, cells: pl.Series) -> bool:
+        """Tell an identifier that looks like dates or fractions, which models would measure."""
+        if cells.name and not cells.name.endswith("_id"):
+            return False
+        if plain := self.plain.get(cells.name):
+            looks_measured = (plain.values != plain.values.floor()).any()
+        else:
+            looks_measured = dates.has_dates(cells.drop_nulls().head(1), ["dmy", "mdy"])
+        return looks_measured and 2 * cells.drop_nulls().n_unique() > len(cells)
 
     def _plain_numbers(self, cells: pl.Series, kind: str | None) -> pl.Series | None:
         if (plain := self.plain.get(cells.name)) is None:
@@ -210,7 +225,7 @@ class ColumnReader:
         if made := [change for change, example in changes.items() if example]:
             remark(
                 f"Read {name!r} as numbers {' and '.join(made)}. "
-                f"{option('types', 'category', column=name)} keeps them as labels."
+                f"To keep them as labels, use {option('types', 'category', column=name)}."
             )
         if spelled.some_percent:
             remark(f"Only some cells of {name!r} have a percent sign; 5% was read as 5.")
@@ -228,10 +243,10 @@ class ColumnReader:
         are_counts = is_whole and (values > 0).all() and (values < 10).any()
         trained = self._trained(name)
         zeros = [word for word in nothings if word != "None"]  # which is how Python writes a gap
-        if zeros and (are_counts or (trained and trained.words)):
-            self.words[name] = {False: zeros[0]}
+        if zeros and (are_counts or (trained and trained.zero)):
+            self.zeros[name] = zeros[0]
             remark(
-                f"Read {zeros[0]!r} in {name!r} as 0. If it is a gap, use "
+                f"Read {zeros[0]!r} in {name!r} as 0. To make it a gap, use "
                 f"{option('na', zeros[0], column=name)}."
             )
             return values.set(cells.is_in(zeros).fill_null(False), 0)
@@ -253,18 +268,20 @@ class ColumnReader:
     def _dates(
         self, cells: pl.Series, distinct: pl.Series, kind: str | None
     ) -> pl.Series | TwoReadings | None:
-        name, head = cells.name, distinct.head(100)
+        name = cells.name
         orders = [self.order.stated] if self.order.stated else ["dmy", "mdy"]
         if kind is None and (
-            all(dates.parse_dates(head, order).is_null().all() for order in orders)
-            or dates.are_spans_of_years(distinct)
+            not dates.has_dates(distinct.head(100), orders) or dates.are_spans_of_years(distinct)
         ):
             return None
         if not distinct.str.contains(r"(?:^| )[0-9]{1,2}[-/.][0-9]{1,2}[-/.]").any():
             orders = orders[:1]
         years = dates.two_digit_years(distinct)
         trained = self._trained(name)
-        pivot = centuries.pivot_of(trained.unit) if trained else centuries.pivot_for(years)
+        if trained is None:
+            pivot = centuries.pivot_for(years, name)
+        else:
+            pivot = centuries.USUAL_PIVOT if trained.pivot is None else trained.pivot
         readings = _fullest({order: dates.parse_dates(distinct, order, pivot) for order in orders})
         order, values = next(iter(readings.items()))
         if values.has_nulls() and values.dtype == pl.Time and kind is None:
@@ -330,7 +347,7 @@ class ColumnReader:
         if unusual := [word for word in distinct.filter(is_gap) if word not in TEXT_GAPS]:
             remark(
                 f"Read {listing(unusual)} in the true/false column {cells.name!r} as a gap. "
-                f"{option('types', 'category', column=cells.name)} keeps it as a label."
+                f"To keep it as a label, use {option('types', 'category', column=cells.name)}."
             )
         first_spellings = zip(truth.reverse(), distinct.reverse(), strict=True)
         self.words[cells.name] = {flag: word for flag, word in first_spellings if flag is not None}
@@ -340,27 +357,30 @@ class ColumnReader:
         name, trained = cells.name, self._trained(cells.name)
         known = trained.labels if trained else None
         known = None if known is None else known.filter(known != GAP_LABEL)
-        gaps = labels.text_gaps(cells, known)
+        distinct = cells.drop_nulls().unique()
+        gaps = labels.text_gaps(distinct, known)
         if "NA" not in gaps:
             remark(
                 f"Kept 'NA' as a code in {name!r}, like the other codes. "
-                f"If it is a gap, use {option('na', 'NA', column=name)}."
+                f"To make it a gap, use {option('na', 'NA', column=name)}."
             )
-        elif known is None and labels.may_have_na_as_code(cells) and not self._has_na_in_numbers():
+        elif known is None and labels.may_have_na_code(distinct) and not self._has_na_in_numbers():
             remark(
                 f"Read 'NA' in {name!r} as a gap. If it is a code like the others, use "
                 f"{option('types', 'text', column=name)}."
             )
-        cells = labels.unguarded(blanked(cells, cells.is_in(list(gaps)))).str.normalize("NFC")
+        if not labels.tidied(distinct, gaps).equals(distinct):
+            cells = labels.tidied(cells, gaps)
+            distinct = cells.drop_nulls().unique()
         if self.like is None:
-            changes = labels.commonest_spellings(cells)
+            changes = labels.commonest_spellings(cells, distinct)
         else:  # each by itself, so that a row reads the same whatever rows come with it
             changes = {} if known is None else labels.known_spellings(cells, known)
         if changes:
             old, new = next(iter(changes.items()))
             remark(
                 f"Merged spellings in {name!r}, such as {old!r} into {new!r}. "
-                f"{option('types', 'text', column=name)} keeps them apart."
+                f"To keep them apart, use {option('types', 'text', column=name)}."
             )
             cells = cells.replace(changes)
         return cells

@@ -73,14 +73,19 @@ def settle_numbers(
     if decimal is None:
         raise ValueError(
             f"{found} could be {readings['.'][row]} or {readings[','][row]}. "
-            f"Use {option('decimal', '.')} for the first, or {option('decimal', ',')}."
+            f"Convert the column to plain numbers, or use {option('decimal', '.')} for the first "
+            f"or {option('decimal', ',')} for the second."
         )
     reason = (
         "which fits the whole numbers beside it"
         if decimal == column.likely
         else f"as other numbers have the decimal mark {decimal!r}"
     )
-    remark(f"Read {found} as {readings[decimal][row]}, {reason}. {option('decimal')} overrides.")
+    other = option("decimal", "," if decimal == "." else ".")
+    remark(
+        f"Read {found} as {readings[decimal][row]}, {reason}. "
+        f"If that is wrong, convert the column, or use {other}."
+    )
     return readings[decimal]
 
 
@@ -90,10 +95,14 @@ def settle_dates(
     row, found = column.first_doubt(body)
     if order:
         dates = column.by_convention[order]
-        remark(f"Read {found} as {dates[row]}, like the other dates. {option('dates')} overrides.")
+        other = option("dates", "mdy" if order == "dmy" else "dmy")
+        remark(
+            f"Read {found} as {dates[row]}, like the other dates. "
+            f"If that is wrong, write the year first, or use {other}."
+        )
         return dates
     doubt = f"Day and month cannot be told apart in {found}"
-    remedy = f"Use {option('dates', 'dmy')} or {option('dates', 'mdy')}."
+    remedy = f"Write the year first, or use {option('dates', 'dmy')} or {option('dates', 'mdy')}."
     if not may_stay_text:
         raise ValueError(f"{doubt}. {remedy}")
     remark(f"{doubt}, so it stays text. {remedy}")

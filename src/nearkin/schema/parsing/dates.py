@@ -8,6 +8,7 @@ from nearkin.schema.parsing.centuries import USUAL_PIVOT
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = rf"({'|'.join(_MONTHS)})(?:[a-z]*(?:uary|ber)|ch|il|e|y|ust|t)?\.?"
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 _DAY = r"([0-9]{1,2})(?:st|nd|rd|th|\.)?"
 _YEAR = r"([0-9]{4}|[0-9]{2})"
 _FULL_YEAR = r"((?:1[6-9]|2[01])[0-9]{2})"
@@ -56,6 +57,7 @@ _ZONED = (
     r"(?i)(?:[0-9]:[0-9]{2}|t[0-9]{4})[0-9.,]* ?(?:[ap]\.? ?m\.?)? ?"
     rf"(?:{'|'.join(_ZONES)}|[-+])"
 )
+_START = rf"(?i)^(?:[0-9]|q[1-4]|{_WEEKDAY}|{_MONTH}[-/,\s])"
 _ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9]{2}:[0-9]{2}:[0-5][0-9]$"
 _MINUTE = 60_000_000  # microseconds
 
@@ -94,6 +96,12 @@ def parse_dates(cells: pl.Series, order: str, pivot: int = USUAL_PIVOT) -> pl.Se
     return moments.dt.replace_time_zone("UTC" if clock["offset"].count() else None)
 
 
+def has_dates(cells: pl.Series, orders: list[str]) -> bool:
+    """Tell whether any cell is a date. How they start rules out most words at little cost."""
+    likely = cells.filter(cells.str.contains(_START))
+    return len(likely) > 0 and any(parse_dates(likely, order).count() for order in orders)
+
+
 def have_zones(cells: pl.Series) -> pl.Series:
     """Tell which dates have a time zone or an offset."""
     return cells.str.contains(_ZONED)
@@ -125,7 +133,7 @@ def _fields(text: pl.Series, order: str) -> pl.DataFrame:
     """Bring every spelling to year|month|day|time, and split it there."""
     numeric = "$3|$2|$1|" if order == "dmy" else "$3|$1|$2|"
     for pattern, ordered in [
-        (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", ""),
+        (f"^{_WEEKDAY}", ""),
         (rf"^([0-9]{{4}})[-/.]([0-9]{{1,2}})[-/.]([0-9]{{1,2}}){_END}", "$1|$2|$3|"),
         (r"^([0-9]{4})([0-9]{2})([0-9]{2})(?:$|t)", "$1|$2|$3|"),
         (rf"^([0-9]{{1,2}})[-/.]([0-9]{{1,2}})[-/.]{_YEAR}{_END}", numeric),

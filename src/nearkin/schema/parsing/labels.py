@@ -1,7 +1,7 @@
 """Read cells that are words: gap markers, true and false, and labels."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 import polars as pl
@@ -52,6 +52,7 @@ _FLAG_PAIRS = [
     ("1", "0"),
 ]
 _FLAGS = _PLAIN_FLAGS | {word: word == pair[0] for pair in _FLAG_PAIRS for word in pair}
+_SEVERAL_WORDS = re.compile(r"\w[ _-]\w")
 _YEAR_FIRST = re.compile(r"[0-9]{4}[-/.]")  # Any other date could be read in two ways.
 _SHORT_NUMBER = r"^[-+]?[0-9]{1,9}(?:\.[0-9]{1,6})?$"  # which a float holds exactly enough
 _MOST_TWIN_LETTERS = 9  # With more letters in both cases, the case is what tells them apart.
@@ -106,6 +107,8 @@ def are_flags(distinct: pl.Series) -> bool:
     if len(distinct) > 50:
         return False
     spelled = set(distinct.str.to_lowercase())
+    if any(_SEVERAL_WORDS.search(cell) for cell in spelled):
+        return False
     words = set(label_keys(distinct.filter(~_is_flag_gap(distinct))))
     if not words <= _FLAGS.keys():
         return False
@@ -141,7 +144,7 @@ def text_gaps(cells: pl.Series, known: pl.Series | None) -> frozenset[str]:
     return TEXT_GAPS - {"NA"} if is_code or (known is not None and "NA" in known) else TEXT_GAPS
 
 
-def may_have_na_as_code(cells: pl.Series) -> bool:
+def may_have_na_code(cells: pl.Series) -> bool:
     """Tell whether NA stands among other short words in capitals."""
     if not (cells == "NA").any():
         return False
@@ -149,9 +152,13 @@ def may_have_na_as_code(cells: pl.Series) -> bool:
     return len(codes) > 0 and 2 * int(codes.str.contains("^[A-Z]{2,6}$").sum()) > len(codes)
 
 
-def commonest_spellings(cells: pl.Series) -> dict[str, str]:
-    """Map the rarer spellings of each label to its commonest."""
-    spellings = cells.drop_nulls().unique()
+def tidied(cells: pl.Series, gaps: Collection[str]) -> pl.Series:
+    """Blank the gap markers, and give each label one Unicode form and no guard."""
+    return unguarded(blanked(cells, cells.is_in(list(gaps)))).str.normalize("NFC")
+
+
+def commonest_spellings(cells: pl.Series, spellings: pl.Series) -> dict[str, str]:
+    """Map the rarer of the distinct `spellings` of each label to its commonest."""
     twins = spellings.filter(label_keys(spellings).is_duplicated())
     if (twins.str.len_chars() == 1).sum() > 2 * _MOST_TWIN_LETTERS:
         twins = twins.filter(twins.str.len_chars() > 1)

@@ -48,10 +48,10 @@ class Strays:
         return share > 0.05 and (are_grades or len(self.spellings) > 3)
 
     def remark_on_labels(self) -> None:
-        name = self.cells.name
+        name, first = self.cells.name, self.spellings[0]
         remark(
             f"Read {name!r} as text, as it mixes {self.tried}s with {listing(self.spellings[:3])}. "
-            f"If those are gaps, name them, as in {option('na', self.spellings[0], column=name)}."
+            f"To make {first!r} a gap, use {option('na', first, column=name)}."
         )
 
     def error(self, body: Body, *, is_trained: bool, may_be_labels: bool) -> ValueError:

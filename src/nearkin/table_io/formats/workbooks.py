@@ -53,13 +53,9 @@ def read_sheet(content: bytes, name: str | int | None, *, sheet_may_differ: bool
         ) from None
 
     rows = _SheetValues(sheet).as_shown(details)
-    text = grid_of([[as_text(value) for value in row] for row in rows.values()], rows)
-    numeric = {
-        str(column)
-        for row in rows.values()
-        for column, value in enumerate(row)
-        if isinstance(value, Formatted) or (isinstance(value, float) and not value.is_integer())
-    }
+    text = grid_of([list(map(as_text, row)) for row in rows.values()], rows)
+    columns = enumerate(zip(*rows.values(), strict=True))
+    numeric = {str(position) for position, values in columns if any(map(_is_fraction, values))}
 
     def stored_grid() -> pl.DataFrame:
         return grid_of(
@@ -67,6 +63,10 @@ def read_sheet(content: bytes, name: str | int | None, *, sheet_may_differ: bool
         )
 
     return Cells(Pages([trimmed(text)]), stored_grid, numeric=numeric)
+
+
+def _is_fraction(value: object) -> bool:
+    return isinstance(value, Formatted) or (isinstance(value, float) and not value.is_integer())
 
 
 def _stored(value: object) -> object:
@@ -80,7 +80,7 @@ class _SheetValues:
     """The values in a sheet's used range, by their row and column on the sheet."""
 
     def __init__(self, sheet: CalamineSheet) -> None:
-        self._rows: list[list[object]] = [list(row) for row in sheet.to_python()]
+        self._rows: list[list[object]] = list(map(list, sheet.to_python()))
         self._top, self._left = sheet.start or (0, 0)
         self._width = sheet.width
 
@@ -95,8 +95,9 @@ class _SheetValues:
         """Return the rows that hold something, by their line."""
         self._drop_uncalculated(details)
         for place, number_format in details.number_formats.items():
-            if type(number := self._get(*place)) in (int, float):
-                self._set(*place, Formatted(float(str(number)), number_format))
+            number = self._get(*place)
+            if isinstance(number, int | float) and not isinstance(number, bool):
+                self._set(*place, Formatted(float(number), number_format))
         for span in details.merged:
             self._spread(span)
         lines = enumerate(self._rows, self._top + 1)
@@ -105,7 +106,7 @@ class _SheetValues:
     def _drop_uncalculated(self, details: Details) -> None:
         """Programs that write a formula without working it out store nothing for it, or 0."""
         values = {place: self._get(*place) for place in details.formulas}
-        places = [place for place, value in values.items() if value == "" and details.lacks_values]
+        places = [place for place, value in values.items() if value == ""]
         if details.awaits_calculation:
             calculated = {column for (_, column), value in values.items() if value != 0}
             zeros = [(row, column) for row, column in values if column not in calculated]

@@ -13,6 +13,8 @@ from nearkin.table_io.layout.shapes import Row, Sample, filled
 
 _BOTTOM_ROWS = 30
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.I)
+_MEAN = re.compile(r"(average|mean):?", re.I)
+_FEWEST_AVERAGED = 5  # rows
 _NOTE_WORD = "sources?|notes?|exported|generated|copyright|(last )?updated|prepared|printed"
 _NOTE_START = re.compile(rf"[#*`©]|({_NOTE_WORD})\b.*[: ]", re.I)
 _NOTE_LABEL = re.compile(rf"({_NOTE_WORD})\b[^:]*:", re.I)
@@ -40,11 +42,7 @@ def end_of_data(top: Sample, pages: Pages, start: int) -> int:
     ):
         kept -= 1
 
-    if kept > 1 and _TOTAL.fullmatch(label := filled(rows[kept - 1])[0]):
-        if any(_ends_in_sum(pages, start, first + kept, column) for column in top.value_columns):
-            kept -= 1
-        else:
-            remark(f"Kept line {lines[kept - 1]} ({label!r}), which is not the sum of the others.")
+    kept = _without_summaries(top, pages, range(start, first + kept), bottom[:kept])
     if kept < len(rows):
         remark(
             f"Skipped {counted(len(rows) - kept, 'line')} of notes or totals below the table, "
@@ -81,13 +79,44 @@ def _heads_notes(top: Sample, row: Row, note: Row | None = None) -> bool:
     return not top.is_wide(row) and not top.fit(row).fits
 
 
-def _ends_in_sum(pages: Pages, start: int, stop: int, column: int) -> bool:
-    def total(start: int, stop: int, mark: str) -> float:
-        parts = (strip_signs(grid.to_series(column)).digits for grid in pages.parts(start, stop))
-        return sum(float(parse_marked(part, mark).cast(pl.Float64).sum()) for part in parts)
+def _without_summaries(top: Sample, pages: Pages, table: range, bottom: pl.DataFrame) -> int:
+    """Return how many of a table's `bottom` rows stay, once its sum and its mean are off."""
+    labels = [filled(row)[0] for row in bottom.select(CELLS).rows()]
+    first = table.stop - len(labels)
+    above = kept = len(labels)
+    while above > 1 and _is_summary(labels[above - 1], labels[: above - 1]):
+        above -= 1
+    data = range(table.start, first + above)
+    while kept > above:
+        if not any(_sums_up(pages, data, first + kept - 1, c) for c in top.value_columns):
+            remark(
+                f"Kept line {bottom['line'][kept - 1]} ({labels[kept - 1]!r}), which is not the "
+                "sum of the others, nor their mean."
+            )
+            break
+        kept -= 1
+    return kept
 
-    lasts = {mark: total(stop - 1, stop, mark) for mark in ".,"}
-    return any(
-        last and math.isclose(total(start, stop - 1, mark), last, rel_tol=0.01)
-        for mark, last in lasts.items()
-    )
+
+def _is_summary(label: str, labels_above: list[str]) -> bool:
+    if _MEAN.fullmatch(label):  # "Average" is also a rating, but ratings repeat.
+        return len(set(labels_above)) == len(labels_above) > _FEWEST_AVERAGED
+    return _TOTAL.fullmatch(label) is not None
+
+
+def _sums_up(pages: Pages, data: range, row: int, column: int) -> bool:
+    """Tell whether a row's cell is the sum or the mean of the `data` rows in its column."""
+
+    def numbers(rows: range, mark: str) -> pl.Series:
+        grids = pages.parts(rows.start, rows.stop)
+        digits = (strip_signs(grid.to_series(column)).digits for grid in grids)
+        return pl.concat(parse_marked(part, mark).cast(pl.Float64) for part in digits)
+
+    for mark in ".,":
+        if stated := numbers(range(row, row + 1), mark)[0]:
+            values = numbers(data, mark)
+            total = float(values.sum())
+            mean = total / max(values.count(), 1)
+            if any(math.isclose(stated, summary, rel_tol=0.01) for summary in (total, mean)):
+                return True
+    return False

@@ -152,7 +152,9 @@ def _write_column(column: Column) -> Document:
         "true": column.words.get(True),
         "false": column.words.get(False),
         "unit": column.unit,
+        "zero": column.zero,
         "zone": column.zone,
+        "pivot": column.pivot,
         "labels": None if column.labels is None else column.labels.to_list(),
     }
 
@@ -161,6 +163,8 @@ def _read_column(fields: Fields) -> Column:
     kind = fields.unchecked("kind")
     require(kind in KINDS, "columns")
     words = {True: fields.optional("true", str), False: fields.optional("false", str)}
+    pivot = fields.optional("pivot", int)
+    require(pivot is None or 0 <= pivot < 100, "columns")
     labels = None
     if fields.has("labels"):
         labels = pl.Series(fields.values("labels", str), dtype=pl.String)
@@ -172,7 +176,9 @@ def _read_column(fields: Fields) -> Column:
         gaps=tuple(fields.values("gaps", str)),
         words={truth: word for truth, word in words.items() if word is not None},
         unit=fields.optional("unit", str),
+        zero=fields.optional("zero", str),
         zone=fields.optional("zone", str),
+        pivot=pivot,
         labels=labels,
     )
 

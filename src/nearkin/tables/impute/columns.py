@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import Self
 
 import numpy as np
@@ -20,6 +21,7 @@ _FEW_ROWS = range(10, 500)
 _PLAIN_K = 6
 _COMPARED_COVERAGE = 0.8
 _MOST_PLACES = 12
+_TIME_STEPS = [timedelta(seconds=seconds) for seconds in (86_400, 60, 1, 0.001)]
 
 
 @dataclass(frozen=True)
@@ -94,12 +96,7 @@ def _plain(known: pl.Series) -> pl.Series:
 
 def _as_fine_as(known: pl.Series, means: pl.Series) -> pl.Series:
     if known.dtype.is_temporal():
-        ticks = known.to_physical().sort()  # Beyond its own range there may be no calendar.
-        moments = means.round().clip(ticks[0], ticks[-1]).cast(ticks.dtype).cast(known.dtype)
-        if known.dtype != pl.Datetime:
-            return moments
-        exact = (unit for unit in ("1d", "1m", "1s") if known.dt.truncate(unit).equals(known))
-        return moments.dt.round(next(exact, "1us"))
+        return _as_fine_in_time(known, means)
     numbers = known.cast(pl.Float64)
     places = next((n for n in range(_MOST_PLACES) if (numbers.round(n) == numbers).all()), None)
     if places is not None:
@@ -109,3 +106,19 @@ def _as_fine_as(known: pl.Series, means: pl.Series) -> pl.Series:
             means.clip(*numbers.sort().gather([0, -1])).cast(known.dtype, strict=False)
         )
     return means.cast(known.dtype)
+
+
+def _as_fine_in_time(known: pl.Series, means: pl.Series) -> pl.Series:
+    """Round to the longest of a day, a minute, a second and so on that divides all known values."""
+    ticks = known.to_physical().sort()
+    means = means.clip(ticks[0], ticks[-1])  # Beyond its own range there may be no calendar.
+    if known.dtype == pl.Datetime:  # Its days begin at midnight in its own zone.
+        moments = means.round().cast(ticks.dtype).cast(known.dtype)
+        exact = (step for step in _TIME_STEPS if known.dt.truncate(step).equals(known))
+        return moments.dt.round(next(exact, timedelta(microseconds=1)))
+    size = 1
+    if known.dtype != pl.Date:
+        unit = known.dtype.time_unit if isinstance(known.dtype, pl.Duration) else "ns"
+        sizes = pl.Series(_TIME_STEPS).cast(pl.Duration(unit)).to_physical()
+        size = next((size for size in sizes if (ticks % size == 0).all()), 1)
+    return ((means / size).round().cast(ticks.dtype) * size).cast(known.dtype)
