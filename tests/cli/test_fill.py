@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow.parquet as pq
 import pytest
+import xlsxwriter
 from shell import run
 
 from nearkin import read_table
@@ -206,3 +207,57 @@ def test_a_text_file_reads_the_same_in_another_format(extension):
     assert read_table(f"out.{extension}", types=as_text).equals(
         read_table("out.csv", types=as_text)
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "new"),
+    [
+        ('"kind","n"\n"a","1"\n"a","1"\n"a",{}\n"b ""x"",\ny","9"\n', '"1"'),
+        ('"",kind,n\n"1","a",1\n"2",a,1\n"3","a",{}\n"4",5" b,9\n', "1"),
+        ('kind; "n"\r\n"a" ; 1\r\n "a"; 1\r\n"a";{}\r\n"b;c"; 9\r\n', "1"),
+        ('"" "kind" "n"\n"1" "a a" 1\n"2" "a a" 1\n"3" "a a" {}\n"4" "b" 9\n', "1"),
+        ('n,kind\n1,"a,b"\n1,"a,b"\n1,{}\n9,c\n9,c\n9,c\n', '"a,b"'),
+    ],
+)
+def test_quotes_stay_as_they_came(text, new):
+    Path("t.csv").write_bytes(text.format("NA").encode())
+    run("fill", "t.csv", "--columns", "kind,n", "-o", "out.csv")
+    assert Path("out.csv").read_bytes().decode() == text.format(new)
+
+
+def test_a_formula_is_guarded_inside_quotes_too():
+    Path("t.csv").write_text('"=who",n\n"=A1",1\n "b,=A1",1\n"c",\n"d",9\n')
+    run("fill", "t.csv", "--columns", "n,=who", "-o", "out.csv")
+    assert Path("out.csv").read_text().startswith('"\'=who",n\n"\'=A1",1\n"b,=A1",1\n"c",')
+
+
+def test_json_objects_keep_their_own_keys():
+    rows = [
+        {"x": 1, "n": 4},
+        {"n": 4, "x": 1, "note": None},
+        {"x": 1},
+        {"x": 7, "n": 9, "note": "a"},
+    ]
+    Path("t.json").write_text(json.dumps(rows))
+    run("fill", "t.json", "--ignore", "note", "-o", "out.json")
+    rows[2]["n"] = 4
+    assert json.dumps(json.loads(Path("out.json").read_text())) == json.dumps(rows)
+
+
+def test_formulas_do_not_go_without_a_word():
+    with xlsxwriter.Workbook("t.xlsx") as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate([["a", "b"], [1, 2], [1, None], [1, 2], [5]]):
+            sheet.write_row(number, 0, row)
+        sheet.write_formula("B5", "=2*A5", value=10)
+    assert "only the values of its formulas" in run("fill", "t.xlsx", "-o", "out.xlsx").stderr
+    assert read_table("out.xlsx")["b"][3] == 10
+
+
+def test_integers_of_128_bits_stay():
+    frame = pl.DataFrame(
+        {"key": [2**100 + i for i in range(4)], "x": [1, 1, 1, 7]}, {"key": pl.Int128, "x": pl.Int8}
+    )
+    frame.with_columns(n=pl.Series([4, 4, None, 9])).write_parquet("t.parquet")
+    run("fill", "t.parquet", "--id", "key", "-o", "out.parquet")
+    assert pl.read_parquet("out.parquet").equals(frame.with_columns(n=pl.Series([4, 4, 4, 9])))

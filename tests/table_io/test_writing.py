@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearkin import read_table
-from nearkin.table_io.writing import write_csv, write_json, write_parquet, write_xlsx
+from nearkin.table_io.output.writing import write_csv, write_json, write_parquet
+from nearkin.table_io.output.xlsx import write_xlsx
 
 
 def written(write, frame):

@@ -11,7 +11,7 @@ from nearkin.messages import counted, listing, remark
 from nearkin.schema.parsing.labels import blanked
 from nearkin.schema.table import Table, as_table
 from nearkin.table_io.formats.detection import find_layout
-from nearkin.table_io.patching import PatchedFile
+from nearkin.table_io.output.patching import PatchedFile
 from nearkin.table_io.reading import typed_table
 from nearkin.table_io.sources import opened
 from nearkin.tables.impute.filler import GapFiller
@@ -49,6 +49,8 @@ def fill_gaps(
         else:
             patches = {name: blanked(filled[name], frame[name].is_not_null()) for name in fills}
             _write(PatchedFile(source, layout, table, patches), destination, frame.height)
+            if layout.uncopied:
+                remark(f"The filled table does not have the file's {layout.uncopied}.")
 
     for name, count in counts.items():
         remark(f"Filled {counted(count, 'gap')} in {name!r}.")
@@ -59,12 +61,14 @@ def fill_gaps(
 
 
 def _write(patched: PatchedFile, destination: Destination, n_rows: int) -> None:
-    if destination.form not in ("csv", "tsv", "parquet"):
+    if destination.form == "xlsx":
         destination.send(patched.frame())
         return
     with destination.opened() as stream:
         if destination.form == "parquet":
             patched.write_parquet(stream)
+        elif destination.form in ("json", "jsonl"):
+            patched.write_json(stream, lines=destination.form == "jsonl")
         else:
             separator = "\t" if destination.form == "tsv" else None
             patched.write_text(stream, separator, may_mark=destination.path is not None)

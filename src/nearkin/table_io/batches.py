@@ -16,10 +16,10 @@ from nearkin.schema.columns import Schema
 from nearkin.schema.parsing.body import Body
 from nearkin.schema.parsing.columns import IsUnused
 from nearkin.schema.table import Table
+from nearkin.table_io.column_types import Typing
 from nearkin.table_io.formats.detection import find_layout
-from nearkin.table_io.layout.table import Layout
+from nearkin.table_io.layout.found import Layout
 from nearkin.table_io.options import ReadOptions
-from nearkin.table_io.reading import Typing
 from nearkin.table_io.shelf import temporary_shelf
 from nearkin.table_io.sources import Source, opened
 

@@ -14,7 +14,7 @@ from nearkin.schema.columns import Column, label_text
 from nearkin.schema.identifiers import is_identifier
 from nearkin.schema.names import free_name
 from nearkin.schema.table import Table
-from nearkin.table_io.layout.table import Layout
+from nearkin.table_io.layout.found import Layout
 
 _ROW_NUMBERS = ""
 _UNNAMED_INDEX = "__index_level_"  # how pandas names it in Parquet

@@ -18,14 +18,14 @@ from nearkin.cli.options import Output
 from nearkin.cli.output.terminal import render
 from nearkin.messages import OptionError, counted, listing, printable, remark
 from nearkin.schema.names import free_name
-from nearkin.table_io import writing
+from nearkin.table_io.output import writing, xlsx
 
 _WRITERS: dict[str, Callable[[writing.Batches, IO[bytes]], None]] = {
     "csv": writing.write_csv,
     "tsv": partial(writing.write_csv, separator="\t"),
     "json": writing.write_json,
     "jsonl": partial(writing.write_json, lines=True),
-    "xlsx": writing.write_xlsx,
+    "xlsx": xlsx.write_xlsx,
     "parquet": writing.write_parquet,
 }
 _EXTENSIONS = [*_WRITERS, "txt"]

@@ -6,8 +6,8 @@ import polars as pl
 
 from nearkin.messages import counted, remark
 from nearkin.schema.parsing.body import Body, trimmed
+from nearkin.table_io.layout.found import Layout, Stored
 from nearkin.table_io.layout.names import column_names
-from nearkin.table_io.layout.table import Layout, Stored
 from nearkin.table_io.limits import NO_ROWS, check_padding
 
 _START = re.compile(r"(?:\s*%.*\n)*+\s*@relation\s(?s:.*?)@attribute\s", re.I)

@@ -17,8 +17,8 @@ from nearkin.schema.frames import check_columns
 from nearkin.schema.names import distinct_names
 from nearkin.schema.parsing.body import Body, trimmed
 from nearkin.table_io.formats.periods import period_starts
+from nearkin.table_io.layout.found import Layout, Stored
 from nearkin.table_io.layout.names import column_names
-from nearkin.table_io.layout.table import Layout, Stored
 from nearkin.table_io.limits import NO_ROWS, check_expansion
 from nearkin.table_io.sources import peek, size_of
 

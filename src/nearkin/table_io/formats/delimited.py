@@ -22,14 +22,15 @@ from nearkin.table_io.dialect import (
     without_quoted,
 )
 from nearkin.table_io.formats.decoding import text_blocks
+from nearkin.table_io.layout.found import Cells
 from nearkin.table_io.layout.grid import CELLS, Pages, grid_of
-from nearkin.table_io.layout.table import Cells
 from nearkin.table_io.limits import LONGEST_LINE, check_padding
 from nearkin.table_io.options import WHITESPACE, ReadOptions
 from nearkin.table_io.shelf import Shelf
 from nearkin.table_io.sources import peek
 
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[^\w\n]*(?=\n)')  # Excel's
+_OUTER_QUOTE = "\x01"
 
 
 def read_text(
@@ -42,12 +43,18 @@ def read_text(
     dialect = find_dialect(text[skipped:], options.separator or (hint and hint[1]))
     pages = Pages(_grids(chain([text[skipped:]], blocks), dialect, trim=True), shelf)
 
-    def stored_grid() -> pl.DataFrame:
+    def blocks_again() -> Iterator[str]:
         file.seek(0)
+        again = text_blocks(file, options.encoding)
+        return chain([next(again)[skipped:]], again)
+
+    def stored_grid() -> pl.DataFrame:
         with quietly():
-            again = text_blocks(file, options.encoding)
-            grids = _grids(chain([next(again)[skipped:]], again), dialect, trim=False)
-            return pl.concat(grids, how="diagonal")
+            return pl.concat(_grids(blocks_again(), dialect, trim=False), how="diagonal")
+
+    def verbatim_grid() -> pl.DataFrame:
+        with quietly():
+            return _verbatim_grid("".join(blocks_again()), dialect)
 
     start = peek(file, 100_000)
     dialect = replace(
@@ -55,7 +62,19 @@ def read_text(
         line_end="\r\n" if start.partition(b"\n")[0].endswith(b"\r") else "\n",
         has_byte_order_mark=start.startswith(BOM_UTF8),
     )
-    return Cells(pages, stored_grid, dialect)
+    if dialect.quote == "'":  # A spreadsheet would split such cells, and run a formula in one.
+        return Cells(pages, stored_grid, dialect, uncopied="single quotes around cells")
+    return Cells(pages, stored_grid, dialect, verbatim_grid=verbatim_grid)
+
+
+def _verbatim_grid(text: str, dialect: Dialect) -> pl.DataFrame:
+    """Split text without taking its quotes off, by putting another quote around quoted cells."""
+    mark = r" \t" if dialect.separator == WHITESPACE else _escaped(dialect.separator)
+    padding = "" if dialect.separator == WHITESPACE else " *"
+    quoted_cell = rf"(?m)(^|[{mark}])({padding}{_quoted(dialect.quote)}[^{mark}\n]*)"
+    whole = pl.Series([text.replace(_OUTER_QUOTE, "?")])
+    text = whole.str.replace_all(quoted_cell, f"${{1}}{_OUTER_QUOTE}${{2}}{_OUTER_QUOTE}")[0]
+    return next(_grids(iter([text]), replace(dialect, quote=_OUTER_QUOTE), trim=False))
 
 
 def _grids(blocks: Iterator[str], dialect: Dialect, *, trim: bool) -> Iterator[pl.DataFrame]:

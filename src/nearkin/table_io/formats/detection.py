@@ -7,7 +7,8 @@ from typing import IO
 from nearkin.table_io.formats import arff, arrow, delimited, json_records, libsvm, workbooks
 from nearkin.table_io.formats.decoding import text_blocks
 from nearkin.table_io.formats.foreign import refuse_foreign
-from nearkin.table_io.layout.table import Layout, find_table
+from nearkin.table_io.layout.found import Layout
+from nearkin.table_io.layout.table import find_table
 from nearkin.table_io.options import ReadOptions
 from nearkin.table_io.shelf import Shelf
 from nearkin.table_io.sources import peek

@@ -12,9 +12,9 @@ import polars as pl
 from nearkin.messages import quietly
 from nearkin.schema.parsing.body import Body, trimmed
 from nearkin.table_io.formats.decoding import text_blocks
+from nearkin.table_io.layout.found import Layout, Stored
 from nearkin.table_io.layout.grid import Pages, grid_of, with_only
 from nearkin.table_io.layout.names import column_names
-from nearkin.table_io.layout.table import Layout, Stored
 from nearkin.table_io.limits import check_padding
 from nearkin.table_io.shelf import Shelf
 
@@ -66,7 +66,7 @@ def read_json(
             pl.Series(name, [record.get(key) for record in kept], pl.Object)
             for name, key in zip(names, titles, strict=True)
         )
-        return Stored(pl.DataFrame(list(columns)), [titles])
+        return Stored(pl.DataFrame(list(columns)), [titles], keys=kept)
 
     return Layout(bodies, stored, pages.height, titles)
 

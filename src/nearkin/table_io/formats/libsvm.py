@@ -10,7 +10,7 @@ import polars as pl
 from nearkin.messages import remark
 from nearkin.schema.parsing.body import Body
 from nearkin.table_io.dialect import first_lines
-from nearkin.table_io.layout.table import Layout, Stored
+from nearkin.table_io.layout.found import Layout, Stored
 from nearkin.table_io.limits import check_padding
 
 _NUMBER = r"[-+]?[\d.]+(?:[eE][-+]?\d+)?"

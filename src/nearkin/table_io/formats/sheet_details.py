@@ -1,7 +1,7 @@
 """Find what a sheet's values leave out: number formats, merged cells and formulas.
 
 The library that reads the values knows no formats, so the XML of xlsx and ods is searched for
-them. openpyxl would take five times as long as reading the values does.
+them. openpyxl knows them, but takes several times as long.
 """
 
 import io
@@ -34,6 +34,7 @@ class Details:
     number_formats: dict[Place, str] = field(default_factory=dict)  # those that change the value
     merged: list[Span] = field(default_factory=list)
     formulas: list[Place] = field(default_factory=list)  # at least those that may lack a value
+    may_have_formulas: bool = True
     awaits_calculation: bool = False  # the workbook asks to be calculated when it is opened
 
 
@@ -70,6 +71,7 @@ def _xlsx_details(archive: ZipFile, book: CalamineWorkbook, sheet: str) -> Detai
     details.awaits_calculation = any(
         entry.get("fullCalcOnLoad") in ("1", "true") for entry in workbook.iterfind("{*}calcPr")
     )
+    details.may_have_formulas = _XLSX_FORMULA.search(cells) is not None
     formats = _xlsx_formats(_xlsx_part(archive, "styles.xml"))
     if formats or (_XLSX_FORMULA if details.awaits_calculation else _XLSX_NO_VALUE).search(cells):
         parser = expat.ParserCreate()
@@ -156,7 +158,7 @@ def _xls_formats(content: bytes, sheet: str) -> dict[Place, str]:
 
 
 def _ods_details(content: bytes, sheet: str) -> Details:
-    details = Details()
+    details = Details(may_have_formulas=b"table:formula=" in content)
     if not _ODS_DETAILS.search(content):
         return details
     tables = ElementTree.fromstring(content).iter(f"{_TABLE}table")

@@ -17,8 +17,8 @@ from nearkin.messages import counted, listing, option, remark
 from nearkin.schema.names import match_column
 from nearkin.schema.parsing.body import trimmed
 from nearkin.table_io.formats.sheet_details import ZIP_START, Details, Span, sheet_details
+from nearkin.table_io.layout.found import Cells
 from nearkin.table_io.layout.grid import Pages, grid_of
-from nearkin.table_io.layout.table import Cells
 from nearkin.table_io.limits import check_expansion
 from nearkin.table_io.values import Formatted, as_text
 
@@ -62,7 +62,10 @@ def read_sheet(content: bytes, name: str | int | None, *, sheet_may_differ: bool
             [[_stored(value) for value in row] for row in rows.values()], rows, pl.Object
         )
 
-    return Cells(Pages([trimmed(text)]), stored_grid, numeric=numeric)
+    uncopied = "styles or other sheets" if len(book.sheet_names) > 1 else "styles"
+    if details.may_have_formulas:
+        uncopied += ", and has only the values of its formulas"
+    return Cells(Pages([trimmed(text)]), stored_grid, numeric=numeric, uncopied=uncopied)
 
 
 def _is_fraction(value: object) -> bool:

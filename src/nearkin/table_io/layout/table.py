@@ -1,57 +1,24 @@
 """Find the table in a grid, step by step."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
 from nearkin.messages import counted, option, remark
 from nearkin.schema.parsing.body import Body
-from nearkin.table_io.dialect import Dialect
 from nearkin.table_io.layout import ragged
 from nearkin.table_io.layout.footer import end_of_data
-from nearkin.table_io.layout.grid import Pages, filled_counts, with_only
+from nearkin.table_io.layout.found import Cells, Layout, Stored
+from nearkin.table_io.layout.grid import filled_counts, with_only
 from nearkin.table_io.layout.header import guess_header, row_at_line, row_with_names
 from nearkin.table_io.layout.headings import Header, whole_header
 from nearkin.table_io.layout.names import column_names
 from nearkin.table_io.layout.repeats import without_repeated_header
 from nearkin.table_io.layout.shapes import Row, Sample
 from nearkin.table_io.options import WHITESPACE, ReadOptions
-
-
-@dataclass
-class Stored:
-    """A table as its file holds it, with the rows and columns that reading gives it.
-
-    Text keeps its padding. A sheet's or JSON's cells, which each have a type, are Objects.
-    """
-
-    cells: pl.DataFrame
-    header: Sequence[Row]
-
-
-@dataclass
-class Layout:
-    """A table that has been found in a file."""
-
-    bodies: Callable[[], Iterator[Body]]  # a page at a time
-    stored: Callable[[], Stored]  # needs the file to be open still
-    height: int
-    titles: Row | None  # the header as it is written, if there is one
-    dialect: Dialect | None = None  # of delimited text
-    is_typed: bool = False  # the format has types of its own, so its text is never numbers
-    index: Sequence[str] = ()  # columns that the file says are names of rows
-
-
-@dataclass
-class Cells:
-    """What a format that does not name its columns hands over."""
-
-    pages: Pages
-    stored_grid: Callable[[], pl.DataFrame]  # the same cells, as in `Stored`
-    dialect: Dialect | None = None
-    numeric: Collection[str] = field(default_factory=set)  # columns with fractions, as numbers
 
 
 def find_table(cells: Cells, options: ReadOptions, known: Collection[str]) -> Layout:
@@ -88,8 +55,13 @@ def _without_doubled_tabs(cells: Cells, width: int) -> Cells:
     if pages.counts == cells.pages.counts:
         return cells
     remark("Read doubled tabs as one, since the rows that have them have no cell too few.")
+
+    def closed(grid: Callable[[], pl.DataFrame]) -> Callable[[], pl.DataFrame]:
+        return lambda: ragged.closed_up(grid(), width)
+
+    verbatim_grid = closed(cells.verbatim_grid) if cells.verbatim_grid else None
     return replace(
-        cells, pages=pages, stored_grid=lambda: ragged.closed_up(cells.stored_grid(), width)
+        cells, pages=pages, stored_grid=closed(cells.stored_grid), verbatim_grid=verbatim_grid
     )
 
 
@@ -137,16 +109,25 @@ def _table_under(header: Header, top: Sample, cells: Cells) -> Layout:
         for grid in pages.parts(start, stop):
             yield Body(grid[columns].rename(names), grid["line"], numeric)
 
-    def stored() -> Stored:
-        grid = with_only(cells.stored_grid(), columns)
+    def stored(read_grid: Callable[[], pl.DataFrame]) -> Stored:
+        grid = with_only(read_grid(), columns)
         lines = pl.concat(part["line"] for part in pages.parts(start, stop))
         rows = grid[grid["line"].search_sorted(lines)][columns].rename(names)
-        if cells.dialect and not is_one_short:
-            is_header = pl.col("line").is_in(top.lines[header.rows.start : header.rows.stop])
-            return Stored(rows, grid.filter(is_header)[columns].rows())
-        return Stored(rows, [titles] if header.rows else [])
+        if not cells.dialect:
+            return Stored(rows, [titles] if header.rows else [])
+        is_header = pl.col("line").is_in(top.lines[header.rows.start : header.rows.stop])
+        written = grid.filter(is_header)[columns].rows()
+        return Stored(rows, [(None, *written[0][:-1])] if is_one_short else written)
 
-    return Layout(bodies, stored, stop - start, titles if header.rows else None, cells.dialect)
+    return Layout(
+        bodies,
+        partial(stored, cells.stored_grid),
+        stop - start,
+        titles if header.rows else None,
+        cells.dialect,
+        verbatim=partial(stored, cells.verbatim_grid) if cells.verbatim_grid else None,
+        uncopied=cells.uncopied,
+    )
 
 
 def _warn_of_quoted_rows(row: Row, line: int, separator: str) -> None:

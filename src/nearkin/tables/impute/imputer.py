@@ -16,7 +16,7 @@ from nearkin.schema.names import valid_text
 from nearkin.schema.roles import ColumnNames, Roles
 from nearkin.schema.table import as_table
 from nearkin.schema.values import in_own_type
-from nearkin.table_io.spelling import spelled_like
+from nearkin.table_io.output.spelling import spelled_like
 from nearkin.tables.impute.filler import GapFiller
 from nearkin.tables.impute.filling import with_gaps_filled
 from nearkin.tables.settings import Progress, Settings

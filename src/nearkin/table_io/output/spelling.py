@@ -74,6 +74,29 @@ def _spell_numbers(values: pl.Series, known: pl.Series, written: pl.Series) -> p
     return text.str.replace("^(-?)", "${1}" + before.replace("$", "$$")) + after
 
 
+def quoted_like(cells: pl.Series, verbatim: pl.Series, separator: str) -> pl.Series:
+    """Write each cell as the file did. One that changed has quotes if it or most others had."""
+    breaks = f"[{pl.escape_regex(separator)}\n\r]"
+    new, old = pl.col("new"), pl.col("old")
+
+    def content(text: pl.Expr) -> pl.Expr:
+        return text.fill_null("").str.replace_all('"', "", literal=True).str.strip_chars(" ")
+
+    # A spreadsheet heeds no quote after a space, and would split the cell.
+    is_whole = old.str.starts_with('"') | ~old.str.contains(breaks)
+    had_quotes = old.str.contains('^ *"')
+    needs_quotes = had_quotes | (had_quotes.mean() > 0.5) | new.str.contains(f'"|{breaks}')
+    quoted = '"' + new.str.replace_all('"', '""', literal=True) + '"'
+    written = (
+        pl.when(content(new) == content(old), is_whole)
+        .then(old)
+        .when(needs_quotes)
+        .then(quoted)
+        .otherwise(new)
+    )
+    return pl.DataFrame({"new": cells, "old": verbatim}).select(written).to_series()
+
+
 def moments_as_text(column: pl.Series) -> pl.Series:
     """Spell dates and times with all of their digits, and their offset."""
     if isinstance(column.dtype, pl.Datetime):

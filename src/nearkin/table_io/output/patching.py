@@ -14,10 +14,17 @@ from nearkin.schema.parsing.labels import unguarded
 from nearkin.schema.table import Table, in_words
 from nearkin.table_io.dialect import Dialect
 from nearkin.table_io.formats.arrow import can_patch, write_patched
-from nearkin.table_io.layout.table import Layout
-from nearkin.table_io.spelling import spelled_like
-from nearkin.table_io.values import Formatted, objects_as_text
-from nearkin.table_io.writing import guarded, write_cells, write_csv, write_parquet
+from nearkin.table_io.layout.found import Layout
+from nearkin.table_io.output.spelling import quoted_like, spelled_like
+from nearkin.table_io.output.writing import (
+    guarded,
+    write_cells,
+    write_csv,
+    write_json,
+    write_objects,
+    write_parquet,
+)
+from nearkin.table_io.values import Formatted, as_json, objects_as_text
 
 
 class PatchedFile:
@@ -35,6 +42,7 @@ class PatchedFile:
         self._patches = patches
         stored = layout.stored()
         self._header = stored.header
+        self._keys = stored.keys
         # Reading may have left out pandas' index, which comes last.
         self._cells = dict(zip(table.frame.columns, stored.cells.iter_columns(), strict=False))
 
@@ -51,8 +59,32 @@ class PatchedFile:
         for name in self._cells:
             text = self._text(name)
             columns[name] = self._safe(text) if self._holds_labels(name) else text
-        header = [self._safe(pl.Series(row, dtype=pl.String)).to_list() for row in self._header]
-        write_cells(pl.DataFrame(columns), header, output, dialect)
+        header = [self._safe(pl.Series(row, dtype=pl.String)) for row in self._header]
+        keeps_quotes = False
+        if self._layout.verbatim and dialect == self._layout.dialect:
+            keeps_quotes = True
+            verbatim = self._layout.verbatim()
+            for name, old in zip(self._cells, verbatim.cells.iter_columns(), strict=True):
+                columns[name] = quoted_like(columns[name], old, dialect.separator)
+            header = [
+                quoted_like(new, pl.Series(old, dtype=pl.String), dialect.separator)
+                for new, old in zip(header, verbatim.header, strict=True)
+            ]
+        rows = [row.to_list() for row in header]
+        write_cells(pl.DataFrame(columns), rows, output, dialect, are_quoted=keeps_quotes)
+
+    def write_json(self, output: IO[bytes], *, lines: bool) -> None:
+        """Write JSON. An object that came from JSON gains only the keys that were filled."""
+        frame = self.frame()
+        if self._keys is None:
+            write_json([frame], output, lines=lines)
+            return
+        objects = []
+        for keys, values in zip(self._keys, frame.iter_rows(), strict=True):
+            row = dict(zip(map(str, self._header[0]), values, strict=True))
+            filled = {key: value for key, value in row.items() if value is not None}
+            objects.append(as_json(dict.fromkeys(keys) | filled))
+        write_objects([objects], output, lines=lines)
 
     def write_parquet(self, output: IO[bytes]) -> None:
         if can_patch(self._file):
