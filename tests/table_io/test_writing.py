@@ -90,3 +90,9 @@ def test_json_is_valid_and_loses_no_digit():
 def test_a_later_batch_may_widen_a_parquet_column():
     write_parquet([pl.DataFrame({"x": [1]}), pl.DataFrame({"x": [2.5]})], file := io.BytesIO())
     assert pl.read_parquet(file.getvalue())["x"].to_list() == [1, 2.5]
+
+
+@pytest.mark.parametrize("write", [write_csv, write_json, write_parquet, write_xlsx])
+def test_row_numbers_keep_their_empty_name(read, write):
+    frame = pl.DataFrame({"": [0, 1, 2], "column_0": [1.5, 2.5, 4.0]})
+    assert read(written(write, frame)).equals(frame)

@@ -42,7 +42,7 @@ def write_csv(batches: Batches, file: IO[bytes], separator: str = ",") -> None:
     for number, frame in enumerate(batches):
         names = guarded(pl.Series(frame.columns, dtype=pl.String)).replace("", None)
         header = [] if number else [names.to_list()]
-        cells = pl.DataFrame(list(map(_csv_cells, frame.iter_columns())))
+        cells = pl.DataFrame({c.name: _csv_cells(c) for c in frame.iter_columns()})
         write_cells(cells, header, file, Dialect(separator))
 
 
@@ -126,7 +126,7 @@ def write_parquet(batches: Batches, file: IO[bytes]) -> None:
 
         def widened(*_: object) -> Iterator[pl.DataFrame]:
             for _empty, load in shelved:
-                yield pl.DataFrame([column.cast(schema[column.name]) for column in load()])
+                yield pl.DataFrame({c.name: c.cast(schema[c.name]) for c in load()})
 
         try:
             register_io_source(widened, schema=schema).sink_parquet(file)

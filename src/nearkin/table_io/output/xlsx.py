@@ -58,7 +58,8 @@ def _within_a_sheet(batches: Batches) -> pl.DataFrame:
     frames = []
     height = 0
     for batch in batches:
-        frames.append(frame := pl.DataFrame(list(map(spelled_out, batch.iter_columns()))))
+        frame = pl.DataFrame({c.name: spelled_out(c) for c in batch.iter_columns()})
+        frames.append(frame)
         height += frame.height
         words = (objects_as_text(c).cast(pl.String) for c in frame if not c.dtype.is_numeric())
         too_long = any((text.str.len_chars() > _SHEET_CHARACTERS).any() for text in words)
