@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from nearkin.schema.columns import ANY_ZONE, GAP_LABEL, Column
+from nearkin.schema.columns import ANY_ZONE, GAP_LABEL, Column, label_text
 from nearkin.schema.table import in_words
 
 _MILLISECONDS_A_DAY = 86_400e3
@@ -14,6 +14,18 @@ def cells_of(values: np.ndarray, column: Column, rows: pl.Series) -> pl.Series:
     """Return the cells of some rows. All `values` decide the type, so each batch has the same."""
     chosen = pl.Series(values, nan_to_null=True).gather(rows)
     return _decoded(chosen, values, column).rename(column.name)
+
+
+def cells_as_read(values: np.ndarray, column: Column, given: pl.Series) -> pl.Series:
+    """Return new rows' cells as the model took them. A label that training lacked stays as given."""
+    if column.kind == "number":
+        return pl.Series(column.name, values, nan_to_null=True)
+    if column.labels is None:
+        return cells_of(values, column, pl.int_range(len(values), eager=True))
+    is_unseen = values == len(column.labels)
+    rows = pl.int_range(len(values), eager=True).set(pl.Series(is_unseen), None)
+    known = cells_of(values, column, rows).cast(pl.String)
+    return label_text(given).zip_with(pl.Series(is_unseen), known).rename(column.name)
 
 
 def _decoded(chosen: pl.Series, values: np.ndarray, column: Column) -> pl.Series:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.messages import number_text
-from nearkin.schema.cells import cells_of
+from nearkin.schema.cells import cells_as_read, cells_of
 from nearkin.schema.frames import select_by_name
 from nearkin.schema.names import free_name
 from nearkin.tables.explain.importance import row_effects
@@ -52,7 +52,8 @@ def explain(model: TableModel, frame: pl.DataFrame, matrix: np.ndarray) -> Expla
     theirs = []
     if (stored := model.knn.matrix) is not None:
         theirs = [cells_of(stored[:, at], model.schema[n], lines["row"]) for n, at in shown.items()]
-    own = select_by_name(frame, list(shown)).get_columns()
+    given = select_by_name(frame, list(shown))
+    own = [cells_as_read(matrix[:, at], model.schema[n], given[n]) for n, at in shown.items()]
     return Explanation(_with_names(model, matrix, lines), _drivers(model, matrix), own, theirs)
 
 
