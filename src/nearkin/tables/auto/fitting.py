@@ -132,7 +132,7 @@ def fit_auto(
     advance()
 
     prediction_scaler = _fit_prediction_scaler(predictions[FULL_FIT].T)
-    stretch = stretches(importances, len(prediction_scaler))  # (fits, columns)
+    stretch = stretches(importances, len(prediction_scaler), len(sample), effort)
     points = []
     for fit, features in enumerate(scaled.per_fit):
         columns = stack_features(features, prediction_scaler.transform(predictions[fit].T))

@@ -10,7 +10,7 @@ from itertools import cycle, islice
 import numpy as np
 
 from nearkin.tables.auto.effort import Effort
-from nearkin.tables.auto.folds import FULL_FIT
+from nearkin.tables.auto.folds import FULL_FIT, N_FOLDS
 from nearkin.tables.auto.neighbours.kernel import LONG_TAIL, DistanceKernel
 from nearkin.tables.auto.neighbours.search import Neighbours, OutOfFoldSearch
 from nearkin.tables.auto.sample import Sample
@@ -22,7 +22,10 @@ _FEWEST_QUERIES = 100  # in a batch
 _DIFFERENCES_A_BATCH = 5_000_000
 
 _KERNEL = DistanceKernel(1.0, LONG_TAIL)
-_PRIOR_ROWS = 15.0  # pull each log factor back to 0
+# Each log factor is pulled back to 0 as if by some rows: more where there are few to learn from.
+_LEAST_PRIOR_ROWS = 4.0
+_MOST_PRIOR_ROWS = 15.0
+_FEW_QUERIES = 400
 _VOTE_FLOOR = 0.02  # keeps a hopeless query from ruling the log loss
 _SHRINKAGE_RATE = 0.03
 _LOG_RATE = 0.1
@@ -105,13 +108,14 @@ class _Adam:
         return -rates * self._mean / mean_bias / size
 
 
-def stretches(importances: np.ndarray, n_outputs: int) -> np.ndarray:
+def stretches(importances: np.ndarray, n_outputs: int, n_rows: int, effort: Effort) -> np.ndarray:
     """Return float32 factors for (fits, columns), given the trees' importances of the features.
 
-    Each fit has its own, so unlike the learned weights they have seen no held-out row.
+    Each fit has its own, so unlike the learned weights they have seen no held-out row. They fade
+    where the weights have many queries to learn from, which then do better alone.
     """
     relative = importances / (importances.mean(axis=1, keepdims=True) + 1e-300)
-    factors = (relative + _IMPORTANCE_FLOOR) ** _STRETCH_POWER
+    factors = (relative + _IMPORTANCE_FLOOR) ** (_STRETCH_POWER * _scarcity(n_rows, effort))
     factors /= factors.mean(axis=1, keepdims=True)
     return np.hstack([factors, np.ones((len(factors), n_outputs))], dtype=np.float32)
 
@@ -130,6 +134,8 @@ def fit_column_weights(
     affordable = _DIFFERENCES_A_BATCH // (_CANDIDATES * n_columns)
     n_queries = min(max(affordable, _FEWEST_QUERIES), effort.weight_queries)
 
+    prior_rows = max(_MOST_PRIOR_ROWS * _scarcity(len(sample), effort), _LEAST_PRIOR_ROWS)
+
     weights = initial = _initial_weights(search, priors)
     shrinkage = _INITIAL_SHRINKAGE
     log_scale = 0.0
@@ -145,7 +151,7 @@ def fit_column_weights(
                 batches[fold] = Batch(search.points[fold], candidates, sample)
 
             by_shrinkage, by_log_weight = batches[fold].gradient(weights, shrinkage)
-            from_prior = 2 * _PRIOR_ROWS / len(sample) * log_factors
+            from_prior = 2 * prior_rows / len(sample) * log_factors
             by_log_factor = np.bincount(groups, by_log_weight) + from_prior
             move = adam.step(np.r_[by_shrinkage, by_log_weight.sum(), by_log_factor])
             shrinkage += move[0]
@@ -154,6 +160,11 @@ def fit_column_weights(
             weights = (initial * np.exp(log_scale + log_factors[groups])).astype(np.float32)
         advance()
     return weights
+
+
+def _scarcity(n_rows: int, effort: Effort) -> float:
+    """Return 1 if the weights are learned from few queries, and less the more there are."""
+    return min(_FEW_QUERIES / min(n_rows, N_FOLDS * effort.weight_queries), 1)
 
 
 def _parameter_groups(priors: np.ndarray, n_columns: int, n_rows: int) -> np.ndarray:
