@@ -1,15 +1,14 @@
 """Ridge, splines, kernel ridge and their blend, against slow and obvious code."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
 from nearkin.tables.auto.base_model import kernel_ridge, ridge
-from nearkin.tables.auto.base_model.blend import blend_shares, fit_base_model
-from nearkin.tables.auto.base_model.splines import SplineBasis, SplineModel, fit_splines
+from nearkin.tables.auto.base_model.blend import Candidates, blend_shares, fit_candidates
+from nearkin.tables.auto.base_model.splines import SplineBasis, SplineFit, SplineModel, fit_splines
+from nearkin.tables.auto.base_model.trees import BoosterFit
 from nearkin.tables.auto.effort import QUICK, THOROUGH
 from nearkin.tables.auto.folds import FULL_FIT, N_FITS
 from nearkin.tables.auto.sample import Sample
@@ -166,16 +165,15 @@ def test_blend_shares_equal_a_constrained_optimiser():
     rng = np.random.default_rng(0)
     noise = rng.normal(size=(4, 200))
     errors = np.array([noise[0], noise[1] * 2, noise[0] * 2 + noise[2] / 9, noise[3]])
-    sample = replace(regression(rng.normal(size=200)), sample_weight=rng.uniform(0.5, 1.5, 200))
-    candidates = [[sample.target_matrix + error[:, None]] * N_FITS for error in errors]
-    least = (errors**2 @ sample.sample_weight).min()
+    weight = rng.uniform(0.5, 1.5, 200)
+    least = (errors**2 @ weight).min()
 
     def loss(shares):
-        return (shares @ errors) ** 2 @ sample.sample_weight / least + 12 / 200 * shares @ shares
+        return (shares @ errors) ** 2 @ weight / least + 12 / 200 * shares @ shares
 
     whole = {"type": "eq", "fun": lambda shares: shares.sum() - 1}
     expected = minimize(loss, [0.25] * 4, bounds=[(0, 1)] * 4, constraints=whole, tol=1e-12).x
-    shares = blend_shares(candidates, sample.target_matrix, sample)
+    shares = blend_shares(errors[..., None], weight)
     np.testing.assert_allclose(shares, expected, atol=1e-5)
     assert shares[2] == 0
 
@@ -190,7 +188,21 @@ def test_the_kept_base_model_predicts_as_the_full_fit_did(n_classes, effort):
     targets = np.digitize(signal, [0, 1]) if n_classes else signal
     sample = Sample.of(targets, n_classes, np.ones(400))
     splines = fit_splines(numbers, [], [], sample, np.ones(3), effort)
-    model, predictions, _ = fit_base_model(splines, [x] * N_FITS, 0, sample, effort, rng)
+    candidates = fit_candidates(splines, [x] * N_FITS, 0, sample, effort, rng)
+    model, predictions = candidates.blend(candidates.best_shares(sample))
     assert (model.kernel_ridge is not None) == effort.kernel_ridge
     assert model.boosters
     np.testing.assert_allclose(model.predict(numbers, [], x), predictions[FULL_FIT], atol=1e-3)
+
+
+def test_beside_neighbours_a_smooth_bias_is_better_than_noise():
+    rng = np.random.default_rng(0)
+    x = np.linspace(0, 1, 500)[:, None]
+    sample = regression(x[:, 0])
+    biased = SplineFit(None, [x + np.sin(5 * x)] * N_FITS, x, False)
+    noisy = BoosterFit(None, [x + rng.normal(size=x.shape) / 10] * N_FITS, None)
+    candidates = Candidates(biased, None, [noisy], None, None)
+    queries = np.arange(1, 499)
+    rows = np.column_stack([queries - 1, queries + 1])
+    assert candidates.best_shares(sample)[0] < 0.1
+    assert candidates.best_shares_beside(sample, queries, rows, np.full(rows.shape, 0.5))[0] > 0.9

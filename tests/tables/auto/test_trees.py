@@ -68,6 +68,14 @@ def test_a_leaf_takes_a_damped_newton_step():
     np.testing.assert_allclose(scores, 1 + values[:, leaves])
 
 
+def test_a_bin_counts_the_edges_below_a_value():
+    features = np.random.default_rng(0).normal(size=(N_FITS, 2, 700)).astype(np.float32)
+    features[:, 1] = features[:, 1].round()
+    binned = BinnedFeatures.of(list(features))
+    expected = (features[..., None] > binned.edges[:, None]).sum(axis=-1)
+    np.testing.assert_array_equal(binned.bins, expected)
+
+
 def test_rare_values_get_bins_of_their_own():
     feature = np.r_[np.zeros(5000), 1, 2, 3].astype(np.float32)
     bins = BinnedFeatures.of([feature[None]] * N_FITS).bins[FULL_FIT, 0]

@@ -1,6 +1,8 @@
 """How much work each stage of a fit may do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+_FEW_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Effort:
     weight_queries: int  # at most, in each fold
     tuning_queries: int  # likewise
     most_neighbours: int
+    fits_blend_to_neighbours: bool
 
 
 THOROUGH = Effort(
@@ -39,6 +42,11 @@ THOROUGH = Effort(
     weight_queries=600,
     tuning_queries=1000,
     most_neighbours=128,
+    fits_blend_to_neighbours=True,
+)
+# For the rough neighbours that the blend is fitted to.
+PILOT = replace(
+    THOROUGH, weight_rounds=1, weight_queries=300, tuning_queries=600, most_neighbours=32
 )
 QUICK = Effort(
     ramps=90,
@@ -51,4 +59,13 @@ QUICK = Effort(
     weight_queries=80,
     tuning_queries=150,
     most_neighbours=48,
+    fits_blend_to_neighbours=False,
 )
+
+
+def choose_effort(n_rows: int, quick: bool) -> Effort:
+    if n_rows > _FEW_ROWS:
+        return QUICK if quick else THOROUGH
+    # Few rows gain nothing from a pilot, and only their splines take much time.
+    effort = replace(THOROUGH, fits_blend_to_neighbours=False)
+    return replace(effort, ramps=QUICK.ramps, indicators=QUICK.indicators) if quick else effort

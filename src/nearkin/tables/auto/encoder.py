@@ -45,7 +45,7 @@ class LearnedEncoder:
         numbers = self.extractor.numbers(matrix)
         codes = self.extractor.codes(matrix)
         scaled_numbers = self.number_scaler.transform(numbers)
-        encodings = self.encoding_scaler.transform(self.target_encoder.transform(codes))
+        encodings = self.target_encoder.scaled(self.encoding_scaler, codes)
         differences = self.differences.transform(scaled_numbers)
         features = stack_features(scaled_numbers, encodings, differences)
 

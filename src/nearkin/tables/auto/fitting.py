@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.schema.matrix import MatrixColumns
-from nearkin.tables.auto.base_model.blend import fit_base_model
+from nearkin.tables.auto.base_model.blend import Candidates, fit_candidates
 from nearkin.tables.auto.base_model.splines import fit_splines
-from nearkin.tables.auto.effort import QUICK, THOROUGH
+from nearkin.tables.auto.effort import PILOT, THOROUGH, choose_effort
 from nearkin.tables.auto.encoder import LearnedEncoder
 from nearkin.tables.auto.folds import FULL_FIT, N_FITS, PerFit
 from nearkin.tables.auto.neighbours.column_weights import fit_column_weights, stretches
@@ -27,7 +27,7 @@ from nearkin.voting.tally import WeightedNeighbours
 
 STAGES = 2 + THOROUGH.weight_rounds + 1  # splines, base model, column weights, tuning
 FEWEST_ROWS = 10
-_QUICK_ANYWAY = 500  # rows
+
 
 # Limits on the sample that is learned from. All rows can still be neighbours.
 _MOST_ROWS = 100_000
@@ -102,8 +102,8 @@ def fit_auto(
 
     `targets` are class numbers or, if `n_classes` is 0, values of about unit size. `sample_weight`
     is positive. `groups` numbers the rows that must not vouch for each other. `quick` gives up a
-    little accuracy for time, where many models are needed. `advance` is called after each of up
-    to `STAGES` stages.
+    little accuracy for time, where many models and no sets are needed. `advance` is called after
+    each of up to `STAGES` stages.
     """
     sample_weight = sample_weight / sample_weight.max()
     order = shuffled_rows([*matrix.T, targets, sample_weight], random)
@@ -123,21 +123,26 @@ def fit_auto(
     scaled = _scale_features(numbers, codes, extractor.n_codes, sample)
     priors = prior_weights(scaled.per_fit[FULL_FIT], sample)
 
-    effort = QUICK if quick and len(sample) > _QUICK_ANYWAY else THOROUGH
+    effort = choose_effort(len(sample), quick)
     splines = fit_splines(numbers, codes, extractor.n_codes, sample, priors[: len(numbers)], effort)
     advance()
-    base_model, predictions, importances = fit_base_model(
+    candidates = fit_candidates(
         splines, scaled.per_fit, len(scaled.differences), sample, effort, random
     )
     advance()
 
-    prediction_scaler = _fit_prediction_scaler(predictions[FULL_FIT].T)
-    stretch = stretches(importances, len(prediction_scaler), len(sample), effort)
-    points = []
-    for fit, features in enumerate(scaled.per_fit):
-        columns = stack_features(features, prediction_scaler.transform(predictions[fit].T))
-        points.append(np.multiply(columns.T, stretch[fit], order="C"))
-    search = OutOfFoldSearch(sample, points, predictions, splines.log_target, device)
+    n_outputs = splines.target_matrix.shape[1]
+    stretch = stretches(candidates.importances, n_outputs, len(sample), effort)  # (fits, columns)
+
+    def search_with(predictions: PerFit) -> OutOfFoldSearch:
+        points = _points(scaled.per_fit, predictions, stretch)
+        return OutOfFoldSearch(sample, points, predictions, splines.log_target, device)
+
+    base_model, predictions = candidates.blend(candidates.best_shares(sample))
+    if effort.fits_blend_to_neighbours:
+        shares = _shares_from_pilot(candidates, search_with(predictions), priors, random)
+        base_model, predictions = candidates.blend(shares)
+    search = search_with(predictions)
     column_weights = fit_column_weights(search, priors, effort, random, advance)
 
     neighbours = validation_neighbours(search, column_weights, effort)
@@ -146,7 +151,7 @@ def fit_auto(
         raise OnlyNoiseError
     advance()
 
-    with_rare_classes = _topped_up(neighbours, search, column_weights)
+    with_rare_classes = neighbours if quick else _topped_up(neighbours, search, column_weights)
     encoder = LearnedEncoder(
         extractor=extractor,
         number_scaler=scaled.number_scaler,
@@ -154,7 +159,7 @@ def fit_auto(
         encoding_scaler=scaled.encoding_scaler,
         differences=scaled.differences,
         base_model=base_model,
-        prediction_scaler=prediction_scaler,
+        prediction_scaler=_fit_prediction_scaler(predictions),
         column_weights=column_weights * stretch[FULL_FIT],
     )
     return AutoFit(
@@ -188,22 +193,53 @@ def _scale_features(
     encoding_scaler = Scaler.fit(encoders[FULL_FIT].transform(codes))
     per_fit = []
     for fit in range(N_FITS):
-        encodings = encoding_scaler.transform(encoders[fit].transform(codes))
+        encodings = encoders[fit].scaled(encoding_scaler, codes)
         per_fit.append(stack_features(scaled_numbers, encodings, scaled_differences))
     return _ScaledFeatures(number_scaler, encoders[FULL_FIT], encoding_scaler, differences, per_fit)
 
 
-def _fit_prediction_scaler(outputs: np.ndarray) -> Scaler:
+def _fit_prediction_scaler(predictions: PerFit) -> Scaler:
+    outputs = predictions[FULL_FIT].T
     return Scaler.fit(outputs) if len(outputs) == 1 else Scaler.fit_shares(outputs)
+
+
+def _points(features: PerFit, predictions: PerFit, stretch: np.ndarray) -> PerFit:
+    """Return each fit's (rows, columns), before the column weights."""
+    scaler = _fit_prediction_scaler(predictions)
+    return [
+        np.multiply(stack_features(own, scaler.transform(predicted.T)).T, factors, order="C")
+        for own, predicted, factors in zip(features, predictions, stretch, strict=True)
+    ]
+
+
+def _shares_from_pilot(
+    candidates: Candidates, search: OutOfFoldSearch, priors: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """Find rough neighbours, and return the blend that suits them."""
+    sample = search.sample
+    column_weights = fit_column_weights(search, priors, PILOT, random, lambda: None)
+    neighbours = validation_neighbours(search, column_weights, PILOT)
+    setting = best_setting(neighbours, sample, len(column_weights))
+    if setting is None:
+        return candidates.best_shares(sample)
+    rows, weights = _voters(neighbours, setting, sample)
+    return candidates.best_shares_beside(sample, neighbours.queries, rows, weights)
+
+
+def _voters(
+    neighbours: Neighbours, setting: Setting, sample: Sample
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the nearest k rows and their weights, each as (queries, k)."""
+    rows = neighbours.rows[:, : setting.k]
+    distances = neighbours.distances[:, : setting.k]
+    return rows, setting.kernel.normalised(distances, sample.sample_weight[rows])
 
 
 def _fit_smoothing(search: OutOfFoldSearch, neighbours: Neighbours, setting: Setting) -> Smoothing:
     sample = search.sample
     chosen = np.argsort(neighbours.queries)[: Smoothing.most_queries(sample.n_classes)]
     queries = neighbours.queries[chosen]
-    rows = neighbours.rows[chosen, : setting.k]
-    distances = neighbours.distances[chosen, : setting.k]
-    weights = setting.kernel.normalised(distances, sample.sample_weight[rows])
+    rows, weights = (part[chosen] for part in _voters(neighbours, setting, sample))
     votes = HeldOutVotes(
         shares=WeightedNeighbours(rows, weights).shares(sample.targets[rows], sample.n_classes),
         base_predictions=sample.folds.out_of_fold(search.base_predictions)[queries],
@@ -230,14 +266,13 @@ def _out_of_fold(
     search: OutOfFoldSearch, neighbours: Neighbours, setting: Setting, used_rows: np.ndarray
 ) -> OutOfFold:
     sample = search.sample
-    rows = neighbours.rows[:, : setting.k]
-    distances = neighbours.distances[:, : setting.k]
+    rows, weights = _voters(neighbours, setting, sample)
     return OutOfFold(
         queries=used_rows[neighbours.queries],
         sample_weight=sample.sample_weight[neighbours.queries],
         rows=used_rows[rows],
-        distances=distances,
-        weights=setting.kernel.normalised(distances, sample.sample_weight[rows]),
+        distances=neighbours.distances[:, : setting.k],
+        weights=weights,
         adjustments=setting.shrinkage * neighbours.adjustments[:, : setting.k],
         base_predictions=sample.folds.out_of_fold(search.base_predictions)[neighbours.queries],
     )

@@ -21,7 +21,7 @@ class Folds:
     """Which rows each fit holds out."""
 
     def __init__(self, fold_of_row: np.ndarray) -> None:
-        self._fold_of_row = fold_of_row
+        self.fold_of_row = fold_of_row
         self._held_out = [np.flatnonzero(fold_of_row == fit) for fit in range(N_FITS)]
 
     @classmethod
@@ -51,11 +51,11 @@ class Folds:
 
     def seen(self, fit: int) -> np.ndarray:
         """Return the rows that a fit learns from, in rising order."""
-        return np.flatnonzero(self._fold_of_row != fit)
+        return np.flatnonzero(self.fold_of_row != fit)
 
     @property
     def fewest_seen(self) -> int:
-        return len(self._fold_of_row) - max(map(len, self._held_out))
+        return len(self.fold_of_row) - max(map(len, self._held_out))
 
     def out_of_fold(self, per_fit: Sequence[np.ndarray]) -> np.ndarray:
         """Give each row its values from the fit that held it out. Arrays are (rows, ...)."""

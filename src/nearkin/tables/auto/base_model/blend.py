@@ -55,12 +55,6 @@ class BaseModel:
         return self.spline_share * additive + boosted + smooth + self.intercept
 
 
-class BaseFit(NamedTuple):
-    model: BaseModel  # the full fit
-    predictions: PerFit  # (rows, outputs)
-    importances: np.ndarray  # (fits, features), as the first booster found them
-
-
 class _RidgeFit(NamedTuple):
     """Kernel ridge from two baselines: the mean, and the splines."""
 
@@ -70,14 +64,80 @@ class _RidgeFit(NamedTuple):
     from_splines: PerFit
 
 
-def fit_base_model(
+@dataclass
+class Candidates:
+    splines: SplineFit
+    spline_scaler: Scaler
+    boosters: list[BoosterFit]
+    ridge: _RidgeFit | None
+    importances: np.ndarray  # (fits, features), as the first booster found them
+
+    @property
+    def predictions(self) -> list[PerFit]:
+        ridges = [] if self.ridge is None else [self.ridge.from_mean, self.ridge.from_splines]
+        return [self.splines.predictions, *(fit.predictions for fit in self.boosters), *ridges]
+
+    def best_shares(self, sample: Sample) -> np.ndarray:
+        """Return the shares whose own predictions do best out of fold."""
+        held_out = np.array([sample.folds.out_of_fold(own) for own in self.predictions])
+        residuals = sample.residuals(self.splines.target_matrix, held_out)
+        return blend_shares(residuals, sample.sample_weight)
+
+    def best_shares_beside(
+        self, sample: Sample, queries: np.ndarray, rows: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """Return the shares that do best once the neighbours' mean residual is added.
+
+        Neighbours mend a smooth model's bias, but not the noise of trees that fit them closely.
+        `rows` and `weights` are (queries, k).
+        """
+        targets = self.splines.target_matrix
+        fits = sample.folds.fold_of_row[queries]
+        corrected = []
+        for own in map(np.array, self.predictions):  # (fits, rows, outputs)
+            of_neighbours = (targets - own)[fits[:, None], rows]  # (queries, k, outputs)
+            corrected.append(own[fits, queries] + np.einsum("qk,qko->qo", weights, of_neighbours))
+        residuals = sample.residuals(targets[queries], np.array(corrected))
+        return blend_shares(residuals, sample.sample_weight[queries])
+
+    def blend(self, shares: np.ndarray) -> tuple[BaseModel, PerFit]:
+        """Return the full fit, and each fit's predictions."""
+        shares = np.where(shares < _LEAST_SHARE, 0, shares)
+        shares /= shares.sum()
+        spline_share = shares[0]
+        booster_shares, ridge_shares = np.split(shares[1:], [len(self.boosters)])
+
+        kernel_ridge = None
+        intercept = np.zeros(self.splines.target_matrix.shape[1])
+        if self.ridge is not None and ridge_shares.any():
+            coefficients = np.tensordot(ridge_shares, self.ridge.model.coefficients, 1)
+            kernel_ridge = replace(self.ridge.model, coefficients=coefficients)
+            intercept += ridge_shares[0] * self.ridge.mean
+            spline_share += ridge_shares[1]
+        model = BaseModel(
+            splines=self.splines.model,
+            spline_share=float(spline_share),
+            spline_scaler=self.spline_scaler,
+            boosters=[
+                replace(booster.model, share=float(share))
+                for booster, share in zip(self.boosters, booster_shares, strict=True)
+                if share
+            ],
+            kernel_ridge=kernel_ridge,
+            intercept=intercept,
+        )
+        by_fit = zip(*self.predictions, strict=True)
+        return model, [np.tensordot(shares, of_fit, 1) for of_fit in by_fit]
+
+
+def fit_candidates(
     splines: SplineFit,
     features: PerFit,
     n_differences: int,
     sample: Sample,
     effort: Effort,
     random: np.random.Generator,
-) -> BaseFit:
+) -> Candidates:
     """The differences are the last features."""
     targets = splines.target_matrix
     spline_scaler = Scaler.fit(splines.predictions[FULL_FIT].T)
@@ -100,59 +160,24 @@ def fit_base_model(
 
     boosters = [fit for fit in fits if isinstance(fit, BoosterFit)]
     ridge = next((fit for fit in fits if isinstance(fit, _RidgeFit)), None)
-    model, predictions = _blend(splines, spline_scaler, boosters, ridge, sample)
-    return BaseFit(model, predictions, boosters[0].importances[:, :n_features])
+    importances = boosters[0].importances[:, :n_features]
+    return Candidates(splines, spline_scaler, boosters, ridge, importances)
 
 
-def _blend(
-    splines: SplineFit,
-    spline_scaler: Scaler,
-    boosters: list[BoosterFit],
-    ridge: _RidgeFit | None,
-    sample: Sample,
-) -> tuple[BaseModel, PerFit]:
-    candidates = [splines.predictions, *(booster.predictions for booster in boosters)]
-    if ridge is not None:
-        candidates += [ridge.from_mean, ridge.from_splines]
-    shares = blend_shares(candidates, splines.target_matrix, sample)
-    shares[shares < _LEAST_SHARE] = 0
-    shares /= shares.sum()
-    (spline_share,), booster_shares, ridge_shares = np.split(shares, [1, 1 + len(boosters)])
+def blend_shares(residuals: np.ndarray, sample_weight: np.ndarray) -> np.ndarray:
+    """Return the shares, from 0 up and adding to 1, with the least squared error.
 
-    kernel_ridge = None
-    intercept = np.zeros(splines.target_matrix.shape[1])
-    if ridge is not None and ridge_shares.any():
-        coefficients = np.tensordot(ridge_shares, ridge.model.coefficients, 1)
-        kernel_ridge = replace(ridge.model, coefficients=coefficients)
-        intercept += ridge_shares[0] * ridge.mean
-        spline_share += ridge_shares[1]
-    model = BaseModel(
-        splines=splines.model,
-        spline_share=float(spline_share),
-        spline_scaler=spline_scaler,
-        boosters=[
-            replace(booster.model, share=float(share))
-            for booster, share in zip(boosters, booster_shares, strict=True)
-            if share
-        ],
-        kernel_ridge=kernel_ridge,
-        intercept=intercept,
-    )
-    return model, [np.tensordot(shares, of_fit, 1) for of_fit in zip(*candidates, strict=True)]
-
-
-def blend_shares(candidates: list[PerFit], targets: np.ndarray, sample: Sample) -> np.ndarray:
-    """Return the shares, from 0 up and adding to 1, with the least squared error out of fold."""
-    root_weight = np.sqrt(sample.sample_weight)[:, None]
-    held_out = [sample.folds.out_of_fold(candidate) for candidate in candidates]
-    residuals = np.array([(sample.residuals(targets, p) * root_weight).ravel() for p in held_out])
+    `residuals` is (candidates, rows, outputs).
+    """
+    n_candidates, n_rows, _ = residuals.shape
+    residuals = (residuals * np.sqrt(sample_weight)[:, None]).reshape(n_candidates, -1)
     gram = residuals @ residuals.T  # Shares s have the squared error s'Gs.
     gram /= gram.diagonal().min() + 1e-9 * gram.trace() + 1e-300
-    prior = _PRIOR_ROWS / len(sample) * np.eye(len(candidates))
+    prior = _PRIOR_ROWS / n_rows * np.eye(n_candidates)
 
     # The least s'Gs - 2 sum(s) lies in the direction of the least s'Gs with sum(s) = 1.
     root = np.linalg.cholesky(gram + prior)
-    shares, _ = nnls(root.T, np.linalg.solve(root, np.ones(len(candidates))))
+    shares, _ = nnls(root.T, np.linalg.solve(root, np.ones(n_candidates)))
     return shares / shares.sum()
 
 

@@ -44,6 +44,22 @@ class Workspace(NamedTuple):
 
 
 @compiled
+def find_bins(edges: np.ndarray, values: np.ndarray, bins: np.ndarray) -> None:
+    """Write how many of the rising `edges` lie below each value. Counting beats bisection here."""
+    for row in range(len(values)):
+        bins[row] = 0
+    n_equal = 0
+    for place in range(len(edges)):
+        edge = edges[place]
+        n_equal += 1
+        if place + 1 == len(edges) or edges[place + 1] != edge:
+            step = np.uint8(n_equal)
+            for row in range(len(values)):
+                bins[row] += step if values[row] > edge else np.uint8(0)
+            n_equal = 0
+
+
+@compiled
 def choose_splits(
     bins: np.ndarray,
     sampled: tuple[np.ndarray, np.ndarray, np.ndarray],

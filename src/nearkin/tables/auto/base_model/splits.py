@@ -15,6 +15,7 @@ from nearkin.tables.auto.base_model.histograms import (
     Workspace,
     add_tree,
     choose_splits,
+    find_bins,
 )
 from nearkin.tables.auto.effort import Schedule
 from nearkin.tables.auto.folds import FULL_FIT, N_FITS, PerFit
@@ -37,11 +38,9 @@ class BinnedFeatures:
         full = features[FULL_FIT]
         edges = np.array([_bin_edges(feature) for feature in full])
         bins = np.empty((N_FITS, *full.shape), np.uint8)
-        for feature, own_edges in enumerate(edges):
-            bins[:, feature] = own_edges.searchsorted(full[feature])
-            for fit, own in enumerate(features):
-                if not np.array_equal(own[feature], full[feature]):
-                    bins[fit, feature] = own_edges.searchsorted(own[feature])
+        for fit, of_fit in enumerate(features):
+            for feature, values in enumerate(np.ascontiguousarray(of_fit)):
+                find_bins(edges[feature], values, bins[fit, feature])
         return cls(edges, bins)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.tables.auto.folds import N_FITS
+from nearkin.tables.auto.preprocessing.scaling import Scaler
 from nearkin.tables.auto.sample import Sample
 
 _MOST_COMPONENTS = 4  # More outputs are reduced to their principal components.
@@ -23,6 +24,16 @@ class TargetEncoder:
             for code, encoding in zip(codes, self.encodings, strict=True)
             for component in encoding.T
         ]
+
+    def scaled(self, scaler: Scaler, codes: list[np.ndarray]) -> np.ndarray:
+        """Return `scaler.transform(self.transform(codes))`, scaling each code only once."""
+        maps = zip(scaler.knots, scaler.values, strict=True)
+        features = [
+            np.interp(component, *next(maps)).astype(np.float32)[code]
+            for code, encoding in zip(codes, self.encodings, strict=True)
+            for component in encoding.T
+        ]
+        return np.array(features, np.float32)
 
 
 def fit_target_encoders(
