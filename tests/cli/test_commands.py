@@ -41,7 +41,7 @@ def test_players_like_lebron_james():
         ("Kevin Durant", 4.6193),
     ]
     lines = run("similar", NBA, "lebron james").stdout.splitlines()
-    assert "Carmelo Anthony" in lines[2]
+    assert "LeBron James" in lines[2] and "Carmelo Anthony" in lines[3]
     assert lines[0].endswith("distance")
     assert max(map(len, lines)) <= 80
 
@@ -63,7 +63,7 @@ def test_similar_prints_the_own_columns_and_distance():
     rows = list(
         csv.reader(io.StringIO(run("similar", "boats.csv", "tern", "--format", "csv").stdout))
     )
-    assert rows[0] == ["Boat", "Sail Area", "Keel", "Wins", "distance"]
+    assert rows[0] == ["Boat", "Sail Area", "Keel", "Wins", "distance", "row"]
     assert [row[0] for row in rows[1:]] == ["Gannet", "Skua", "Puffin"]
 
 
@@ -120,7 +120,9 @@ def test_the_automatic_model_predicts_unless_a_model_option_is_given():
 def test_output_files_read_back(extension):
     assert run("similar", "boats.csv", "Tern", "-o", f"out.{extension}").stdout == ""
     table = read_table(f"out.{extension}")
-    assert table["Boat", "Wins"].rows() == [("Gannet", None), ("Skua", True), ("Puffin", False)]
+    chosen = [("Tern", True)] if extension == "xlsx" else []
+    found = [("Gannet", None), ("Skua", True), ("Puffin", False)]
+    assert table["Boat", "Wins"].rows() == chosen + found
 
 
 def test_an_input_is_never_replaced():
@@ -177,7 +179,7 @@ def test_bad_input_gets_a_message_and_no_result(words, status, message):
     ("words", "unwanted"),
     [
         (["--help"], {"numpy", "polars", "rich"}),
-        (["similar", "boats.csv", "Tern"], {"sklearn"}),
+        (["similar", "boats.csv", "Tern"], {"sklearn", "scipy.sparse", "scipy.optimize"}),
         (["predict", "boats.csv", "boats.csv", "--target", "Keel"], {"sklearn", "matplotlib"}),
     ],
 )

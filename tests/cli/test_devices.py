@@ -21,9 +21,9 @@ def test_a_gpus_number_reaches_the_model(monkeypatch):
     devices = []
     real = neighbours.RowFinder
 
-    def on_the_cpu(table, settings):
+    def on_the_cpu(table, settings, weights):
         devices.append(settings.device)
-        return real(table, replace(settings, device="cpu"))
+        return real(table, replace(settings, device="cpu"), weights)
 
     monkeypatch.setattr(neighbours, "RowFinder", on_the_cpu)
     result = invoke("similar", "-", "--row", 0, "--device", "cuda:1", stdin="a\n1\n2\n4\n")

@@ -91,7 +91,7 @@ def test_bins_and_periods_of_pandas():
 def test_an_index_of_text_names_the_rows():
     table = pd.DataFrame({"height": [30, 28, 12]}, pd.Index(["oak", "elm", "yew"], name="tree"))
     found = TableNeighbors(scale="none").fit(table).similar("Oak", k=1)
-    assert found.rows(named=True) == [{"tree": "elm", "height": 28, "distance": 2}]
+    assert found.rows(named=True) == [{"tree": "elm", "height": 28, "distance": 2, "row": 1}]
 
 
 def test_a_path_may_start_from_home(tmp_path, monkeypatch):

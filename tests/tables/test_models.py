@@ -204,7 +204,7 @@ PEOPLE = {"name": ["Ann", "Bo", "Ann", "Cy"], "age": [30, 41, 52, 31], "distance
 
 def test_lookup_by_name():
     model = TableNeighbors().fit(PEOPLE)
-    assert model.similar(" BO", k=1).columns == [*PEOPLE, "distance_2"]
+    assert model.similar(" BO", k=1).columns == [*PEOPLE, "distance_2", "row"]
     with pytest.raises(ValueError, match=r"row 0 \(age 30.*row 2 \(age 52"):
         model.similar("ann")
     with pytest.raises(ValueError, match="Did you mean 'Ann'"):

@@ -13,6 +13,7 @@ from nearkin.cli.commands.demo import demo
 from nearkin.cli.commands.evaluate import evaluate
 from nearkin.cli.commands.fill import fill
 from nearkin.cli.commands.fit import fit
+from nearkin.cli.commands.match import match
 from nearkin.cli.commands.outliers import outliers
 from nearkin.cli.commands.predict import predict
 from nearkin.cli.commands.similar import similar
@@ -25,6 +26,7 @@ app = typer.Typer(
     \b
     Examples:
       nearkin similar players.csv "Ada Okafor"
+      nearkin match customers.csv shops.csv
       nearkin predict sold.csv listed.xlsx --target price
       nearkin fill survey.csv -o complete.csv
     """,
@@ -36,7 +38,7 @@ app = typer.Typer(
 )
 
 
-for command in (similar, predict, fit, fill, outliers, evaluate, demo):
+for command in (similar, match, predict, fit, fill, outliers, evaluate, demo):
     app.command()(reported(with_groups(command)))
 
 

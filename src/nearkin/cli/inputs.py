@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from nearkin.cli.options import Columns, Distance, Reading, pair
+from nearkin.cli.options import Columns, Distance, Filters, Reading, pair
 from nearkin.cli.output.progress import progress
 from nearkin.messages import OptionError
 from nearkin.schema.names import name_key, split_names
@@ -15,6 +15,7 @@ from nearkin.schema.parsing.columns import IsUnused
 from nearkin.schema.table import Table, as_table
 from nearkin.table_io.options import ReadOptions
 from nearkin.table_io.reading import load_table
+from nearkin.tables.filters.eligibility import Filter
 
 
 def read_options(reading: Reading) -> ReadOptions:
@@ -81,15 +82,15 @@ def _keys(lists: list[str] | None) -> set[str]:
     return {name_key(part) for text in lists or [] for part in [text, *text.split(",")]}
 
 
-def _split_names(lists: list[str] | None, known: Collection[str]) -> list[str] | None:
+def name_list(lists: list[str] | None, known: Collection[str]) -> list[str] | None:
     names = [name.strip() for text in lists or [] for name in split_names(text, known)]
     return [name for name in names if name] or None
 
 
 def column_settings(columns: Columns, table: Table) -> dict[str, Any]:
     return {
-        "columns": _split_names(columns.columns, table.frame.columns),
-        "ignore": _split_names(columns.ignore, table.frame.columns),
+        "columns": name_list(columns.columns, table.frame.columns),
+        "ignore": name_list(columns.ignore, table.frame.columns),
         "id": columns.id,
     }
 
@@ -98,6 +99,12 @@ def model_settings(columns: Columns, distance: Distance, table: Table) -> dict[s
     """Return the keywords for a table model, leaving out those that were not given."""
     settings = asdict(distance) | column_settings(columns, table)
     return {name: value for name, value in settings.items() if value is not None}
+
+
+def neighbour_filter(filters: Filters, known: Collection[str]) -> Filter:
+    return Filter(
+        filters.where, name_list(filters.same, known), name_list(filters.different, known)
+    )
 
 
 def like_values(text: str) -> dict[str, str]:

@@ -23,6 +23,21 @@ Device = Annotated[
     Option(metavar="NAME", help="Where to search: cpu, cuda or cuda:1."),
 ]
 Seed = Annotated[int, Option(min=0, metavar="N", help="The same seed gives the same result.")]
+Task = Annotated[
+    Literal["classify", "regress"] | None,
+    Option(help="Predict a class or a number. [default: by the target's values]"),
+]
+Where = Annotated[
+    str | None, Option(metavar="SQL", help='Only neighbours that pass, as in "age < 25".')
+]
+Same = Annotated[
+    list[str] | None, Option(metavar="A,B", help="Only neighbours with the same value here.")
+]
+Weigh = Annotated[
+    list[str] | None,
+    Option(metavar="COL=N", help="Multiply a column's differences by N. Repeatable."),
+]
+Show = Annotated[list[str] | None, Option(metavar="A,B", help="The table's columns to show.")]
 Thresholds = Annotated[
     list[str] | None,
     Option(metavar="CLASS=P", help="Predict this class from this probability up. Repeatable."),
@@ -55,6 +70,10 @@ class Distance:
     missing: Annotated[
         Literal["mean", "drop"], Option(help="Put gaps at the mean, or drop rows that have them.")
     ] = "mean"
+    place: Annotated[
+        str | None,
+        Option(metavar="LAT,LON", help="One position on the globe, or none. [default: by name]"),
+    ] = None
     device: Device = "cpu"
 
     def __post_init__(self) -> None:
@@ -62,11 +81,17 @@ class Distance:
 
 
 @dataclass
-class Vote:
-    task: Annotated[
-        Literal["classify", "regress"] | None,
-        Option(help="Predict a class or a number. [default: by the target's values]"),
+class Filters:
+    where: Where = None
+    same: Same = None
+    different: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Only neighbours with another value here.")
     ] = None
+
+
+@dataclass
+class Vote:
+    task: Task = None
     weights: Annotated[
         str | None, Option(metavar="NAME", help="uniform (default), distance, gaussian, ...")
     ] = None

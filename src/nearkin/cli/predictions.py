@@ -10,9 +10,9 @@ import polars as pl
 
 from nearkin.cli.answers import Answers, Batch
 from nearkin.cli.explanations import explanation_table, explanation_texts
-from nearkin.cli.inputs import blaming, is_model, read_options
+from nearkin.cli.inputs import blaming, is_model, neighbour_filter, read_options
 from nearkin.cli.models import Fitting, open_saved, train
-from nearkin.cli.options import Certainty, Output, Reading
+from nearkin.cli.options import Certainty, Filters, Output, Reading
 from nearkin.cli.output.destination import Destination
 from nearkin.cli.output.progress import progress
 from nearkin.messages import OptionError, listing, option, remark
@@ -22,6 +22,8 @@ from nearkin.schema.identifiers import is_identifier
 from nearkin.schema.names import find_column, free_name
 from nearkin.schema.table import Table
 from nearkin.table_io.batches import NewRows, new_rows
+from nearkin.tables.filters.model import filtered
+from nearkin.tables.model import TableModel
 
 Result = TypeVar("Result")
 
@@ -35,6 +37,7 @@ def show_predictions(
     new: str | None,
     target: str | None,
     certainty: Certainty,
+    filters: Filters,
     fitting: Fitting,
     reading: Reading,
     output: Output,
@@ -47,6 +50,10 @@ def show_predictions(
             with blaming(path), progress("Reading"):
                 return files.enter_context(new_rows(path, read_options(reading), like))
 
+        def answers_of(model: TableModel) -> Answers:
+            chosen = neighbour_filter(filters, model.schema.names)
+            return Answers(filtered(model, chosen), certainty)
+
         table = None
         if is_model(source):
             if new is None:
@@ -58,7 +65,7 @@ def show_predictions(
                 raise OptionError("Name the column to predict with --target.")
             table = fitting.load(source, reading, target)
             unlabelled = _unlabelled_rows(table, target)
-            answers = Answers(train(table, target, fitting, expect_unlabelled=True), certainty)
+            answers = answers_of(train(table, target, fitting, expect_unlabelled=True))
             batch = answers.read(table.take(unlabelled), unlabelled)
             _send(answers, [batch], len(unlabelled), table, destination)
             return
@@ -66,7 +73,7 @@ def show_predictions(
             table = fitting.load(source, reading, target)
             rows = open_new(new, table.schema.with_labels(table.frame))
             model = train(table, target or _only_absent_column(table.frame, rows.sample()), fitting)
-        answers = Answers(model, certainty)
+        answers = answers_of(model)
         _send(answers, _batches(new, rows, answers), rows.height, table, destination)
 
 

@@ -1,6 +1,12 @@
 """Errors, remarks, and the wording of options, text and numbers. This layer imports no other."""
 
-from nearkin.messages.numbers import cell_text, column_format, common_format, number_text
+from nearkin.messages.numbers import (
+    cell_text,
+    column_format,
+    common_format,
+    number_text,
+    short_texts,
+)
 from nearkin.messages.options import (
     OptionError,
     check_choice,
@@ -32,5 +38,6 @@ __all__ = [
     "quietly",
     "remark",
     "shell_spelling",
+    "short_texts",
     "suggestion",
 ]

@@ -15,6 +15,26 @@ def cell_text(value: object) -> str:
     return "" if value is None else str(value)
 
 
+def short_texts(values: Collection[float]) -> list[str]:
+    """Write values to three digits, or as many as tell them apart. Short ones stay as they are.
+
+    >>> short_texts([0.46905537, 61.25]), short_texts([2 / 3, 0.66671234])
+    (['0.469', '61.25'], ['0.66667', '0.66671'])
+    """
+
+    def text(value: float, digits: int) -> str:
+        if not math.isfinite(value) or float(cell_text(value)) == value:
+            return cell_text(value)
+        if not 1e-4 <= abs(value) < 1e15:
+            return f"{value:.{digits}g}"
+        return f"{value:.{_places(abs(value), digits)}f}"
+
+    attempts = ([text(value, digits) for value in values] for digits in range(3, 18))
+    return next(
+        (texts for texts in attempts if len({*texts}) == len({*values})), [*map(repr, values)]
+    )
+
+
 def number_text(value: float, *, short: bool = False) -> str:
     """Write a result to about four digits. `short` suits the ticks of an axis.
 

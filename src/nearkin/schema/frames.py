@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.messages import listing, suggestion
-from nearkin.schema.columns import CATEGORY_TYPES
+from nearkin.schema.columns import CATEGORY_TYPES, kind_of
 from nearkin.schema.names import distinct_names, match_column
 from nearkin.schema.values import from_arrow, from_numpy, from_objects, from_pandas, from_polars
 
@@ -122,11 +122,18 @@ def is_records(table: object) -> bool:
     )
 
 
-def index_names(table: Any) -> pl.Series | None:
-    """Return the index of a pandas frame if it is text, and so names the rows."""
-    if not is_pandas(table, "DataFrame") or table.index.inferred_type != "string":
+def index_labels(table: Any) -> pl.Series | None:
+    """Return the index of a pandas frame. The levels of a MultiIndex are joined, as text."""
+    if not is_pandas(table, "DataFrame"):
         return None
-    return as_series(table.index).rename(distinct_names([table.index.name or "index"])[0])
+    labels = as_series(table.index)
+    if kind_of(labels.dtype) == "other":
+        labels = as_series(list(map(index_label, table.index)))
+    return labels.rename(distinct_names([table.index.name or "index"])[0])
+
+
+def index_label(key: object) -> str:
+    return ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)
 
 
 def matching_names(names: Sequence[str], given: Sequence[str]) -> dict[str, str]:

@@ -41,21 +41,29 @@ class MatrixColumns:
     dates: list[int]  # the positions of the numbers that count days since 1970
     n_labels: list[int]  # of each category
     names: list[str] = field(default_factory=list)  # for messages
+    place: tuple[int, int] | None = None  # the positions of a latitude and a longitude
 
     @classmethod
     def of(cls, schema: Schema, roles: Roles) -> Self:
         dates = [at for at, name in enumerate(roles.numbers) if schema[name].kind == "date"]
         n_labels = [len(schema.labels(name)) for name in roles.categories]
-        return cls(len(roles.numbers), dates, n_labels, roles.used)
+        place = None
+        if roles.place:
+            place = roles.numbers.index(roles.place[0]), roles.numbers.index(roles.place[1])
+        return cls(len(roles.numbers), dates, n_labels, roles.used, place)
 
     def take(self, positions: np.ndarray) -> "MatrixColumns":
         """Describe some of the columns, given in rising order."""
         chosen = positions.tolist()
+        place = None
+        if self.place and {*self.place} <= {*chosen}:
+            place = chosen.index(self.place[0]), chosen.index(self.place[1])
         return MatrixColumns(
             sum(at < self.n_numbers for at in chosen),
-            [place for place, at in enumerate(chosen) if at in self.dates],
+            [new for new, at in enumerate(chosen) if at in self.dates],
             [self.n_labels[at - self.n_numbers] for at in chosen if at >= self.n_numbers],
             [self.names[at] for at in chosen],
+            place,
         )
 
 

@@ -10,6 +10,7 @@ from nearkin.messages import listing, option, remark
 from nearkin.schema.columns import QUANTITY_KINDS, kind_of
 from nearkin.schema.identifiers import has_row_number_name, is_identifier
 from nearkin.schema.names import find_column
+from nearkin.schema.places import Place
 
 ColumnNames = str | Sequence[str] | None
 
@@ -23,6 +24,7 @@ class Roles:
     numbers: list[str] = field(default_factory=list)  # dates, times and ordered categories too
     categories: list[str] = field(default_factory=list)
     identifiers: list[str] = field(default_factory=list)  # the user's `id` first
+    place: Place | None = field(default=None, repr=False)  # two of the numbers
 
     @classmethod
     def by_kind(cls, frame: pl.DataFrame, names: Iterable[str]) -> Self:
@@ -35,6 +37,19 @@ class Roles:
     @property
     def used(self) -> list[str]:
         return self.numbers + self.categories
+
+    @property
+    def is_only_place(self) -> bool:
+        return self.place is not None and len(self.used) == len(self.place)
+
+    def only(self, names: Collection[str]) -> "Roles":
+        """Measure only these columns. Half a place is a plain number."""
+        return Roles(
+            [name for name in self.numbers if name in names],
+            [name for name in self.categories if name in names],
+            self.identifiers,
+            self.place if all(name in names for name in self.place or ()) else None,
+        )
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin.archive.container import FilePath
 from nearkin.schema.frames import as_frame
+from nearkin.schema.places import PlaceChoice
 from nearkin.schema.roles import ColumnNames, Roles
 from nearkin.schema.table import Table
 from nearkin.schema.target import labelled_rows, target_values
 from nearkin.tables.explain.lines import explain
+from nearkin.tables.filters.eligibility import Filter
+from nearkin.tables.filters.model import filtered
 from nearkin.tables.formats.files import save_model
 from nearkin.tables.model import TableModel
 from nearkin.tables.rows.selection import as_sample_weight
@@ -44,6 +47,7 @@ class _TableEstimator(BaseEstimator):
         columns: ColumnNames = None,
         ignore: ColumnNames = None,
         id: str | None = None,
+        place: PlaceChoice = None,
         group: str | None = None,
         time: str | None = None,
         seed: int = 0,
@@ -57,6 +61,7 @@ class _TableEstimator(BaseEstimator):
         self.columns = columns
         self.ignore = ignore
         self.id = id
+        self.place = place
         self.group = group
         self.time = time
         self.seed = seed
@@ -81,16 +86,32 @@ class _TableEstimator(BaseEstimator):
         )
         return self._adopt(model)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(
+        self,
+        X: Any,
+        *,
+        where: str | None = None,
+        same: ColumnNames = None,
+        different: ColumnNames = None,
+    ) -> np.ndarray:
         """Return the class with the most votes, or the mean of the neighbours' adjusted targets.
 
         A tied vote goes to the first in `classes_`. A `threshold` comes before the vote.
+        Only training rows that pass the SQL condition `where`, and are the `same` as the new row or
+        `different` in those columns, are neighbours. The other methods take these too.
         """
-        model = self._fitted()
+        model = filtered(self._fitted(), Filter(where, same, different))
         encoded = model.decide(model.read(X))
         return self.classes_[encoded] if self._classifies else encoded * model.target.unit
 
-    def explain(self, X: Any) -> pl.DataFrame:
+    def explain(
+        self,
+        X: Any,
+        *,
+        where: str | None = None,
+        same: ColumnNames = None,
+        different: ColumnNames = None,
+    ) -> pl.DataFrame:
         """Return a line for each neighbour of each row, nearest first.
 
         `query` and `row` count from 0 in `X` and in the training table, whose identifier follows
@@ -101,7 +122,7 @@ class _TableEstimator(BaseEstimator):
         `drivers` names the columns that move the answer most. The last columns have the query's and
         the neighbour's values in those that matter most overall.
         """
-        model = self._fitted()
+        model = filtered(self._fitted(), Filter(where, same, different))
         frame = as_frame(X, model.feature_names)
         return explain(model, frame, model.read(frame)).joined()
 
@@ -168,6 +189,8 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     missing : "mean" keeps training rows with gaps; "drop" leaves them out
     columns, ignore : the only columns to measure, or those to leave out
     id : a column that names the rows in `explain` and never enters the distance
+    place : the latitude and longitude, which the textbook kNN measures as one position on the
+        globe; by default they are found by name, and False leaves them plain numbers
     group : a column, such as a patient's number, whose rows must not vouch for each other
     time : the column that new rows come later in; by default, the latest date that is measured
     threshold : for a classifier, a mapping such as {"Yes": 0.2}: a class is predicted as soon as
@@ -197,6 +220,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         columns: ColumnNames = None,
         ignore: ColumnNames = None,
         id: str | None = None,
+        place: PlaceChoice = None,
         group: str | None = None,
         time: str | None = None,
         threshold: Threshold = None,
@@ -212,6 +236,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
             columns=columns,
             ignore=ignore,
             id=id,
+            place=place,
             group=group,
             time=time,
             seed=seed,
@@ -219,20 +244,35 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         )
         self.threshold = threshold
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(
+        self,
+        X: Any,
+        *,
+        where: str | None = None,
+        same: ColumnNames = None,
+        different: ColumnNames = None,
+    ) -> np.ndarray:
         """Return each class's probability, in the order of `classes_`.
 
         It is the class's share of the vote, which the automatic model smooths so that none is 0.
         """
-        model = self._fitted()
+        model = filtered(self._fitted(), Filter(where, same, different))
         return model.knn.probabilities(model.read(X))
 
-    def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+    def predict_set(
+        self,
+        X: Any,
+        coverage: float = 0.9,
+        *,
+        where: str | None = None,
+        same: ColumnNames = None,
+        different: ColumnNames = None,
+    ) -> np.ndarray:
         """Mark the classes, in the order of `classes_`, that hold the truth for `coverage` of rows.
 
         That holds for each class, however rare. No set is empty.
         """
-        model = self._fitted()
+        model = filtered(self._fitted(), Filter(where, same, different))
         frame = as_frame(X, model.feature_names)
         return model.sets(model.read(frame), model.horizons(frame), coverage)
 
@@ -259,13 +299,21 @@ class TableRegressor(RegressorMixin, _TableEstimator):
     _classifies = False
     score = _TableEstimator.score  # The mixin's takes no gaps, and no text.
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+    def predict_interval(
+        self,
+        X: Any,
+        coverage: float = 0.9,
+        *,
+        where: str | None = None,
+        same: ColumnNames = None,
+        different: ColumnNames = None,
+    ) -> np.ndarray:
         """Return (low, high) for each row, such that `coverage` of unseen rows fall within.
 
         An interval is wider where the neighbours disagree, outside the training rows' range, and
         the longer after their last date.
         """
-        model = self._fitted()
+        model = filtered(self._fitted(), Filter(where, same, different))
         frame = as_frame(X, model.feature_names)
         return model.intervals(model.read(frame), model.horizons(frame), coverage)
 

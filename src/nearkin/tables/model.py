@@ -13,6 +13,7 @@ from nearkin.schema.frames import as_frame
 from nearkin.schema.matrix import UnseenLabels, to_matrix
 from nearkin.schema.names import match_column
 from nearkin.schema.roles import Roles
+from nearkin.schema.table import Table
 from nearkin.schema.target import Target
 from nearkin.tables.auto import LearnedEncoder
 from nearkin.tables.explain.importance import ColumnEffects
@@ -58,6 +59,10 @@ class TableModel:
     row_names: pl.Series | None  # and its identifier
     ranges: Ranges | None  # None in a file of format 1
     forecast: Forecast | None  # None where no column is a time
+    table: Table | None = None  # the training table, for filters; never saved or pickled
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"table": None}
 
     @cached_property
     def feature_names(self) -> list[str]:

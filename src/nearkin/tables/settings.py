@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from nearkin.messages import OptionError, check_choice, check_device, check_seed, counted, option
+from nearkin.schema.places import PlaceChoice
 from nearkin.schema.roles import ColumnNames, Selection
 from nearkin.tables.threshold import Threshold, check_threshold
 from nearkin.voting.weights import WEIGHT_NAMES, Weights
@@ -39,6 +40,7 @@ class Settings:
     columns: ColumnNames = None
     ignore: ColumnNames = None
     id: str | None = None
+    place: PlaceChoice = None
     group: str | None = None
     time: str | None = None
     threshold: Threshold = None

@@ -3,18 +3,20 @@
 Two different categories differ in two indicators, so they add 2 to the squared distance. A gap is
 a category of its own, and each column has a spare indicator for categories that training lacked.
 Where indicators would be many, the `mixed` metric measures the same from each category's number.
+A latitude and a longitude are one position on the globe.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
-from nearkin.messages import listing, option
+from nearkin.messages import listing, option, remark
 from nearkin.schema.matrix import MatrixColumns
+from nearkin.schema.roles import Roles
 from nearkin.schema.units import binary_unit
 from nearkin.search import Index
+from nearkin.tables.globe import Globe, arcs
 from nearkin.tables.settings import Settings
 from nearkin.voting.ties import Points
 
@@ -36,6 +38,8 @@ class TextbookEncoder:
     spreads: np.ndarray | None  # None leaves numbers as they are
     starts: np.ndarray  # where each category's indicators begin, then the width
     layout: str  # one of LAYOUTS
+    globe: Globe | None = None
+    weights: np.ndarray | None = None  # for each column of the matrix, unless all are 1
 
     @classmethod
     def fit(cls, matrix: np.ndarray, columns: MatrixColumns, settings: Settings) -> Self:
@@ -49,44 +53,93 @@ class TextbookEncoder:
             spreads = np.sqrt(squares / np.maximum(n_known - 1, 1))
             spreads = np.where(spreads > 0, spreads, 1.0)
         layout = _layout(settings.metric or "euclidean", columns, len(matrix))
-        return cls(units, means, spreads, indicator_starts(columns), layout)
+        globe = None
+        if columns.place:
+            in_km = settings.scale == "none" or matrix.shape[1] == len(columns.place)
+            globe = Globe.fit(matrix, columns.place, in_km)
+        return cls(units, means, spreads, indicator_starts(columns), layout, globe)
+
+    def with_indicators(self, n_rows: int) -> Self:
+        """Return an encoder whose points can be averaged, and its categories weighted."""
+        if self.layout != "mixed":
+            return self
+        indicators = self.starts[-1] - self.starts[0]
+        is_small = indicators <= _DENSE_INDICATORS and indicators * n_rows <= _DENSE_VALUES
+        return replace(self, layout="dense" if is_small else "sparse")
+
+    def weighted(self, weights: np.ndarray, n_rows: int) -> Self:
+        """Multiply each column's differences. A place goes by its latitude's weight."""
+        needs_indicators = (weights[len(self.units) :] != 1).any()
+        return replace(self.with_indicators(n_rows) if needs_indicators else self, weights=weights)
 
     def index(self, matrix: np.ndarray, settings: Settings) -> Index:
         points, _ = self.transform(matrix)
         metric = settings.metric or "euclidean"
         if self.layout != "mixed":
             return Index(points, metric, device=settings.device)
-        levels = np.append(np.zeros(len(self.units)), np.diff(self.starts))
+        n_levels = np.diff(self.starts)
+        levels = np.append(np.zeros(points.shape[1] - len(n_levels)), n_levels)
         power = _MIXED_POWERS[metric]
         return Index(points, "mixed", device=settings.device, levels=levels, p=power)
 
     def numbers(self, matrix: np.ndarray) -> np.ndarray:
+        """A place's two columns get north and east, and up comes after the last number."""
         numbers = matrix[:, : len(self.units)]
         if self.spreads is None:
-            return np.where(np.isnan(numbers), self.means * self.units, numbers)
-        with np.errstate(over="ignore"):
+            numbers = np.where(np.isnan(numbers), self.means * self.units, numbers)
+        else:
             numbers = (numbers / self.units - self.means) / self.spreads
-        numbers[np.isnan(numbers)] = 0
-        return numbers.clip(-_LARGEST_SCORE, _LARGEST_SCORE, out=numbers)
+            numbers[np.isnan(numbers)] = 0
+        if self.weights is not None:
+            numbers *= self.weights[: len(self.units)]
+        if self.globe is None:
+            return numbers
+        positions = self.globe.positions(matrix) * self._place_weight(self.globe)
+        numbers[:, self.globe.columns] = positions[:, :2]
+        return np.column_stack([numbers, positions[:, 2]])
 
     def transform(self, matrix: np.ndarray) -> tuple[Points, None]:
         """Return the points that are searched. This encoding has no base model to go with them."""
         numbers = self.numbers(matrix)
-        n_rows, width = matrix.shape
-        n_numbers = len(self.units)
-        if n_numbers == width:
+        codes = matrix[:, len(self.units) :]
+        if not codes.shape[1]:
             return np.ascontiguousarray(numbers), None
-        values = np.ones(matrix.shape)
-        values[:, :n_numbers] = numbers
         if self.layout == "mixed":
-            values[:, n_numbers:] = matrix[:, n_numbers:]
-            return values, None
-        places = np.empty(matrix.shape, np.int64)
-        places[:, :n_numbers] = np.arange(n_numbers)
-        places[:, n_numbers:] = matrix[:, n_numbers:] + self.starts[:-1]
-        parts = values.ravel(), places.ravel(), np.arange(n_rows + 1) * width
-        points = sparse.csr_array(parts, shape=(n_rows, self.starts[-1]))
-        return (points if self.layout == "sparse" else points.toarray()), None
+            return np.ascontiguousarray(np.hstack([numbers, codes])), None
+        n_rows, n_numbers = numbers.shape
+        starts = self.starts - self.starts[0] + n_numbers
+        heights = 1.0 if self.weights is None else self.weights[len(self.units) :]
+        indicators = codes.astype(np.int64) + starts[:-1]  # (rows, categories)
+        if self.layout == "dense":
+            points = np.zeros((n_rows, starts[-1]))
+            points[:, :n_numbers] = numbers
+            np.put_along_axis(points, indicators, heights, axis=1)
+            return points, None
+
+        from scipy import sparse  # slow to import, and seldom needed
+
+        values = np.hstack([numbers, np.broadcast_to(heights, codes.shape)])
+        places = np.hstack([np.broadcast_to(np.arange(n_numbers), numbers.shape), indicators])
+        parts = values.ravel(), places.ravel(), np.arange(n_rows + 1) * values.shape[1]
+        return sparse.csr_array(parts, shape=(n_rows, starts[-1])), None
+
+    def reported(self, distances: np.ndarray, metric: str) -> np.ndarray:
+        """Where a place is all that is measured, go over the globe and not through it."""
+        if self.globe is None or self.starts[-1] > len(self.globe.columns) or metric != "euclidean":
+            return distances
+        return arcs(distances, self.globe.radius * self._place_weight(self.globe))
+
+    def _place_weight(self, globe: Globe) -> float:
+        return 1.0 if self.weights is None else float(self.weights[globe.columns[0]])
+
+
+def report_place(roles: Roles) -> None:
+    if roles.place:
+        unit = ", in kilometres" if roles.is_only_place else ""
+        remark(
+            f"Measured {roles.place[0]!r} and {roles.place[1]!r} as one place on the globe{unit}. "
+            f"{option('place', 'none')} keeps them apart."
+        )
 
 
 def indicator_starts(columns: MatrixColumns) -> np.ndarray:

@@ -66,6 +66,7 @@ def fit_model(
         row_names=_row_names(table, roles.identifiers[0], rows) if roles.identifiers else None,
         ranges=Ranges.fit(selected.training.matrix[:, : len(roles.numbers)]),
         forecast=_forecast(selected, table, settings),
+        table=table,
     )
 
 

@@ -9,6 +9,7 @@ from nearkin.cli.options import (
     Columns,
     Dependence,
     Distance,
+    Filters,
     Output,
     Reading,
     Thresholds,
@@ -32,6 +33,7 @@ def predict(
     threshold: Thresholds = None,
     *,
     certainty: Certainty,
+    filters: Filters,
     distance: Distance,
     vote: Vote,
     dependence: Dependence,
@@ -46,6 +48,7 @@ def predict(
     \b
     Examples:
       nearkin predict sold.csv listed.csv --target price --interval
+      nearkin predict sold.csv listed.csv --same district --where "year >= 2024"
       nearkin predict flats.xlsx --target price -k 3 --explain
       nearkin predict past.csv current.csv --target churned --top 100
       nearkin predict price.nearkin listed.csv -o priced.csv
@@ -56,4 +59,4 @@ def predict(
     from nearkin.cli.predictions import show_predictions
 
     fitting = Fitting(selection, distance, vote, dependence, threshold_values(threshold))
-    show_predictions(train, new, target, certainty, fitting, reading, writing)
+    show_predictions(train, new, target, certainty, filters, fitting, reading, writing)

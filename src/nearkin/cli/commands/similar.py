@@ -8,18 +8,24 @@ from nearkin.cli.options import (
     Columns,
     Distance,
     File,
+    Filters,
     Output,
     Reading,
+    Show,
+    Weigh,
 )
 from nearkin.cli.output.progress import progress
 
 
 def similar(
     file: File,
-    name: Annotated[
-        str | None, Argument(metavar="NAME", help="The row's name, in any letter case.")
+    names: Annotated[
+        list[str] | None,
+        Argument(metavar="NAME...", help="The row's name. With several, their middle."),
     ] = None,
-    row: Annotated[int | None, Option(min=0, metavar="N", help="The row's number, from 0.")] = None,
+    row: Annotated[
+        list[int] | None, Option(min=0, metavar="N", help="The row's number, from 0. Repeatable.")
+    ] = None,
     like: Annotated[
         str | None, Option(metavar="A=1,B=2", help="Values for a row that is not in the table.")
     ] = None,
@@ -27,7 +33,10 @@ def similar(
     explain: Annotated[
         bool, Option("--explain", help="Add the columns alike and differs to CSV and the like.")
     ] = False,
+    weigh: Weigh = None,
+    show: Show = None,
     *,
+    filters: Filters,
     distance: Distance,
     selection: Columns,
     reading: Reading,
@@ -38,34 +47,35 @@ def similar(
     \b
     Examples:
       nearkin similar players.csv "Ada Okafor" -k 3
+      nearkin similar players.csv "Ada Okafor" --where "age < 25" --same pos
+      nearkin similar players.csv "Ada Okafor" "Bo Chan" --weigh assists=3
       nearkin similar players.csv --like age=25,points=1500
       nearkin similar players.csv --all -o neighbours.csv
     """
-    if sum(choice is not None for choice in (name, row, like)) + every != 1:
+    if sum(bool(choice) for choice in (names, row, like is not None, every)) != 1:
         raise BadParameter("Give exactly one of NAME, --row, --like and --all.")
-    from nearkin.cli.inputs import like_values, load
-    from nearkin.cli.neighbours import fit_neighbours, show_with_reasons
+    from nearkin.cli import neighbours
+    from nearkin.cli.inputs import like_values, load, neighbour_filter
     from nearkin.cli.output.destination import Destination
 
     destination = Destination(writing, [file])
     values = None if like is None else like_values(like)
+    weights = neighbours.weights_of(weigh)
     table = load(file, reading, selection)
+    own = table.frame.columns
+    shown = neighbours.chosen_columns(show, own)
+    chosen = neighbour_filter(filters, own)
     if every:
         with progress("Searching") as advance:
-            finder = fit_neighbours(table, selection, distance)
-            result = finder.all_pairs(distance.k, explain, advance)
-        own = set(table.frame.columns)
-        added = [column for column in result.columns if column not in own]
-        destination.send(result, added + finder.name_columns[:1])
+            finder = neighbours.fit_neighbours(table, selection, distance, weights)
+            result = finder.all_pairs(distance.k, chosen, explain, advance)
+        first = [name for name in result.columns if name not in own] + finder.name_columns[:1]
+        if shown:
+            result = neighbours.only_shown(result, own, finder.name_columns[:1] + shown)
+        destination.send(result, first)
         return
 
-    explain = explain or destination.is_for_reading
     with progress("Searching"):
-        finder = fit_neighbours(table, selection, distance)
-        found = finder.find(name, distance.k, row, values)
-        result = finder.describe(found, explain)
-    if destination.is_for_reading:
-        labels = "alike in", "differs in"
-        show_with_reasons(result, found.rows, labels, found.space.roles.used, finder, destination)
-    else:
-        destination.send(result)
+        finder = neighbours.fit_neighbours(table, selection, distance, weights)
+        found = finder.find(names or None, distance.k, row or None, values, chosen)
+    neighbours.send_similar(finder, found, chosen.columns(own), shown, explain, destination)

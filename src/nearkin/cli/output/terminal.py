@@ -2,23 +2,37 @@
 
 import math
 import textwrap
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from datetime import time
 
 import polars as pl
 from rich.cells import cell_len, set_cell_size
 
-from nearkin.messages import column_format, printable
+from nearkin.messages import column_format, common_format, printable
 
 _GUTTER = "  "
 _WIDEST_CELL = 28
 _NARROWEST_CUT = 10
+_CUT_FOR = 6  # Cells are cut to make room for so many columns, and for no more.
+_TYPED_DIGITS = 9
 
 
 def _cells(column: pl.Series) -> list[str]:
     if column.dtype.is_float():
-        write = column_format(column.drop_nulls().to_list())
+        write = _float_format(column.drop_nulls().to_list())
         return ["" if value is None else write(value) for value in column.to_list()]
+    if column.dtype == pl.Datetime and (column.dt.time() == time()).all():
+        column = column.dt.date()
     return ["" if value is None else printable(str(value)) for value in column.to_list()]
+
+
+def _float_format(values: list[float]) -> Callable[[float], str]:
+    """Values that were typed keep their digits. Those that were computed get about four."""
+    finite = [value for value in values if math.isfinite(value)]
+    if all(float(f"{value:.{_TYPED_DIGITS}g}") == value for value in finite):
+        return column_format(finite)
+    write = common_format([max(map(abs, finite))])
+    return lambda value: write(value).replace(",", "")
 
 
 class _Column:
@@ -49,7 +63,8 @@ def render(frame: pl.DataFrame, width: int | None, first: Collection[str] = ()) 
     for name in dict.fromkeys(first):
         column = _Column(frame[name], widest)
         old_widths = [other.width for other in shown.values()]
-        if not _narrow_to_fit([*shown.values(), column], limit) and shown:
+        least = _NARROWEST_CUT if len(shown) < _CUT_FOR else math.inf
+        if not _narrow_to_fit([*shown.values(), column], limit, least) and shown:
             for other, old_width in zip(shown.values(), old_widths, strict=True):
                 other.width = old_width
             break
@@ -69,10 +84,10 @@ def _line_width(columns: list[_Column]) -> int:
     return sum(column.width for column in columns) + len(_GUTTER) * (len(columns) - 1)
 
 
-def _narrow_to_fit(columns: list[_Column], limit: float) -> bool:
+def _narrow_to_fit(columns: list[_Column], limit: float, least: float) -> bool:
     """Cut the widest columns, as far as they allow. Return whether that was enough."""
     while _line_width(columns) > limit:
-        cuttable = [c for c in columns if c.width > max(c.least, _NARROWEST_CUT)]
+        cuttable = [c for c in columns if c.width > max(c.least, least)]
         if not cuttable:
             return False
         max(cuttable, key=lambda column: column.width).width -= 1

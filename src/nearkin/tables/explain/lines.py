@@ -12,6 +12,7 @@ from nearkin.schema.names import free_name
 from nearkin.tables.explain.importance import row_effects
 from nearkin.tables.explain.neighbours import list_neighbours
 from nearkin.tables.model import TableModel
+from nearkin.tables.textbook import TextbookEncoder
 
 _SHOWN_COLUMNS = 4
 _TRIED_COLUMNS = 10
@@ -82,6 +83,9 @@ def _drivers(model: TableModel, matrix: np.ndarray) -> pl.Series:
 
 def _with_names(model: TableModel, matrix: np.ndarray, lines: pl.DataFrame) -> pl.DataFrame:
     entries = lines["row"]
+    if isinstance(encoder := model.knn.encoder, TextbookEncoder):
+        distances = encoder.reported(lines["distance"].to_numpy(), model.knn.index.metric)
+        lines = lines.with_columns(distance=distances)
     lines = lines.with_columns(
         row=pl.Series(model.rows, dtype=pl.Int64).gather(entries),
         distance=pl.col("distance") + model.distances_outside(matrix)[lines["query"].to_numpy()],

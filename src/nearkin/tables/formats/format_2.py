@@ -53,6 +53,7 @@ def write_model(model: TableModel) -> Document:
             "numbers": model.roles.numbers,
             "categories": model.roles.categories,
             "identifiers": model.roles.identifiers,
+            "place": None if model.roles.place is None else list(model.roles.place),
         },
         "target": {
             "name": model.target_name,
@@ -108,6 +109,7 @@ def _write_settings(settings: Settings, target: Target) -> Document:
         "columns": names(settings.columns),
         "ignore": names(settings.ignore),
         "id": None if settings.id is None else str(settings.id),
+        "place": "none" if settings.place is False else names(settings.place),
         "group": None if settings.group is None else str(settings.group),
         "time": None if settings.time is None else str(settings.time),
         "threshold": [
@@ -137,6 +139,7 @@ def _read_settings(fields: Fields, target: Target) -> Settings:
         columns=names("columns"),
         ignore=names("ignore"),
         id=fields.optional("id", str),
+        place=names("place"),
         group=fields.optional("group", str),
         time=fields.optional("time", str),
         threshold=threshold or None,
@@ -195,7 +198,15 @@ def _read_schema(fields: Fields) -> Schema:
 
 
 def _read_roles(fields: Fields, schema: Schema) -> Roles:
-    roles = Roles(*(fields.values(key, str) for key in ("numbers", "categories", "identifiers")))
+    roles = Roles(
+        fields.values("numbers", str),
+        fields.values("categories", str),
+        fields.values("identifiers", str),
+    )
+    if fields.has("place"):
+        latitude, longitude = fields.values("place", str)
+        require(latitude != longitude and {latitude, longitude} <= {*roles.numbers}, "columns")
+        roles.place = latitude, longitude
     require(0 < len(roles.used) == len({*roles.used}), "columns")
     require({*roles.used, *roles.identifiers} <= {*schema.names}, "columns")
     require(all(schema[name].kind in QUANTITY_KINDS for name in roles.numbers), "columns")

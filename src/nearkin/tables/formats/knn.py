@@ -18,6 +18,7 @@ from nearkin.tables.formats.auto_encoder import (
 )
 from nearkin.tables.formats.fields import Document, Fields, are_indices, require
 from nearkin.tables.formats.uncertainty import read_calibration, write_calibration
+from nearkin.tables.globe import Globe
 from nearkin.tables.knn import Adjuster, FittedKnn, RowSample
 from nearkin.tables.textbook import LAYOUTS, TextbookEncoder, indicator_starts
 from nearkin.tables.vote import Weighting
@@ -108,7 +109,20 @@ def _write_textbook(encoder: TextbookEncoder) -> Document:
         "spreads": encoder.spreads,
         "starts": encoder.starts,
         "layout": encoder.layout,
+        "globe": None if encoder.globe is None else _write_globe(encoder.globe),
     }
+
+
+def _write_globe(globe: Globe) -> Document:
+    return {"middle": globe.middle, "mean_up": globe.mean_up, "radius": globe.radius}
+
+
+def _read_globe(fields: Fields, columns: MatrixColumns) -> Globe:
+    middle = fields.array("middle", "f", 1)
+    radius = fields.value("radius", float)
+    require(columns.place and len(middle) == 2 and radius > 0, "places")
+    assert columns.place is not None
+    return Globe(columns.place, middle, fields.value("mean_up", float), radius)
 
 
 def _read_textbook(fields: Fields, columns: MatrixColumns) -> TextbookEncoder:
@@ -118,6 +132,7 @@ def _read_textbook(fields: Fields, columns: MatrixColumns) -> TextbookEncoder:
         spreads=fields.array("spreads", "f", 1) if fields.has("spreads") else None,
         starts=fields.array("starts", "i", 1),
         layout=fields.value("layout", str),
+        globe=_read_globe(fields.part("globe"), columns) if fields.has("globe") else None,
     )
     require(np.array_equal(encoder.starts, indicator_starts(columns)), "categories")
     require(len(encoder.units) == len(encoder.means) == columns.n_numbers, "columns")

@@ -11,6 +11,7 @@ from nearkin.schema.columns import GAP_LABEL, Schema, kind_of, label_text
 from nearkin.schema.identifiers import is_identifier
 from nearkin.schema.matrix import MatrixColumns, to_matrix
 from nearkin.schema.names import find_column
+from nearkin.schema.places import find_place
 from nearkin.schema.roles import Roles, assign_roles, named_columns
 from nearkin.schema.table import Table
 from nearkin.schema.target import Target, labelled_rows
@@ -19,6 +20,7 @@ from nearkin.tables.rows.gaps import eligible_rows
 from nearkin.tables.rows.partial_copies import find_partial_copies
 from nearkin.tables.rows.training import TrainingRows
 from nearkin.tables.settings import Settings
+from nearkin.tables.textbook import report_place
 
 _LIGHTEST = 1e-30  # A smaller share of the largest sample weight counts as 0.
 
@@ -61,6 +63,9 @@ def select_rows(
     if settings.time is not None:
         times.append(special_column(frame, settings.time, "time", target_name).name)
     roles = assign_roles(frame, settings.selection, values.gather(rows), barred, measures=times)
+    roles.place = find_place(frame, roles.numbers, settings.place)
+    if not settings.is_automatic:
+        report_place(roles)
 
     frame, eligible = eligible_rows(frame[roles.used], settings.missing)
     rows = rows[eligible]
@@ -179,9 +184,6 @@ def _without_identifiers(selected: Selected, table: Table, settings: Settings) -
     training = replace(
         training, matrix=training.matrix[:, positions], columns=training.columns.take(positions)
     )
-    numbers, categories = (
-        [n for n in own if n not in found] for own in (roles.numbers, roles.categories)
-    )
-    roles = Roles(numbers, categories, roles.identifiers + found)
+    roles = replace(roles.only(training.columns.names), identifiers=roles.identifiers + found)
     schema = selected.schema.with_columns(replace(selected.schema[n], labels=None) for n in found)
     return replace(selected, training=training, roles=roles, schema=schema)

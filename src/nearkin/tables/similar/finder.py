@@ -1,26 +1,28 @@
 """Search a table for the rows most like one row, like each row, or like none."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nearkin.messages import OptionError, listing, option, remark
-from nearkin.schema.frames import as_frame
+from nearkin.messages import OptionError, counted, listing, option, remark
 from nearkin.schema.matrix import UnseenLabels
-from nearkin.schema.names import append_column, find_column
+from nearkin.schema.places import find_place
 from nearkin.schema.roles import Roles, assign_roles, named_columns
 from nearkin.schema.table import Table
-from nearkin.search import without_own
 from nearkin.search.runtime.context import Progress
+from nearkin.tables.filters.eligibility import Eligibility, Filter, KeyColumns
 from nearkin.tables.settings import Settings, check_k
-from nearkin.tables.similar.contrasts import Contrasts
+from nearkin.tables.similar import queries
+from nearkin.tables.similar.contrasts import Contrasts, Reasons
+from nearkin.tables.similar.isolation import most_isolated
 from nearkin.tables.similar.lookup import find_row, name_columns
-from nearkin.tables.similar.space import TableSpace
+from nearkin.tables.similar.results import RowLabels, joined
+from nearkin.tables.similar.space import NO_ROW, TableSpace
+from nearkin.tables.similar.weights import Weigh, column_weights
+from nearkin.tables.textbook import report_place
 
 
 @dataclass(frozen=True)
@@ -28,116 +30,182 @@ class Found:
     """One query's neighbours, nearest first."""
 
     space: TableSpace
-    query: pl.DataFrame  # as it was written
-    matrix: np.ndarray  # and as it was read
+    chosen: np.ndarray  # the table's rows that the search started from; none for `like`
+    query: pl.DataFrame  # those rows or values, as they were written
+    matrix: np.ndarray  # and as they were read
     distances: np.ndarray
-    rows: np.ndarray
+    positions: np.ndarray  # in the space
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.space.rows[self.positions]
 
 
 class RowFinder:
     """What `TableNeighbors` and the commands share. Its methods are described there."""
 
-    def __init__(self, table: Table, settings: Settings) -> None:
+    def __init__(
+        self, table: Table, settings: Settings, weigh: Weigh = None, labels: RowLabels | None = None
+    ) -> None:
         self.table = table
         self.settings = settings
+        self.labels = labels or RowLabels()
         self.roles = assign_roles(table.frame, settings.selection)
-        self.space = TableSpace(table, self.roles, settings)
+        self.roles.place = find_place(table.frame, self.roles.numbers, settings.place)
+        report_place(self.roles)
+        self.weights = column_weights(weigh, table.frame.columns, self.roles)
+        self.space = TableSpace(table, self.roles, settings, self.weights)
         chosen = named_columns(settings.id, table.frame.columns, "id")
         self.name_columns = chosen or name_columns(table.frame, self.roles.identifiers)
+        self._last_filter: tuple[str, KeyColumns, Eligibility] | None = None
 
-    def find(
-        self, name: object, k: int | None, row: int | None, like: Mapping[str, Any] | None
-    ) -> Found:
+    def space_of(self, roles: Roles) -> TableSpace:
+        if roles.used == self.roles.used:
+            return self.space
+        return TableSpace(self.table, roles, self.settings, self.weights)
+
+    def filtering(self, chosen: Filter) -> tuple[KeyColumns, Eligibility]:
+        """Evaluate a filter on all the table's rows. The last is kept, as it often recurs."""
+        last = self._last_filter
+        if last is None or last[0] != repr(chosen):
+            columns = KeyColumns(self.table, chosen)
+            last = repr(chosen), columns, Eligibility.of(self.table, chosen, columns)
+            self._last_filter = last
+        return last[1:]
+
+    def find(self, name: object, k: int | None, row: object, like: Any, chosen: Filter) -> Found:
         if sum(choice is not None for choice in (name, row, like)) != 1:
             raise OptionError(f"Give exactly one of a name, {option('row')} and {option('like')}.")
-        if like is not None:
-            return self._like(like, k)
-        written = self.table.as_written
-        if row is None:
-            row = find_row(written, self.name_columns, name)
-        if not isinstance(row, Integral) or not 0 <= row < written.height:
+        columns, eligibility = self.filtering(chosen)
+        if like is None:
+            rows = self._chosen_rows(name, row)
+            space, query = self.space, self.table.as_written[rows]
+            matrix = space.read(self.table.frame[rows])
+            keys = eligibility.keys[rows]
+        else:
+            rows = np.empty(0, np.int64)
+            useful = list(dict.fromkeys(self.roles.used + columns.names))
+            query = queries.like_frame(like, self.table.frame.columns, useful)
+            space, matrix = self._read_values(query)
+            keys = columns.read(query)
+        if space.roles.is_only_place and space.gaps(matrix).all():
             raise ValueError(
-                f"{option('row', row)} is not in the table. "
-                f"Rows count from 0 to {written.height - 1}."
+                f"The row to start from has no place. Fill in {listing(space.roles.used)}."
             )
-        matrix = self.space.read(self.table.frame.slice(row, 1))
-        is_indexed = row in self.space.rows
-        k = check_k(k, len(self.space.rows) - is_indexed)
-        distances, rows = self.space.nearest(matrix, k + is_indexed)
-        if is_indexed:
-            distances, rows = without_own((distances, rows), np.array([row]))
-        return Found(self.space, written.slice(row, 1), matrix, distances[0], rows[0])
 
-    def describe(self, found: Found, explain: bool) -> pl.DataFrame:
-        result = self._with_distances(found.rows, found.distances)
-        if not explain:
-            return result
-        contrasts = Contrasts(self.table, found.space)
-        asked = np.zeros_like(found.rows)
-        reasons = contrasts.of_pairs(found.query, found.matrix, asked, found.rows)
-        return reduce(append_column, reasons, result)
+        if len(matrix) > 1:
+            space = space.with_indicators
+            matrix = queries.with_mean_numbers(matrix, space)
+            point = np.asarray(space.points(matrix).mean(axis=0))
+        else:
+            point = space.points(matrix)
+        allowed = eligibility.allowed(keys)
+        if allowed is not None and len(space.rows) < len(allowed):
+            allowed = allowed[space.rows]
+        distances, positions = _nearest(space, point, k, space.positions(rows), allowed, chosen)
+        return Found(space, rows, query, matrix, distances, positions)
 
-    def all_pairs(self, k: int | None, explain: bool, progress: Progress | None) -> pl.DataFrame:
-        distances, found = self._search_all(k, progress)
-        written = self.table.as_written
-        queries = np.repeat(self.space.rows, found.shape[1])
-        rows = found.ravel()
-        leading = [pl.Series("query", queries)]
+    def reasons(self, found: Found) -> Reasons:
+        query, matrix = found.query, found.matrix
+        asked = np.zeros_like(found.positions)
+        if len(matrix) > 1:
+            query, matrix = queries.nearest_sides(query, matrix, found.positions, found.space)
+            asked = np.arange(len(asked))
+        return Contrasts(self.table, found.space).of_pairs(query, matrix, asked, found.positions)
+
+    def describe(self, found: Found, reasons: Reasons | None) -> pl.DataFrame:
+        rows = found.rows
+        added = [pl.Series("distance", found.distances), *(reasons.texts if reasons else [])]
+        added.append(pl.Series("row", rows))
+        return joined([], self.table.as_written[rows], added, self.labels.of(rows))
+
+    def all_pairs(
+        self, k: int | None, chosen: Filter, explain: bool, progress: Progress | None
+    ) -> pl.DataFrame:
+        space, written = self.space, self.table.as_written
+        k = check_k(k, len(space.rows) - 1)
+        eligibility = self.filtering(chosen)[1].take(space.rows) if chosen else None
+        distances, found = space.nearest_others(k, eligibility, progress)
+        if n_short := int(np.count_nonzero(found[:, -1] == NO_ROW)):
+            remark(f"With {chosen}, {counted(n_short, 'row')} got fewer neighbours than {k}.")
+        is_found = found != NO_ROW
+        asked, positions = np.nonzero(is_found)[0], found[is_found]
+        askers, rows = space.rows[asked], space.rows[positions]
+
+        leading = [pl.Series("query", askers)]
         for name in [n for n in self.name_columns if n and n in self.roles.identifiers][:1]:
-            leading.append(written[name].gather(queries).rename(f"query_{name}"))
-        result = self._with_distances(rows, distances.ravel())
+            leading.append(written[name].gather(askers).rename(f"query_{name}"))
+        labels = [*self.labels.of(askers, "query_"), *self.labels.of(rows)]
+        labels = [column for column in labels if column.name != leading[-1].name]
+        leading.append(pl.Series("row", rows))
+        added = [pl.Series("distance", distances[is_found])]
         if explain:
-            matrix = self.space.read(self.table.frame)
-            reasons = Contrasts(self.table, self.space).of_pairs(written, matrix, queries, rows)
-            result = reduce(append_column, reasons, result)
-        return _led_by([*leading, pl.Series("row", rows)], result)
+            contrasts = Contrasts(self.table, space)
+            added += contrasts.of_pairs(written[space.rows], space.matrix, asked, positions).texts
+        return joined(leading, written[rows], added, labels)
 
-    def outliers(self, top: int, k: int | None, progress: Progress | None) -> pl.DataFrame:
-        if not isinstance(top, Integral) or top < 1:
-            raise OptionError(f"{option('top', top)} is not a count of rows. Use 1 or more.")
-        distances, found = self._search_all(k, progress)
-        means = distances.mean(axis=1)
-        order = np.argsort(-means, kind="stable")[:top]
-        rows = self.space.rows[order]
-        why = Contrasts(self.table, self.space).of_outliers(rows, found[order])
-        result = append_column(self._with_distances(rows, means[order]), why)
-        return _led_by([pl.Series("row", rows)], result)
+    def outliers(
+        self, top: int, k: int | None, progress: Progress | None
+    ) -> tuple[pl.DataFrame, Reasons]:
+        k = check_k(k, len(self.space.rows) - 1)
+        positions, means, neighbours = most_isolated(self.space, check_top(top), k, progress)
+        rows = self.space.rows[positions]
+        reasons = Contrasts(self.table, self.space).of_outliers(positions, neighbours)
+        added = [pl.Series("distance", means), *reasons.texts]
+        own = self.table.as_written[rows]
+        return joined([pl.Series("row", rows)], own, added, self.labels.of(rows)), reasons
 
-    def _like(self, like: Mapping[str, Any], k: int | None) -> Found:
+    def _chosen_rows(self, name: object, row: object) -> np.ndarray:
+        written = self.table.as_written
+        if name is None:
+            given = queries.one_or_several(row)
+            rows = [queries.checked_row(each, written.height, self.labels) for each in given]
+        else:
+            given = queries.one_or_several(name)
+            rows = [find_row(written, self.name_columns, self.labels, each) for each in given]
+        return np.array(list(dict.fromkeys(rows)))
+
+    def _read_values(self, query: pl.DataFrame) -> tuple[TableSpace, np.ndarray]:
         """Measure only the columns that `like` gives."""
-        known = self.table.frame.columns
-        query = as_frame({find_column(name, known, "like"): [cell] for name, cell in like.items()})
-        unused = [name for name in query.columns if name not in self.roles.used]
-        if unused or not query.width:
-            cause = (
-                f"names {listing(unused)}, which the distance leaves out" if unused else "is empty"
-            )
-            raise ValueError(f"{option('like')} {cause}. Give some of {listing(self.roles.used)}.")
-        roles = Roles(
-            [name for name in self.roles.numbers if name in query],
-            [name for name in self.roles.categories if name in query],
-        )
-        space = self.space
+        roles = self.roles.only(query.columns)
+        if not roles.used or not query.height:
+            raise ValueError(f"{option('like')} is empty. Give some of {listing(self.roles.used)}.")
         if roles.used != self.roles.used:
-            remark(f"Measured distance on {listing(roles.used)} alone.")
-            space = TableSpace(self.table, roles, self.settings)
+            unit = ", in kilometres" if roles.is_only_place else ""
+            remark(f"Measured distance on {listing(roles.used)} alone{unit}.")
+        space = self.space_of(roles)
         matrix = space.read(query, unseen := UnseenLabels())
         for name, label in unseen.examples.items():
             remark(f"No row has {label!r} in {name!r}, so all rows are equally far on it.")
-        distances, rows = space.nearest(matrix, check_k(k, len(space.rows)))
-        return Found(space, query, matrix, distances[0], rows[0])
-
-    def _search_all(
-        self, k: int | None, progress: Progress | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        k = check_k(k, len(self.space.rows) - 1)
-        distances, found = self.space.index.search(k=k, progress=progress)
-        return distances, self.space.rows[found]
-
-    def _with_distances(self, rows: np.ndarray, distances: np.ndarray) -> pl.DataFrame:
-        return append_column(self.table.as_written[rows], pl.Series("distance", distances))
+        return space, matrix
 
 
-def _led_by(columns: list[pl.Series], result: pl.DataFrame) -> pl.DataFrame:
-    joined = reduce(append_column, columns, result)
-    return joined[joined.columns[result.width :] + result.columns]
+def check_top(top: object) -> int:
+    if not isinstance(top, Integral) or int(top) < 1:
+        raise OptionError(f"{option('top', top)} is not a count of rows. Use 1 or more.")
+    return int(top)
+
+
+def _nearest(
+    space: TableSpace,
+    point: np.ndarray,
+    k: int | None,
+    own: np.ndarray,
+    allowed: np.ndarray | None,
+    chosen: Filter,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return up to k allowed rows that are none of the query's `own`."""
+    available = len(space.rows) - len(own)
+    k = check_k(k, max(available, k) if chosen and isinstance(k, Integral) else available)
+    if allowed is not None:
+        own = own[allowed[own]]
+        available = int(np.count_nonzero(allowed)) - len(own)
+        if available < k:
+            passing = f"only {counted(available, 'row')}" if available else "no row"
+            remark(f"With {chosen}, {passing} can be listed.")
+    if not available:
+        return np.empty(0), np.empty(0, np.int64)
+    k = min(k, available)
+    distances, found = space.search(space.index, point, k + len(own), allowed=allowed)
+    is_other = ~np.isin(found[0], own)
+    return distances[0, is_other][:k], found[0, is_other][:k]

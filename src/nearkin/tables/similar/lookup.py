@@ -1,10 +1,14 @@
 """Find a row by its name."""
 
+from numbers import Integral
+
 import polars as pl
 
-from nearkin.messages import listing, option, suggestion
+from nearkin.messages import listing, option, remark, suggestion
 from nearkin.schema.columns import kind_of, label_text
+from nearkin.schema.frames import index_label
 from nearkin.schema.names import label_keys, valid_text
+from nearkin.tables.similar.results import RowLabels
 
 
 def name_columns(table: pl.DataFrame, identifiers: list[str]) -> list[str]:
@@ -15,8 +19,27 @@ def name_columns(table: pl.DataFrame, identifiers: list[str]) -> list[str]:
     return list(dict.fromkeys(worded + identifiers + by_variety))
 
 
-def find_row(table: pl.DataFrame, columns: list[str], name: object) -> int:
-    """Return the one row called `name`, in any letter case, in the first column that has it."""
+def find_row(table: pl.DataFrame, columns: list[str], labels: RowLabels, name: object) -> int:
+    """Return the one row called `name`, in the first column that has it, or else in the index."""
+    has_numbers_for_names = any(table[column].dtype.is_numeric() for column in columns)
+    index = labels.values
+    if index is None or (has_numbers_for_names and not labels.differ_from_numbers):
+        return _find_in(table, columns, name)
+    if index.name not in table:
+        table = table.with_columns(index)
+    row = _find_in(table, list(dict.fromkeys([*columns, index.name])), name)
+    if has_numbers_for_names and index.dtype.is_integer() and isinstance(name, Integral):
+        labelled = (index == int(name)).arg_true()
+        if len(labelled) and row not in labelled:
+            remark(
+                f"Took {name} from the table's column of names. "
+                f"For the row with that label in the index, use {option('row', labelled[0])}."
+            )
+    return row
+
+
+def _find_in(table: pl.DataFrame, columns: list[str], name: object) -> int:
+    """Letter case counts only where it tells rows apart."""
     if not columns:
         raise ValueError(
             f"No column holds names, so {name!r} cannot be found. Choose the row with "
@@ -27,7 +50,7 @@ def find_row(table: pl.DataFrame, columns: list[str], name: object) -> int:
             f"Column {unfit[0]!r} holds neither text, numbers nor dates, so {name!r} cannot be "
             f"found in it. Make it text, or choose the row with {option('row')}."
         )
-    wanted = pl.Series([valid_text(str(name))])
+    wanted = pl.Series([valid_text(index_label(name))])
     for column in columns:
         cells = label_text(table[column])
         rows = (cells == wanted[0]).arg_true()

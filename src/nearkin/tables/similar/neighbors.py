@@ -1,27 +1,35 @@
 """The rows of a table most like a given row, or least like any. Imports no scikit-learn."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from nearkin.schema.frames import as_frame, index_names
+from nearkin.messages import OptionError, option, quietly
+from nearkin.schema.places import PlaceChoice
 from nearkin.schema.roles import ColumnNames, Roles
 from nearkin.schema.table import as_table
 from nearkin.search.runtime.context import Progress
+from nearkin.tables.filters.eligibility import Filter
+from nearkin.tables.matching.columns import On
+from nearkin.tables.matching.matcher import Matcher
 from nearkin.tables.settings import Settings
 from nearkin.tables.similar.finder import RowFinder
+from nearkin.tables.similar.results import RowLabels, with_labels
+from nearkin.tables.similar.weights import Weigh
 
 
 class TableNeighbors:
-    """Find similar rows in a table with numbers, text, dates and gaps.
+    """Find similar rows in a table with numbers, text, dates and gaps, or match another to it.
 
     Parameters
     ----------
     columns, ignore : the only columns to measure, or those to leave out
     id : the column that names the rows; it never enters the distance
+    weigh : a mapping such as {"age": 3}, which multiplies a column's differences
+    place : the latitude and longitude, which are one position on the globe; by default they are
+        found by name, and False leaves them plain numbers
     metric : "euclidean", "manhattan", "cosine" and others
     scale : "z" for z-scores, or "none"
     missing : "mean" puts a gap at the mean; "drop" keeps rows with gaps from being neighbours
@@ -30,8 +38,8 @@ class TableNeighbors:
     Examples
     --------
     >>> trees = {"tree": ["oak", "elm", "yew"], "height": [30, 28, 12]}
-    >>> TableNeighbors(scale="none").fit(trees).similar("Oak", k=1).rows()
-    [('elm', 28, 2.0)]
+    >>> TableNeighbors(scale="none").fit(trees).similar("Oak", k=1).rows(named=True)
+    [{'tree': 'elm', 'height': 28, 'distance': 2.0, 'row': 1}]
     """
 
     roles_: Roles
@@ -42,6 +50,8 @@ class TableNeighbors:
         columns: ColumnNames = None,
         ignore: ColumnNames = None,
         id: str | None = None,
+        weigh: Weigh = None,
+        place: PlaceChoice = None,
         metric: str = "euclidean",
         scale: str = "z",
         missing: str = "mean",
@@ -50,28 +60,28 @@ class TableNeighbors:
         self.columns = columns
         self.ignore = ignore
         self.id = id
+        self.weigh = weigh
+        self.place = place
         self.metric = metric
         self.scale = scale
         self.missing = missing
         self.device = device
 
     def fit(self, table: Any) -> Self:
-        """Learn the encoding and index the rows of a pandas or Polars frame, or an array."""
+        """Learn the encoding of a frame or an array. The first search indexes the rows."""
+        frame, labels, index_name = with_labels(table)
         settings = Settings(
             metric=self.metric,
             scale=self.scale,
             missing=self.missing,
             columns=self.columns,
             ignore=self.ignore,
-            id=self.id,
+            id=index_name if self.id is None else self.id,
+            place=self.place,
             device=self.device,
         )
-        frame = as_frame(table)
-        if (names := index_names(table)) is not None and names.name not in frame:
-            frame = frame.select(names, pl.all())
-            settings = replace(settings, id=self.id or names.name)
         typed = as_table(frame, lambda frame: settings.selection.offered(frame.columns))
-        self._finder = RowFinder(typed, settings)
+        self._finder = RowFinder(typed, settings, self.weigh, labels)
         self.roles_ = self._finder.roles
         return self
 
@@ -80,50 +90,132 @@ class TableNeighbors:
         name: object = None,
         k: int | None = None,
         *,
-        row: int | None = None,
-        like: Mapping[str, Any] | None = None,
+        row: int | list[int] | None = None,
+        like: Any = None,
+        where: str | None = None,
+        same: ColumnNames = None,
+        different: ColumnNames = None,
         explain: bool = False,
     ) -> pl.DataFrame:
-        """Return the k rows most like one row, nearest first, with their `distance`.
+        """Return the k rows most like one row, nearest first, with their `distance` and `row`.
 
-        Give the row's `name`, its number from 0, or values for some columns in `like`, which are
-        then the only ones measured. By default k is 5, or all the other rows if they are fewer.
-        `explain` adds the columns in which each row is most `alike`, and in which it `differs`.
+        Give the row's `name` or its label in a pandas index, its number from 0, or in `like` a row
+        of a frame or a mapping, whose columns are then the only ones measured. With a list of names
+        or numbers, the search starts from their middle. By default k is 5, or all the other rows
+        if they are fewer.
+
+        Only rows that pass the SQL condition `where`, and are the `same` or `different` in those
+        columns, are listed. `explain` adds the columns in which each is most `alike`, and in which
+        it `differs`.
         """
         finder = self._fitted()
-        return finder.describe(finder.find(name, k, row, like), explain)
+        found = finder.find(name, k, row, like, Filter(where, same, different))
+        return finder.describe(found, finder.reasons(found) if explain else None)
 
     def nearest(
         self,
         name: object = None,
         k: int | None = None,
         *,
-        row: int | None = None,
-        like: Mapping[str, Any] | None = None,
+        row: int | list[int] | None = None,
+        like: Any = None,
+        where: str | None = None,
+        same: ColumnNames = None,
+        different: ColumnNames = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Like `similar`, but return the distances and the row numbers."""
-        found = self._fitted().find(name, k, row, like)
+        found = self._fitted().find(name, k, row, like, Filter(where, same, different))
         return found.distances, found.rows
 
     def similar_all(
-        self, k: int | None = None, *, explain: bool = False, progress: Progress | None = None
+        self,
+        k: int | None = None,
+        *,
+        where: str | None = None,
+        same: ColumnNames = None,
+        different: ColumnNames = None,
+        explain: bool = False,
+        progress: Progress | None = None,
     ) -> pl.DataFrame:
         """Return every row's k neighbours: `query` and `row` numbers, their columns, `distance`."""
-        return self._fitted().all_pairs(k, explain, progress)
+        return self._fitted().all_pairs(k, Filter(where, same, different), explain, progress)
+
+    def match(
+        self,
+        other: Any,
+        k: int = 1,
+        *,
+        on: On = None,
+        within: float | None = None,
+        one_to_one: bool = False,
+        same: ColumnNames = None,
+        where: str | None = None,
+        progress: Progress | None = None,
+    ) -> pl.DataFrame:
+        """Give each row of `other` its k nearest rows, on the columns that both tables have.
+
+        After the `query` and `row` numbers and the `distance` come the columns of both. A row with
+        no match stays, with gaps. `on` maps names in `other` to the fitted table's. A match is at
+        most `within` away. `one_to_one` uses no row twice, and makes as many matches as can be
+        made, at the least total distance.
+
+        >>> shops = TableNeighbors(scale="none").fit({"shop": ["A", "B"], "mile": [2, 9]})
+        >>> shops.match({"mile": [3, 4]}, one_to_one=True)["query", "shop", "distance"].rows()
+        [(0, 'A', 1.0), (1, 'B', 5.0)]
+        """
+        matcher, labels = self._matcher(other, on, Filter(where, same))
+        return matcher.describe(matcher.match(k, within, one_to_one, progress), labels)
+
+    def balance(self, other: Any, matches: pl.DataFrame, *, on: On = None) -> pl.DataFrame:
+        """Return each column's standardised mean difference, `before` and `after` matching.
+
+        `matches` is what `match` returned for `other`. A category has a line for each `label`.
+        """
+        with quietly():
+            matcher, _ = self._matcher(other, on, Filter())
+        queries, rows = matches[:, :2].drop_nulls()
+        return matcher.balance(queries.to_numpy(), rows.to_numpy())
 
     def outliers(
-        self, top: int = 10, k: int | None = None, *, progress: Progress | None = None
+        self,
+        top: int = 10,
+        k: int | None = None,
+        *,
+        target: str | None = None,
+        task: str | None = None,
+        progress: Progress | None = None,
     ) -> pl.DataFrame:
         """Return the `top` rows least like any other, strangest first.
 
         After the `row` number and the row's own columns come its mean `distance` to its k nearest
         rows and `why`: the columns that part it most from them, with its value and theirs.
 
+        With a `target`, they are the rows in which that disagrees most with what the others
+        predict, and the columns are `prediction`, `disagreement` and `neighbours`. The automatic
+        model predicts, unless k, or another metric or scale, asks for the textbook kNN.
+
         >>> nails = {"mm": [30, 31, 33, 32, 320], "grams": [2, 3, 3, 2, 3]}
         >>> TableNeighbors().fit(nails).outliers(1, k=2)["row", "why"].rows()
         [(4, 'mm (320 vs 31)')]
         """
-        return self._fitted().outliers(top, k, progress)
+        finder = self._fitted()
+        if target is None:
+            if task is not None:
+                raise OptionError(f"{option('task')} goes with {option('target')}. Give both.")
+            return finder.outliers(top, k, progress)[0]
+        from nearkin.tables.similar.wrong_targets import wrong_targets  # It loads the models.
+
+        settings = replace(finder.settings, k=k)
+        if (settings.metric, settings.scale) == ("euclidean", "z"):
+            settings = replace(settings, metric=None, scale=None)
+        return wrong_targets(
+            finder.table, target, settings, self.weigh, top, task, finder.labels, progress
+        )[0]
+
+    def _matcher(self, other: Any, on: On, chosen: Filter) -> tuple[Matcher, RowLabels]:
+        finder = self._fitted()
+        frame, labels, _ = with_labels(other, finder.table.frame.columns)
+        return Matcher(finder, as_table(frame, lambda _: ()), on, chosen), labels
 
     def _fitted(self) -> RowFinder:
         if not hasattr(self, "_finder"):

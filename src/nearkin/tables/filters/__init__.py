@@ -1,0 +1,1 @@
+"""Choose which rows may be neighbours. A filter changes no distance."""

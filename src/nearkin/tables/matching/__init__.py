@@ -1,0 +1,1 @@
+"""Give each row of one table its nearest rows of another."""

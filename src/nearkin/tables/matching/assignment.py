@@ -1,0 +1,196 @@
+"""Give each query a row of its own: as many as can have one, at the least total distance.
+
+Each query has a few of its nearest rows as candidates, and a stand-in for all its other rows, at
+the distance of the nearest of those. A stand-in is never taken by another query, so this problem
+is at least as easy as the whole one. If its best answer uses no stand-in, that is therefore the
+best answer of the whole. Otherwise the queries concerned get more candidates, and their connected
+components are solved again.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
+
+from nearkin.tables.similar.space import NO_ROW, Neighbours
+from nearkin.voting.ties import PAIRS_AT_ONCE
+
+Search = Callable[[np.ndarray, int], Neighbours]  # from queries' numbers and k
+
+_FIRST_WIDTH = 4
+_GROWTH = 4
+_FEW_PAIRS = 20_000  # which are quicker to solve whole than in rounds
+_QUERIES_AT_ONCE = 128  # The solver's time goes with queries times rows, so it gets few at a time.
+_TIE_BREAK = 1e-13  # of the longest distance, so that a real row beats a stand-in as far away
+
+
+@dataclass
+class _Candidates:
+    """A query's candidates are `counts` of the flat arrays from its `starts`, nearest first."""
+
+    counts: np.ndarray
+    starts: np.ndarray
+    rows: np.ndarray
+    distances: np.ndarray
+    bounds: np.ndarray  # the stand-ins' distances; infinite where no other row is within reach
+
+    def entries(self, queries: np.ndarray) -> np.ndarray:
+        return _ranges(self.starts[queries], self.counts[queries])
+
+
+def best_pairs(search: Search, originals: np.ndarray, n_rows: int, within: float) -> Neighbours:
+    """Return each query's distance and row, or infinity and NO_ROW.
+
+    `originals` has the first query that equals each. There should be no more queries than rows.
+    """
+    n_queries = len(originals)
+    # Equal queries can trade rows freely, so the nth of them can do without their n nearest.
+    skips = _ranks_among_equals(originals)
+    widths = np.full(n_queries, n_rows if n_queries * n_rows <= _FEW_PAIRS else _FIRST_WIDTH)
+    distances = np.full(n_queries, np.inf)
+    rows = np.full(n_queries, NO_ROW)
+    none = np.zeros(n_queries, np.int64)
+    found = _Candidates(none, none, np.empty(0, np.int32), np.empty(0), np.zeros(n_queries))
+    widened = np.arange(n_queries)
+    while len(widened):
+        windows = _windows(search, originals, skips, widths, widened, n_rows, within)
+        found = _replaced(found, windows)
+        for queries in _batches(found, widened, n_rows):
+            distances[queries], rows[queries] = _solve(found, queries)
+        wider = _wider(found, rows, widths, n_rows)
+        widened = np.flatnonzero(wider > widths)
+        widths = wider
+    return distances, rows
+
+
+def _windows(
+    search: Search,
+    originals: np.ndarray,
+    skips: np.ndarray,
+    widths: np.ndarray,
+    queries: np.ndarray,
+    n_rows: int,
+    within: float,
+) -> Iterator[tuple[np.ndarray, _Candidates]]:
+    """Yield some of the queries at a time, with their candidates."""
+    ends = np.minimum(skips + widths, n_rows)
+    needed = np.zeros(len(originals), np.int64)  # by each original, for all its copies
+    np.maximum.at(needed, originals[queries], ends[queries])
+    depths = 2 ** np.ceil(np.log2(needed[originals[queries]])).astype(np.int64)
+    for depth in np.unique(depths):
+        k = min(int(depth) + 1, n_rows)
+        alike = queries[depths == depth]
+        searched, places = np.unique(originals[alike], return_inverse=True)
+        step = max(PAIRS_AT_ONCE // k, 1)
+        for start in range(0, len(searched), step):
+            distances, rows = search(searched[start : start + step], k)
+            is_here = (start <= places) & (places < start + step)
+            some, lists = alike[is_here], places[is_here] - start
+            n_in_reach = np.count_nonzero(distances <= within, axis=1)[lists]
+            counts = (np.minimum(ends[some], n_in_reach) - skips[some]).clip(0)
+            entries = _ranges(lists * k + skips[some], counts)
+            next_distances = distances[lists, np.minimum(ends[some], k - 1)]
+            yield (
+                some,
+                _Candidates(
+                    counts,
+                    counts.cumsum() - counts,
+                    rows.take(entries).astype(np.int32),
+                    distances.take(entries),
+                    np.where(ends[some] < n_in_reach, next_distances, np.inf),
+                ),
+            )
+
+
+def _replaced(old: _Candidates, windows: Iterator[tuple[np.ndarray, _Candidates]]) -> _Candidates:
+    counts, starts, bounds = old.counts.copy(), old.starts.copy(), old.bounds.copy()
+    rows, distances = [old.rows], [old.distances]
+    size = len(old.rows)
+    for queries, new in windows:
+        counts[queries] = new.counts
+        starts[queries] = new.starts + size
+        bounds[queries] = new.bounds
+        rows.append(new.rows)
+        distances.append(new.distances)
+        size += len(new.rows)
+    kept = _ranges(starts, counts)
+    return _Candidates(
+        counts,
+        counts.cumsum() - counts,
+        np.concatenate(rows)[kept],
+        np.concatenate(distances)[kept],
+        bounds,
+    )
+
+
+def _batches(found: _Candidates, widened: np.ndarray, n_rows: int) -> list[np.ndarray]:
+    """Return the queries that share rows with a widened one, in batches of whole components."""
+    n_queries = len(found.counts)
+    size = n_queries + n_rows
+    starts = np.append(found.starts, np.full(n_rows + 1, len(found.rows)))
+    graph = sparse.csr_array((found.distances, found.rows + n_queries, starts), shape=(size, size))
+    components = connected_components(graph, directed=False)[1][:n_queries]
+    queries = np.flatnonzero(np.isin(components, components[widened]))
+    queries = queries[np.argsort(components[queries], kind="stable")]
+    firsts = np.flatnonzero(np.diff(components[queries], prepend=-1))
+    _, opening = np.unique(firsts // _QUERIES_AT_ONCE, return_index=True)
+    return np.split(queries, firsts[opening[1:]])
+
+
+def _solve(found: _Candidates, queries: np.ndarray) -> Neighbours:
+    counts, bounds = found.counts[queries], found.bounds[queries]
+    entries = found.entries(queries)
+    distances = found.distances[entries]
+    rows = np.flatnonzero(np.bincount(found.rows[entries]))
+    columns = np.searchsorted(rows, found.rows[entries])
+
+    # Costs run from 1 to 2, since the solver takes 0 for no edge. No match costs more than all.
+    longest = max(distances.max(initial=0), bounds[np.isfinite(bounds)].max(initial=0)) or 1.0
+    stand_ins = 1 + np.minimum(bounds / longest + _TIE_BREAK, len(queries) + 1)
+    ends = counts.cumsum()
+    costs = sparse.csr_array(
+        (
+            np.insert(1 + distances / longest, ends, stand_ins),
+            np.insert(columns, ends, len(rows) + np.arange(len(queries))),
+            np.append(0, (counts + 1).cumsum()),
+        ),
+        shape=(len(queries), len(rows) + len(queries)),
+    )
+    chosen = min_weight_full_bipartite_matching(costs)[1]
+    is_matched = chosen < len(rows)
+    is_taken = columns == np.repeat(chosen, counts)
+    pair = np.full(len(queries), np.inf), np.full(len(queries), NO_ROW)
+    pair[0][is_matched] = distances[is_taken]
+    pair[1][is_matched] = rows[chosen[is_matched]]
+    return pair
+
+
+def _wider(found: _Candidates, rows: np.ndarray, widths: np.ndarray, n_rows: int) -> np.ndarray:
+    """Widen the queries that took a stand-in, and their rivals, which would take one next."""
+    has_more = np.isfinite(found.bounds)
+    short = np.flatnonzero((rows == NO_ROW) & has_more)
+    wider = widths.copy()
+    wider[short] *= _GROWTH
+    wanted = np.zeros(n_rows, np.int64)  # the largest width among the short queries that list a row
+    np.maximum.at(
+        wanted, found.rows[found.entries(short)], wider[short].repeat(found.counts[short])
+    )
+    rivals = np.flatnonzero((rows != NO_ROW) & has_more)
+    wider[rivals] = np.maximum(widths[rivals], wanted[rows[rivals]])
+    return wider
+
+
+def _ranks_among_equals(originals: np.ndarray) -> np.ndarray:
+    order = np.argsort(originals, kind="stable")
+    ranks = np.empty(len(originals), np.int64)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(originals[order], originals[order])
+    return ranks
+
+
+def _ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Join the runs of `counts` whole numbers that begin at `starts`."""
+    numbers = np.repeat(starts - (counts.cumsum() - counts), counts)
+    numbers += np.arange(len(numbers))
+    return numbers
