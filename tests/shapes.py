@@ -74,6 +74,11 @@ def extreme_codes(rng, n, d):
     return rng.choice([-1.0, 1.0], (n, 1)) * (1 + 0.01 * normal(rng, n, d))
 
 
+def curved(rng, n, d):
+    """Near a bent surface of six dimensions, as real vectors are."""
+    return np.sin(rng.normal(size=(n, 6)) @ rng.normal(size=(6, d)) / 3) + normal(rng, n, d) / 50
+
+
 EVERYDAY = [
     normal,
     uniform,

@@ -194,3 +194,17 @@ def test_what_is_missing_is_named():
             remedy
             in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
         )
+
+
+def test_a_recall_holds_over_the_partitions(client):
+    rows = shapes.curved(np.random.default_rng(0), 20_500, 64).astype("f4")
+    points, queries = rows[500:], rows[:500]
+    Index(points[:10_000], recall=0.8).search(k=1)  # Compiled here once, not in each worker.
+    index = DaskIndex(da.from_array(points, chunks=(10_000, -1)), recall=0.8)
+    for asked, found in [(queries, index.search(queries, 5)), (None, index.search(k=1))]:
+        distances = np.asarray(found[0])
+        true_distances, _ = Index(points).search(asked, distances.shape[1])
+        assert np.mean(distances <= true_distances[:, -1:]) >= 0.79
+    assert (distances > true_distances).any()
+    with pytest.raises(ValueError, match="recall=95"):
+        DaskIndex(da.from_array(points), recall=95)

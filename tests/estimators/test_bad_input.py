@@ -31,6 +31,7 @@ y = np.array([0, 1] * 3)
         ("NearestNeighbors", {"p": None}, "'p'"),
         ("NearestNeighbors", {"n_jobs": 0}, "n_jobs"),
         ("NearestNeighbors", {"device": "abacus"}, "device"),
+        ("NearestNeighbors", {"recall": 95}, "recall"),
         ("KNeighborsClassifier", {"weights": "near"}, "gaussian"),
         ("KNeighborsClassifier", {"class_weight": {0: -1}}, "class_weight"),
         ("KNeighborsClassifier", {"class_weight": {7: 2}}, "class_weight"),

@@ -71,7 +71,7 @@ def test_column_names_are_checked(name):
 def test_signatures_extend_those_of_scikit_learn(name):
     theirs = inspect.signature(getattr(impute if name == "KNNImputer" else neighbors, name))
     ours = inspect.signature(getattr(nearkin, name))
-    assert set(ours.parameters) - set(theirs.parameters) <= {"device", "class_weight"}
+    assert set(ours.parameters) - set(theirs.parameters) <= {"device", "recall", "class_weight"}
     assert ours.parameters["device"].default == "cpu"
     for key, parameter in theirs.parameters.items():
         assert ours.parameters[key].kind == parameter.kind
@@ -170,7 +170,7 @@ def test_a_fitted_estimator_shows_only_documented_names(name):
     )
     added = {key for key in set(dir(ours)) - set(dir(theirs)) if not key.startswith("_")}
     # scikit-learn makes set_fit_request for any fit that takes sample_weight.
-    assert added <= {"device", "class_weight", "set_fit_request"}
+    assert added <= {"device", "recall", "class_weight", "set_fit_request"}
 
 
 @pytest.mark.filterwarnings("error:X .* feature names")

@@ -19,7 +19,7 @@ import numpy as np
 from nearkin.archive.atomic import replacing
 
 # What this release writes. Indexes and models count their formats apart.
-NEWEST_FORMATS = {"Index": 1, "TableClassifier": 2, "TableRegressor": 2}
+NEWEST_FORMATS = {"Index": 2, "TableClassifier": 2, "TableRegressor": 2}
 _DOCUMENT, _ARRAY = "document", "$array"
 _LINE = 64  # Arrays start on a cache line, as the search's own do.
 _HEADER_BYTES_PER_ARRAY = 256

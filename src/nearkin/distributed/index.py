@@ -20,6 +20,7 @@ from nearkin.search.metrics import find_metric
 from nearkin.search.runtime.memory import refuse_oversize
 from nearkin.search.runtime.threads import split_range
 
+_INDEX_SETTINGS = ("recall", "threads", "device")  # Its other options are the metric's.
 _MERGED_AT_ONCE = 8
 _SENT_BYTES = 2**23  # Queries travel in the task graph, which Dask wants under 10 MB.
 _PLACES_PER_TASK = 2**22
@@ -54,7 +55,8 @@ class DaskIndex:
         points: A Dask array, or a Dask frame of numbers.
         metric: One of the names in docs/arrays.md.
         client: By default, the current one.
-        **options: Those of `Index`. Each task has one thread unless `threads` says otherwise.
+        **options: Those of `Index`, such as `recall`. Each task has one thread unless `threads`
+            says otherwise.
     """
 
     def __init__(
@@ -73,11 +75,12 @@ class DaskIndex:
         if "path" in options:
             raise ValueError("DaskIndex takes no path. Leave it out: workers hold their rows.")
         check_device(options.get("device", "cpu"))
+        inputs.as_recall(options.get("recall"))
         self._metric = metric
         self._client = current_client(client)
         self._columns = list(points.columns) if hasattr(points, "columns") else None
         blocks, self._width = _row_blocks(points, "points")
-        own = {name: value for name, value in options.items() if name not in ("threads", "device")}
+        own = {name: value for name, value in options.items() if name not in _INDEX_SETTINGS}
         find_metric(metric, self._width, own, sparse=False)
         options = {"threads": 1, **options}
         build = dask.delayed(partitions.build)

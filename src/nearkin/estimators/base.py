@@ -42,6 +42,7 @@ class NeighborsBase(BaseEstimator):
     """Holds the search parameters and the index."""
 
     n_features_in_: int
+    recall: float | None = None  # A parameter of those that search for k rows.
 
     def __init__(
         self,
@@ -106,7 +107,7 @@ class NeighborsBase(BaseEstimator):
 
     def _index_of(self, rows: Matrix) -> AnyIndex:
         metric, params = self.effective_metric_, self.effective_metric_params_
-        return build_index(rows, metric, params, self.n_jobs, self.device)
+        return build_index(rows, metric, params, self.n_jobs, self.device, self.recall)
 
     def _check_rows(self, X: Any, *, reset: bool) -> Matrix:
         metric = self.effective_metric_

@@ -42,6 +42,8 @@ class NearestNeighbors(_Unsupervised, KNeighborsMixin, RadiusNeighborsMixin):
         The number of threads. None means every core that the process may use.
     device
         Where to search, as for `nearkin.Index`.
+    recall
+        The share of the true k nearest rows that has to be found, such as 0.95. None finds all.
 
     Examples
     --------
@@ -61,8 +63,10 @@ class NearestNeighbors(_Unsupervised, KNeighborsMixin, RadiusNeighborsMixin):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         device: str = "cpu",
+        recall: float | None = None,
     ) -> None:
         super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs, device)
+        self.recall = recall
         self.n_neighbors = n_neighbors
         self.radius = radius
 
@@ -93,8 +97,10 @@ class KNeighborsTransformer(_Transformer, KNeighborsMixin):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         device: str = "cpu",
+        recall: float | None = None,
     ) -> None:
         super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs, device)
+        self.recall = recall
         self.mode = mode
         self.n_neighbors = n_neighbors
 
@@ -150,6 +156,7 @@ def kneighbors_graph(
     include_self: bool | str = False,
     n_jobs: int | None = None,
     device: str = "cpu",
+    recall: float | None = None,
 ) -> "Graph":
     """Return the CSR graph that links each row of X to its `n_neighbors` nearest rows.
 
@@ -162,7 +169,7 @@ def kneighbors_graph(
            [0., 1., 0.]])
     """
     with_self = _includes_self(include_self, mode)
-    model = _fitted(X, n_jobs, device, metric=metric, p=p, metric_params=metric_params)
+    model = _fitted(X, n_jobs, device, recall, metric=metric, p=p, metric_params=metric_params)
     if with_self:
         return model._graph_with_self(n_neighbors, mode)
     return model.kneighbors_graph(None, n_neighbors, mode)
@@ -185,7 +192,7 @@ def radius_neighbors_graph(
     The other parameters are those of `kneighbors_graph`.
     """
     with_self = _includes_self(include_self, mode)
-    model = _fitted(X, n_jobs, device, metric=metric, p=p, metric_params=metric_params)
+    model = _fitted(X, n_jobs, device, None, metric=metric, p=p, metric_params=metric_params)
     model._queries(None)
     queries = model._index.points if with_self else None
     return model._radius_graph(queries, radius, mode, sort_results=False)
@@ -198,7 +205,9 @@ def _includes_self(include_self: bool | str, mode: str) -> bool:
     return mode == "connectivity" if include_self == "auto" else bool(include_self)
 
 
-def _fitted(X: Any, n_jobs: int | None, device: str, **metric: Any) -> NearestNeighbors:
+def _fitted(
+    X: Any, n_jobs: int | None, device: str, recall: float | None, **metric: Any
+) -> NearestNeighbors:
     """Index X, which if it is an estimator must have the metric that was asked for."""
     if isinstance(X, BaseEstimator):
         for name, asked in metric.items():
@@ -209,7 +218,7 @@ def _fitted(X: Any, n_jobs: int | None, device: str, **metric: Any) -> NearestNe
                 )
         if isinstance(X, NearestNeighbors):
             return X
-    return NearestNeighbors(n_jobs=n_jobs, device=device, **metric).fit(X)
+    return NearestNeighbors(n_jobs=n_jobs, device=device, recall=recall, **metric).fit(X)
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -77,7 +77,12 @@ def check_algorithm(algorithm: str, metric: Any, params: dict[str, Any]) -> None
 
 
 def build_index(
-    rows: Matrix, metric: Any, params: dict[str, Any], n_jobs: int | None, device: str
+    rows: Matrix,
+    metric: Any,
+    params: dict[str, Any],
+    n_jobs: int | None,
+    device: str,
+    recall: float | None = None,
 ) -> AnyIndex:
     """Index a copy of the rows under an effective metric."""
     if _is_object(metric):
@@ -100,7 +105,8 @@ def build_index(
         covariance = params.pop("V")
         if "VI" not in params:
             params["VI"] = np.linalg.inv(covariance)
-    return Index(rows, metric, threads=partial(thread_count, n_jobs), device=device, **params)
+    threads = partial(thread_count, n_jobs)
+    return Index(rows, metric, recall=recall, threads=threads, device=device, **params)
 
 
 def set_threads(index: AnyIndex, n_jobs: int | None) -> None:

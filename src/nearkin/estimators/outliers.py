@@ -60,8 +60,10 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         device: str = "cpu",
+        recall: float | None = None,
     ) -> None:
         super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs, device)
+        self.recall = recall
         self.n_neighbors = n_neighbors
         self.contamination = contamination
         self.novelty = novelty

@@ -47,6 +47,9 @@ _RULES: dict[str, Rule] = {
     "n_jobs": _optional(
         (lambda v: isinstance(v, Integral) and v != 0, "a number of threads, or None for all cores")
     ),
+    "recall": _optional(
+        (lambda v: isinstance(v, Real) and 0 < float(v) <= 1, "a share in (0, 1], or None")
+    ),
     "mode": _one_of("distance", "connectivity"),
     "class_weight": _optional(
         _either(_one_of("balanced"), (lambda v: isinstance(v, dict | list), "a dict per output"))

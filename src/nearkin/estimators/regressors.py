@@ -75,8 +75,10 @@ class KNeighborsRegressor(_Regressor, KNeighborsVoteMixin):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         device: str = "cpu",
+        recall: float | None = None,
     ) -> None:
         super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs, device)
+        self.recall = recall
         self.n_neighbors = n_neighbors
         self.weights = weights
 

@@ -20,6 +20,7 @@ from nearkin.search.runtime.jobs import DAMAGED
 from nearkin.search.runtime.memory import refuse_oversize
 from nearkin.search.runtime.threads import Threads
 from nearkin.search.segments.filters import as_row_numbers
+from nearkin.search.segments.measuring import reached_recall
 from nearkin.search.segments.request import Request
 from nearkin.search.segments.segment import compact_numbers
 from nearkin.search.segments.snapshot import Snapshot
@@ -38,6 +39,8 @@ class Index:
     Args:
         points: The rows: anything that NumPy can view, or a SciPy sparse array. They are copied.
         metric: One of the names in docs/arrays.md.
+        recall: The share of the true neighbours that `search` has to find, such as 0.95, in
+            exchange for speed. By default it finds them all.
         threads: How many to use. By default, every core that the process may use. It may be a
             function, which is asked whenever a job is large enough to share.
         device: "cpu", or "cuda" or "cuda:1" for an NVIDIA GPU. The answers are the same.
@@ -54,6 +57,7 @@ class Index:
         points: Matrix,
         metric: str = "euclidean",
         *,
+        recall: float | None = None,
         threads: Threads = None,
         device: str = "cpu",
         path: FilePath | None = None,
@@ -62,7 +66,8 @@ class Index:
         matrix = inputs.as_points(points, in_memory=path is None)
         n_rows, width = matrix.shape
         check_device(device)
-        spec = self._set_up(metric, options, threads, device, width, inputs.is_sparse(matrix))
+        sparse = inputs.is_sparse(matrix)
+        spec = self._set_up(metric, options, threads, device, recall, width, sparse)
         if path is None:
             segment = spec.build(matrix, range(n_rows), self._threads)
             self._snapshot = Snapshot(spec, (segment,), n_rows)
@@ -77,19 +82,21 @@ class Index:
         options: dict[str, Any],
         threads: Threads,
         device: str,
+        recall: float | None,
         width: int,
         sparse: bool,
     ) -> IndexSpec:
         self._metric = metric
         self._options = copy.deepcopy(options) if options else options
         self.threads = threads
+        self._recall = inputs.as_recall(recall)
         self._changing = threading.Lock()
-        return IndexSpec(
-            find_metric(metric, width, options, sparse=sparse), width, sparse, str(device)
-        )
+        found = find_metric(metric, width, options, sparse=sparse)
+        return IndexSpec(found, width, sparse, str(device), self._recall)
 
     def _settings(self) -> dict[str, Any]:
-        return {"metric": self._metric, "options": self._options}
+        settings = {"metric": self._metric, "options": self._options}
+        return settings if self._recall is None else settings | {"recall": self._recall}
 
     @property
     def metric(self) -> str:
@@ -100,6 +107,11 @@ class Index:
     def options(self) -> dict[str, Any]:
         """A copy of the metric's options."""
         return copy.deepcopy(self._options)
+
+    @property
+    def recall(self) -> float | None:
+        """The recall that was asked for, or None for an exact index."""
+        return self._recall
 
     @property
     def device(self) -> str:
@@ -129,7 +141,10 @@ class Index:
 
     def __repr__(self) -> str:
         width = self._snapshot.spec.width
-        return f"<Index of {len(self):,} rows and {width:,} columns, metric={self.metric!r}>"
+        recall = "" if self._recall is None else f", recall={self._recall}"
+        return (
+            f"<Index of {len(self):,} rows and {width:,} columns, metric={self.metric!r}{recall}>"
+        )
 
     def search(
         self,
@@ -181,6 +196,21 @@ class Index:
                 raise ValueError(DAMAGED)
             return distances, only.renumbered(places)
         return Request(snapshot, queries, count, allowed, groups, query_groups).nearest(k, context)
+
+    def measure_recall(self, queries: Matrix | None = None, k: int = 10) -> float:
+        """Run `search(queries, k)`, and return the share of true neighbours that it found.
+
+        Up to 1,000 of the queries are checked against the exact search. A row that ties with the
+        k-th true neighbour counts as one.
+
+        >>> Index([[0], [1], [5], [7]], recall=0.9).measure_recall(k=2)
+        1.0
+        """
+        frozen = Index.__new__(Index)  # Another thread's changes must not come between the two.
+        vars(frozen).update(vars(self))
+        distances, _ = frozen.search(queries, k)
+        queries, _ = _checked(queries, frozen._snapshot)
+        return reached_recall(frozen._snapshot, queries, distances, self._threads)
 
     def within(
         self,
@@ -239,13 +269,14 @@ class Index:
         # The codes suit this CPU alone, and building them is quick, so only the rows travel.
         snapshot = self._snapshot
         rows = compact_numbers(snapshot.rows()) if snapshot.size else range(0)
-        settings = self._metric, self._options, self._threads, self.device
+        settings = self._metric, self._options, self._threads, self.device, self._recall
         return settings, snapshot.points(), rows, snapshot.issued
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        (metric, options, threads, device), points, rows, issued = state
+        (metric, options, threads, device, *more), points, rows, issued = state
+        recall = more[0] if more else None  # Release 0.1.0 pickled none.
         sparse = inputs.is_sparse(points)
-        spec = self._set_up(metric, options, threads, device, points.shape[1], sparse)
+        spec = self._set_up(metric, options, threads, device, recall, points.shape[1], sparse)
         segments = (spec.build(points, rows, threads),) if len(rows) else ()
         self._snapshot = Snapshot(spec, segments, issued)
 
@@ -284,7 +315,15 @@ def restore_index(path: FilePath, document: Any, device: str, mapped: bool) -> I
         settings = document["settings"]
         sparse = document["sparse"]
         width = storage.checked_width(document["width"], sparse)
-        spec = index._set_up(settings["metric"], settings["options"], None, device, width, sparse)
+        spec = index._set_up(
+            settings["metric"],
+            settings["options"],
+            None,
+            device,
+            settings.get("recall"),
+            width,
+            sparse,
+        )
     index._snapshot = storage.restore(path, document, spec, mapped)
     return index
 

@@ -3,6 +3,7 @@
 import operator
 import sys
 from functools import cache
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -142,6 +143,17 @@ def find_faults(values: Matrix) -> int:
     has_nan = bool((values != values).any())
     has_infinity = bool((abs(values) == np.inf).any())
     return HAS_NAN * has_nan + HAS_INFINITY * has_infinity
+
+
+def as_recall(recall: object) -> float | None:
+    if recall is None:
+        return None
+    if isinstance(recall, bool) or not isinstance(recall, Real) or not 0 < float(recall) <= 1:
+        raise ValueError(
+            f"recall={recall!r} is not a share of the neighbours. Use a number above 0 and up to "
+            "1, such as 0.95, or None for an exact search."
+        )
+    return float(recall)
 
 
 def as_count(value: Any, name: str) -> int:

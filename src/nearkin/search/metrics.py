@@ -63,10 +63,10 @@ class Metric:
     def filters(self) -> bool:
         return self.embed is not formulas.nowhere
 
-    def checked(self, matrix: Matrix, name: str) -> np.ndarray:
+    def checked(self, matrix: Matrix, name: str, first_row: int = 0) -> np.ndarray:
         """The rows as a storable array, unless one has a value that the metric cannot measure."""
         rows = inputs.as_storable(matrix)
-        inputs.refuse_faults(inputs.find_faults(rows), rows, name, self.allows_nan)
+        inputs.refuse_faults(inputs.find_faults(rows), rows, name, self.allows_nan, first_row)
         if self.check:
             self.check(rows, name)
         return rows
@@ -273,6 +273,7 @@ _FIXED = {
     },
 }
 GPU_METRICS = tuple(_FIXED[name] for name in ("euclidean", "cosine", "manhattan"))
+RECALL_METRICS = tuple(_FIXED[name] for name in ("euclidean", "sqeuclidean", "cosine", "dot"))
 _MADE_TO_FIT: dict[str, Callable[..., Metric]] = {
     "minkowski": _minkowski,
     "seuclidean": _seuclidean,

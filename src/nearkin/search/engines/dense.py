@@ -1,6 +1,7 @@
 """The `Searcher` for dense rows: a tree of cells, each coded for the metric's filter."""
 
 import threading
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from nearkin.search.metrics import Metric
 from nearkin.search.runtime.jobs import Job
 from nearkin.search.runtime.threads import Threads
 
-_SPARE_VALUES = 256  # Working memory for up to so many values is kept between searches.
+_SPARE_VALUES = 2048  # Working memory for up to so many values is kept between searches.
 _DENSE = Dense()
 _FIRST_ROW = np.zeros(1, np.int32)
 
@@ -103,10 +104,8 @@ class DenseSearcher:
     def job(self, matrix: Matrix, first_row: int, threads: Threads, row_filter: RowFilter) -> Job:
         queries = as_storable(matrix)
         rows = kernel_rows(queries)
-        nodes = self._tree.nodes
-        known_as = "queries", first_row
-        home_cells = locate(queries, rows, self._metric, self._space, nodes, known_as, threads)
-        if len(nodes) == 1:
+        home_cells = self._locate(queries, rows, first_row, threads)
+        if len(self._tree.nodes) == 1:
             order = np.arange(len(home_cells), dtype=np.int32)
         elif len(home_cells) > 1:
             order = np.empty(len(home_cells), np.int32)
@@ -115,6 +114,13 @@ class DenseSearcher:
             order = _FIRST_ROW
         return self._job(rows, home_cells, order, row_filter, own_rows=False)
 
+    def _locate(
+        self, queries: np.ndarray, rows: Rows, first_row: int, threads: Threads
+    ) -> np.ndarray:
+        """Check the queries, and find the cell in which each starts."""
+        known_as = "queries", first_row
+        return locate(queries, rows, self._metric, self._space, self._tree.nodes, known_as, threads)
+
     def _job(
         self,
         rows: Rows,
@@ -122,16 +128,18 @@ class DenseSearcher:
         order: np.ndarray,
         row_filter: RowFilter,
         own_rows: bool,
+        traverse: Callable[..., int] = walk.search,
     ) -> Job:
         width = self._space.width
         # A tile has six queries, so batches are multiples of six.
         batch = 72 if width <= 8 else max(6, min(252, 2**19 // width // 6 * 6))
         numbers = self.row_numbers if own_rows else np.asarray
-        answer = partial(self._answer, rows, home_cells, row_filter, own_rows, {})
+        answer = partial(self._answer, traverse, rows, home_cells, row_filter, own_rows, {})
         return Job(order, numbers, answer, batch, self._cost, own_rows, row_filter)
 
     def _answer(
         self,
+        traverse: Callable[..., int],
         rows: Rows,
         home_cells: np.ndarray,
         row_filter: RowFilter,
@@ -153,7 +161,7 @@ class DenseSearcher:
         if row_filter.kinds:
             pool = pool._replace(row_filter=row_filter)
         queries = walk.Queries(rows, home_cells, order, own_rows)
-        written = walk.search(
+        written = traverse(
             self._bound_filter, _DENSE, source, self._tree, queries, memory, pool, answers
         )
         # Single queries come in loops, and making their memory takes longer than answering them.

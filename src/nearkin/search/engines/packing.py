@@ -22,6 +22,7 @@ class PackedRows(NamedTuple):
     bound_filter: BoundFilter  # The filter that they are coded for.
     space: MetricSpace
     distinct: int  # How many of the rows differ.
+    centres: np.ndarray | None = None  # Of the cells, if k-means made them.
 
 
 def packing_cost(shape: tuple[int, int]) -> float:
@@ -35,8 +36,22 @@ def pack(matrix: Matrix, metric: Metric, threads: Threads, first_row: int = 0) -
     given = kernel_rows(points)
     bound_filter = metric.filter_for(points)
     space, nodes, cell_table = _grow(points, metric, bound_filter.SMALLEST_CELL)
-    rows = np.zeros(len(points) + 1, np.int32)  # The last one ends any run of copies.
     home_cells = locate(points, given, metric, space, nodes, ("points", first_row), threads)
+    return fill_cells(points, bound_filter, space, nodes, cell_table, home_cells, threads)
+
+
+def fill_cells(
+    points: np.ndarray,
+    bound_filter: BoundFilter,
+    space: MetricSpace,
+    nodes: np.ndarray,
+    cell_table: np.ndarray,
+    home_cells: np.ndarray,
+    threads: Threads,
+) -> PackedRows:
+    """Copy each row to its cell, code it there, and measure the nodes' boxes."""
+    given = kernel_rows(points)
+    rows = np.zeros(len(points) + 1, np.int32)  # The last one ends any run of copies.
     cell_starts = by_cell(home_cells, len(cell_table), rows[:-1])
     n_blocks, largest = kdtree.lay_out(cell_table, cell_starts)
     words = bound_filter.block_words(space.width)

@@ -11,12 +11,13 @@ Progress = Callable[[int, int], object]
 class RunContext(NamedTuple):
     threads: Threads
     advance: Callable[[float], None] | None  # Told how many more queries are done.
+    exact: bool = False  # Even if the index has a recall.
 
     def share(self, weight: float) -> "RunContext":
         """The context of a pass over the queries that is this much of all the work on them."""
         if (advance := self.advance) is None:
             return self
-        return RunContext(self.threads, lambda more: advance(more * weight))
+        return self._replace(advance=lambda more: advance(more * weight))
 
 
 def run_context(threads: Threads, progress: Progress | None, total: int) -> RunContext:

@@ -1,7 +1,7 @@
 """The rows of an index at one moment, and when their segments are built anew.
 
 A change makes a new snapshot, so a search under way keeps the one it began with. A snapshot's
-segments are only ever replaced by others that hold the same rows.
+segments are only ever replaced by others that give the same answers.
 
 Searching many segments, or past rows that are not eligible, wastes time. Once the waste would
 have paid for a new build, the snapshot makes one. It does not wait for that where many changes can
@@ -27,6 +27,8 @@ Result = TypeVar("Result")
 
 _CALL_COST = 6e4  # Rough nanoseconds to call an engine,
 REJECTION_COST = 10  # and to turn down a row.
+# With a recall, a build takes several times as long, and a search wastes several times less.
+_CLUSTERING_COST = 32
 _MOST_REMOVED = 1 / 6  # Of a segment.
 _MANY_CHANGES = 1 / 8  # Of the rows.
 _MUCH_SLOWER = 1 / 8  # Of a search's time.
@@ -135,11 +137,17 @@ class Snapshot:
         A mask can stand in the way of queries far more than its share of the rows suggests. So
         the search is given a budget for rows that it turns down, and starts again if that runs out.
         """
-        fragmented = self._split(self.segments)[1]
+        kept, fragmented = self._split(self.segments)
         if not fragmented:
             return ask(self.segments, make_signals(), context)
         size = sum(part.size for part in fragmented)
         waste = self._expected_waste(fragmented, count, k)
+        if self.spec.approximates(sum(len(part.numbers) for part in fragmented)):
+            # New cells give other answers, so the request alone decides, and they are not kept.
+            segments = self.segments
+            if waste > _CLUSTERING_COST * self.spec.build_cost(size) and not context.exact:
+                segments = (*kept, self.spec.rebuilt(fragmented, context.threads))
+            return ask(segments, make_signals(), context)
         self._waste += waste
         allowance = self.spec.build_cost(size)
         needed = _CALL_COST + count * (self.spec.search_cost(size) + NEIGHBOUR_COST * k)
@@ -199,4 +207,4 @@ def _recorded(context: RunContext, told: list[float]) -> RunContext:
         told.append(more)
         advance(more)
 
-    return RunContext(context.threads, record)
+    return context._replace(advance=record)

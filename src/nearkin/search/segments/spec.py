@@ -9,8 +9,10 @@ from nearkin.search.arrays import Matrix
 from nearkin.search.engines import dense
 from nearkin.search.engines.cpu import CpuEngine
 from nearkin.search.engines.cuda import CudaEngine
-from nearkin.search.engines.packing import packing_cost
-from nearkin.search.metrics import Metric
+from nearkin.search.engines.packing import PackedRows, pack, packing_cost
+from nearkin.search.engines.protocol import Engine
+from nearkin.search.engines.recall.engine import RecallEngine, build_engine, gains_from_recall
+from nearkin.search.metrics import RECALL_METRICS, Metric
 from nearkin.search.runtime.threads import Threads
 from nearkin.search.segments.segment import Segment, compact_numbers
 
@@ -26,11 +28,37 @@ class IndexSpec(NamedTuple):
     width: int
     sparse: bool
     device: str
+    recall: float | None = None
+
+    def approximates(self, n_rows: int) -> bool:
+        """Whether a segment of so many rows may use the recall. If not, it is exact."""
+        if self.recall in (None, 1) or self.sparse or self.device != "cpu":
+            return False
+        return self.metric in RECALL_METRICS and gains_from_recall(n_rows, self.width)
 
     def build(self, matrix: Matrix, numbers: range | np.ndarray, threads: Threads) -> Segment:
-        if self.device == "cpu":
-            return Segment(CpuEngine(matrix, self.metric, threads), numbers, len(numbers))
-        return Segment(CudaEngine(matrix, self.metric, threads, self.device), numbers, len(numbers))
+        engine: Engine
+        if self.device != "cpu":
+            engine = CudaEngine(matrix, self.metric, threads, self.device)
+        elif self.recall and self.approximates(len(numbers)):
+            engine = build_engine(matrix, self.metric, self.recall, threads)
+        else:
+            engine = CpuEngine(matrix, self.metric, threads)
+        return Segment(engine, numbers, len(numbers))
+
+    def build_part(self, matrix: Matrix, numbers: range, threads: Threads) -> Segment:
+        """A segment of some of the dense rows that the user gave. Errors count through all."""
+        part = matrix[numbers.start : numbers.stop]
+        if self.recall and self.approximates(len(numbers)):
+            engine = build_engine(part, self.metric, self.recall, threads, numbers.start)
+            return Segment(engine, numbers, len(numbers))
+        return self.restored(pack(part, self.metric, threads, numbers.start), numbers)
+
+    def restored(self, packed: PackedRows, numbers: range | np.ndarray) -> Segment:
+        """A segment of rows that are packed already."""
+        if packed.centres is not None and self.recall and self.approximates(len(numbers)):
+            return Segment(RecallEngine(packed, self.metric, self.recall), numbers, len(numbers))
+        return Segment(CpuEngine(packed, self.metric, 1), numbers, len(numbers))
 
     def rebuilt(self, segments: Sequence[Segment], threads: Threads) -> Segment:
         """One segment of the eligible rows of several."""

@@ -36,7 +36,8 @@ def fits_cache(tag: object, metric: Metric) -> bool:
 
 def describe_cache(packed: PackedRows) -> dict[str, Any]:
     tree = packed.tree
-    return {
+    centres = {} if packed.centres is None else {"centres": packed.centres}
+    return centres | {
         "filter": type(packed.bound_filter).__name__,
         "unit": packed.space.unit,
         "nodes": tree.nodes.view(np.int64),
@@ -63,7 +64,9 @@ def restore_cache(stored: np.ndarray, order: np.ndarray, saved: Any, metric: Met
     tree = Tree(nodes, boxes, cells, origins, blocks, words, order)
     fits = run_over(partial(validation.blocks_fit, tree), len(cells), 5 * len(stored), None)
     require(all(fits), "positions")
-    return PackedRows(stored, tree, bound_filter, space, int(cells["distinct"].sum()))
+    centres = saved.get("centres")
+    require(centres is None or centres.shape == (len(cells), stored.shape[1]), "centres")
+    return PackedRows(stored, tree, bound_filter, space, int(cells["distinct"].sum()), centres)
 
 
 def checked_order(saved: Any, n_rows: int) -> np.ndarray:

@@ -16,7 +16,6 @@ from nearkin.search import inputs
 from nearkin.search.arrays import Matrix
 from nearkin.search.engines.cpu import CpuEngine
 from nearkin.search.engines.dense import in_row_order
-from nearkin.search.engines.packing import pack
 from nearkin.search.kernels.rows import STORED_TYPES
 from nearkin.search.runtime.threads import Threads, split_range
 from nearkin.search.segments.segment import Segment
@@ -33,9 +32,9 @@ from nearkin.search.storage.cache import (
 )
 
 _PART_BYTES = 2**28  # What building one part of a file may take.
-_ARRAYS_PER_PART = 8
+_ARRAYS_PER_PART = 9
 
-Settings = dict[str, Any]  # The metric's name and its options.
+Settings = dict[str, Any]  # The metric's name, its options and any recall.
 Builders = Sequence[Callable[[], Segment]]  # Each segment is made only when its turn comes.
 
 
@@ -65,12 +64,9 @@ def build_in_file(
     copies = 1 if inputs.is_storable(matrix) else 2
     row_bytes = spec.width * (copies * itemsize + 1.5) + 48
 
-    def build(first: int, last: int) -> Segment:
-        packed = pack(matrix[first:last], spec.metric, threads, first)
-        return Segment(CpuEngine(packed, spec.metric, threads), range(first, last), last - first)
-
     spans = split_range(n_rows, int(n_rows * row_bytes // _PART_BYTES) + 1)
-    _write(path, [partial(build, *span) for span in spans], spec, n_rows, settings)
+    builders = [partial(spec.build_part, matrix, range(*span), threads) for span in spans]
+    _write(path, builders, spec, n_rows, settings)
     return restore(path, read_archive(path, mapped=True).content, spec, mapped=True)
 
 
@@ -102,7 +98,8 @@ def _write(
             "cache_tag": cache_tag(spec.metric),
             "parts": [archive.store(_describe(build())) for build in builders],
         }
-        archive.finish("Index", content)
+        # Only a recall needs format 2, so earlier releases can open every other index.
+        archive.finish("Index", content, format=1 if spec.recall is None else 2)
 
 
 def _describe(segment: Segment) -> dict[str, Any]:
@@ -209,4 +206,4 @@ def _segment(part: Any, spec: IndexSpec, cached: bool, mapped: bool) -> Segment:
     if not cached:
         return spec.build(in_row_order(stored, order), numbers, None)
     packed = restore_cache(stored, order, part["cache"], spec.metric)
-    return spec.build(packed, numbers, None)._replace(mapped=mapped, cached=True)
+    return spec.restored(packed, numbers)._replace(mapped=mapped, cached=True)

@@ -38,6 +38,7 @@ NODE = np.dtype(
     [("split", "f8"), *((name, "i4") for name in ("column", "left", "parent", "first", "end"))],
     align=True,
 )
+NO_SPLIT = np.nan  # Of a node whose children no column tells apart. Only their boxes count.
 # A cell's rows are stored from `start`, and its `distinct` ones are coded from `block` on.
 # The rest is the filter's.
 CELL = np.dtype(

@@ -126,7 +126,7 @@ def _scan_strip(
 
 
 @inline
-def _scan_cell(
+def scan_cell(
     bound_filter: BoundFilter,
     dense: Dense,
     source: DenseSource,
@@ -203,7 +203,7 @@ def _visit(
         node, box = tree.nodes[number], tree.boxes + number * 2 * space.stride
         count = _sift(bound_filter, box, space, stack[depth + 1], walk, pool)
         if count and node.left == number:
-            _scan_cell(bound_filter, dense, source, tree, number, count, walk, pool)
+            scan_cell(bound_filter, dense, source, tree, number, count, walk, pool)
         elif count:
             near = walk.embedded[walk.lists[0] * space.stride + node.column] > node.split
             stack[depth], stack[depth + 1] = node.left + 1 - near, count
@@ -231,7 +231,8 @@ def _enlist(
     )
     for query in range(low, high):
         walk.lists[listed] = query
-        listed += everyone | (abs(values[query * stride] - cut.split) <= pool.states[query].reach)
+        beyond = abs(values[query * stride] - cut.split) > pool.states[query].reach
+        listed += everyone | (not beyond)
     return listed
 
 
@@ -282,7 +283,7 @@ def _search_batch(
 
 
 @inline
-def _number(queries: Queries, tree: Tree, position: int) -> int:
+def query_number(queries: Queries, tree: Tree, position: int) -> int:
     return row_at(tree.rows, position) if queries.stored else position
 
 
@@ -313,13 +314,13 @@ def search(
             prepared, embedded = rows.queries + i * space.stride, work.embedded + i * space.stride
             read_row(asked.rows, order[i], prepared)
             embed_row(space, prepared, asked.rows.width, embedded, COORDINATE_LIMIT)
-            start(dense, rows, best, i, out, _number(asked, index, order[i]))
+            start(dense, rows, best, i, out, query_number(asked, index, order[i]))
         _search_batch(bound_filter, dense, rows, index, count, work, best, out)
         if out.stop[0]:
             break
         for i in range(count):
-            prefetch_answer(best, out, _number(asked, index, order[minimum(i + 6, count - 1)]))
+            prefetch_answer(best, out, query_number(asked, index, order[minimum(i + 6, count - 1)]))
             if best.states[i].waiting:
                 settle(dense, rows, best, i, 0)
-            written += deliver(best, i, out, _number(asked, index, order[i]), written)
+            written += deliver(best, i, out, query_number(asked, index, order[i]), written)
     return written

@@ -1,0 +1,1 @@
+"""recall=: search only the cells with the nearest centres, as many as the recall takes."""
