@@ -17,7 +17,7 @@ def cells_of(values: np.ndarray, column: Column, rows: pl.Series) -> pl.Series:
 
 
 def cells_as_read(values: np.ndarray, column: Column, given: pl.Series) -> pl.Series:
-    """Return new rows' cells as the model took them. A label that training lacked stays as given."""
+    """Return new rows' cells as the model took them. An unseen label stays as given."""
     if column.kind == "number":
         return pl.Series(column.name, values, nan_to_null=True)
     if column.labels is None:

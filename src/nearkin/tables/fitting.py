@@ -26,11 +26,15 @@ _FEW_ROWS_A_CLASS = 5
 
 
 def fit_knn(
-    training: TrainingRows, settings: Settings, advance: Callable[[], object] = lambda: None
+    training: TrainingRows,
+    settings: Settings,
+    advance: Callable[[], object] = lambda: None,
+    *,
+    quick: bool = False,
 ) -> tuple[FittedKnn, np.ndarray]:
     """Return the kNN, and the training rows that are its own first rows. The others are pooled.
 
-    `advance` is called after each of up to STAGES stages.
+    `advance` is called after each of up to STAGES stages. `quick` suits a caller that fits many.
     """
     random = np.random.default_rng(settings.seed)
     training = replace(
@@ -56,6 +60,7 @@ def fit_knn(
             random=random,
             device=settings.device,
             advance=advance,
+            quick=quick,
         )
     except auto.NothingToLearnError as error:
         is_noise = isinstance(error, auto.OnlyNoiseError)

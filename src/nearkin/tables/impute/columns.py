@@ -58,9 +58,8 @@ class ColumnModel:
         if is_quantity and len(known) in _FEW_ROWS:
             variants.append(replace(settings, k=_PLAIN_K, metric="manhattan", weights="distance"))
         with quietly():
-            return cls(
-                known, target, predictors, [fit_knn(training, v, advance)[0] for v in variants]
-            )
+            knns = [fit_knn(training, variant, advance, quick=True)[0] for variant in variants]
+        return cls(known, target, predictors, knns)
 
     def predict(self, matrix: np.ndarray) -> pl.Series:
         if self.knns:
