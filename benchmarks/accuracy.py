@@ -290,7 +290,8 @@ def compare(data: Path, names: Sequence[str], cache: Path | None) -> None:
     print_table(["Tables", *PEERS, "Log loss"], means)
     for group, results in groups.items():
         print_table(
-            [group, "Training rows", "Error", *PEERS, "Log loss", "k"], map(details, results)
+            [group, "Training rows x columns", "Error", *PEERS, "Log loss", "k"],
+            map(details, results),
         )
 
     times = []

@@ -7,8 +7,13 @@ import pytest
 
 from nearkin.archive.container import read_archive, write_archive
 from nearkin.schema.matrix import MatrixColumns
-from nearkin.tables.auto import fit_auto
-from nearkin.tables.formats.auto_encoder import read_learned_encoder, write_learned_encoder
+from nearkin.tables.auto import Smoothing, fit_auto
+from nearkin.tables.formats.auto_encoder import (
+    read_learned_encoder,
+    read_smoothing,
+    write_learned_encoder,
+    write_smoothing,
+)
 from nearkin.tables.formats.auto_encoder_format_1 import upgrade_learned_encoder
 from nearkin.tables.formats.fields import Fields
 
@@ -137,6 +142,19 @@ def test_every_altered_field_is_refused_or_harmless(document):
         else:
             assert all(np.isfinite(part).all() for part in altered.transform(NEW_ROWS)), key
     assert n_refused > 400
+
+
+def test_every_altered_field_of_a_smoothing_is_refused_or_harmless(encoder):
+    document = write_smoothing(Smoothing(8, 0.01, 1.5, 0.5, np.array([1])))
+    stored = read_smoothing(Fields(document), 2, encoder)
+    np.testing.assert_equal(write_smoothing(stored), document)
+    for key in alterations(document):
+        try:
+            altered = read_smoothing(Fields(document), 2, encoder)
+        except ValueError:
+            continue
+        found = altered.apply(np.array([[1.0, 0]]), np.array([5.0]), np.array([[0.9]]))
+        assert found[0, 0] > found[0, 1] > 0, key
 
 
 def layout_of_format_1(model):

@@ -16,6 +16,7 @@ from nearkin.tables.auto import (
     fit_auto,
     fitting,
 )
+from nearkin.tables.auto.base_model import blend
 
 
 def fit(matrix, targets, n_classes=0, sample_weight=None, advance=lambda: None, quick=False):
@@ -80,6 +81,16 @@ def test_out_of_fold_errors_are_as_large_as_new_rows_have_on_a_short_table():
         model = TableRegressor().fit(matrix[:100], targets[:100])
         new += np.mean((model.predict(matrix[100:]) - targets[100:]) ** 2)
     assert 0.9 < out_of_fold / new < 1.2
+
+
+def test_fitting_the_candidates_side_by_side_changes_nothing(monkeypatch):
+    matrix = np.random.default_rng(0).normal(size=(900, 4))
+    targets = (matrix[:, 0] * matrix[:, 1] > 0).astype(int)
+    points = []
+    for threads in (1, 3):
+        monkeypatch.setattr(blend, "usable_threads", lambda _, threads=threads: threads)
+        points.append(fit(matrix, targets, 2).encoder.transform(matrix)[0])
+    np.testing.assert_array_equal(*points)
 
 
 def test_too_few_rows_no_variety_and_noise_are_told_apart():

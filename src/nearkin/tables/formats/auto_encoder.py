@@ -297,7 +297,7 @@ def _write_booster(booster: Booster) -> Document:
 
 def _read_booster(fields: Fields, n_inputs: int, n_outputs: int) -> Booster:
     initial = fields.array("initial", "f", 1)
-    require(len(initial) in (1, n_outputs), "trees")
+    require(len(initial) in (1, n_outputs), "trees")  # Format 1 has one 0 for all outputs.
     return Booster(
         trees=_read_trees(fields, n_inputs, n_outputs),
         initial=initial,

@@ -83,7 +83,8 @@ def choose_splits(
     for place in range(N_OFFERED):
         column = bins[offered[place]]
         for i in range(n_rows):
-            slots[i, place] = ((column[rows[i]] + shift) // FINE_BINS) * N_OFFERED + place
+            coarse_bin = (np.int64(column[rows[i]]) + shift) // FINE_BINS
+            slots[i, place] = coarse_bin * N_OFFERED + place
     n_counted = 0
     for i in range(n_rows):
         nodes[i] = 0
@@ -117,7 +118,7 @@ def choose_splits(
         lowest = max(best // N_OFFERED * FINE_BINS - shift, 0)
         _clear(fine, 0, n_nodes)
         for i in range(n_rows):
-            step = np.uint64(min(max(column[rows[i]] - lowest, 0), _WINDOW))
+            step = np.uint64(min(max(np.int64(column[rows[i]]) - lowest, 0), _WINDOW))
             fine[nodes[i], 0, step] += gradients[i]
             fine[nodes[i], 1, step] += hessians[i]
         for node in range(n_nodes):
