@@ -9,13 +9,17 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import faiss
+import flannrust
+import napf
 import numpy as np
 from pykdtree.kdtree import KDTree
 from scipy import sparse
 from scipy.spatial import cKDTree
 from sklearn import neighbors
+from sparse_dot_topn import sp_matmul_topn
 
 from benchmarks.workloads import Workload
+from nearkin.search.runtime.threads import usable_threads
 
 _ESTIMATORS = {"scikit-learn": neighbors.NearestNeighbors}
 with suppress(ImportError):  # It exists for x86 only.
@@ -24,6 +28,7 @@ with suppress(ImportError):  # It exists for x86 only.
     _ESTIMATORS["intelex"] = NearestNeighbors
     logging.getLogger("sklearnex").setLevel(logging.ERROR)
 
+_THREADS = usable_threads(None)
 _POWERS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
 _FAISS_METRICS = {
     "euclidean": faiss.METRIC_L2,
@@ -68,6 +73,33 @@ def _trees(job: Workload, k: int, radius: float | None) -> Iterator[Peer]:
             yield Peer(
                 "pykdtree", lambda rows, n=leaf: KDTree(rows, n), lambda tree, q: tree.query(q, k)
             )
+
+
+def _nanoflanns(k: int) -> Iterator[Peer]:
+    def threads(rows: np.ndarray) -> int:
+        return _THREADS if len(rows) > 1000 else 1
+
+    for leaf in (10, 24):
+        yield Peer(
+            "flannrust",
+            lambda rows, n=leaf: flannrust.KDTree(rows, n, threads=threads(rows)),
+            lambda tree, queries: tree.query(queries, k, workers=threads(queries)),
+        )
+        yield Peer(
+            "napf",
+            lambda rows, n=leaf: napf.KDT(rows, leaf_size=n, nthread=threads(rows)),
+            lambda tree, queries: tree.knn_search(queries, k, threads(queries)),
+        )
+
+
+def _sparse_products(k: int) -> Iterator[Peer]:
+    """For cosine on rows that have length 1 already."""
+    yield Peer(
+        "sparse_dot_topn",
+        lambda rows: rows.T.tocsr(),
+        lambda columns, queries: sp_matmul_topn(queries, columns, k, sort=True, n_threads=_THREADS),
+        lambda rows: sparse.csr_matrix(rows, dtype=np.float32),
+    )
 
 
 def _faiss(job: Workload, points: np.ndarray, k: int, radius: float | None) -> Iterator[Peer]:
@@ -135,4 +167,8 @@ def peers(job: Workload, points: Any, k: int, radius: float | None) -> Iterator[
         yield from _faiss(job, points, k, radius)
         if points.shape[1] < 128:
             yield from _trees(job, k, radius)
+        if points.shape[1] <= 8 and job.metric == "euclidean" and radius is None:
+            yield from _nanoflanns(k)
+    elif job.metric == "cosine" and radius is None:
+        yield from _sparse_products(k)
     yield from _estimators(job, points, k, radius)

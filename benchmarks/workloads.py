@@ -10,6 +10,9 @@ import numpy as np
 import polars as pl
 import shapes
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from benchmarks.vectors_sets import wordnet
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 LABELS = {"class", "letter", "y", "name", "country", "population", "column_785"}
@@ -97,6 +100,21 @@ def real() -> Iterator[Workload]:
             )
     cities = partial(_read, SHARED / "large" / "world_cities.csv", "radians")
     yield Workload("world_cities, all rows, haversine", cities, metric="haversine")
+    for name in ("bunny", "world_cities"):
+        cloud = partial(_read, SHARED / "large" / f"{name}.csv", "raw")
+        yield Workload(f"{name}, raw, all rows, k=1", cloud, k=1)
+
+
+def _trigrams(field: str) -> tuple[Any, Any]:
+    vectoriser = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3))
+    rows = sparse.csr_array(vectoriser.fit_transform(wordnet(field)[:55_000]))
+    return rows[5000:], rows[:5000]
+
+
+def texts() -> Iterator[Workload]:
+    for part, kind in (("name", "names"), ("gloss", "sentences")):
+        name = f"3-grams of 50,000 {kind}, 5,000 q, cosine"
+        yield Workload(name, partial(_trigrams, part), metric="cosine")
 
 
 def workloads() -> Iterator[Workload]:
@@ -144,3 +162,4 @@ def workloads() -> Iterator[Workload]:
     for metric in ("cosine", "euclidean", "manhattan"):
         yield drawn(words, 30_000, 50_000, 1000, metric=metric)
     yield from real()
+    yield from texts()
