@@ -126,7 +126,7 @@ def index_labels(table: Any) -> pl.Series | None:
     """Return the index of a pandas frame. The levels of a MultiIndex are joined, as text."""
     if not is_pandas(table, "DataFrame"):
         return None
-    labels = as_series(table.index)
+    labels = as_series(table.index.to_flat_index())
     if kind_of(labels.dtype) == "other":
         labels = as_series(list(map(index_label, table.index)))
     return labels.rename(distinct_names([table.index.name or "index"])[0])

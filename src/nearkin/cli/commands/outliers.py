@@ -68,10 +68,9 @@ def outliers(
             from nearkin.tables.similar.wrong_targets import wrong_targets
 
             settings = Settings(**model_settings(selection, distance, table))
-            result, roles = wrong_targets(
+            result, names, roles = wrong_targets(
                 table, target, settings, weights, top, task, RowLabels(), advance
             )
-            names = roles.identifiers[:1]
             viewed = roles.used
     row, *scores, reason = (name for name in result.columns if name not in own)
     if target is not None:

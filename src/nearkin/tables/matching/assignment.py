@@ -4,23 +4,28 @@ Each query has a few of its nearest rows as candidates, and a stand-in for all i
 the distance of the nearest of those. A stand-in is never taken by another query, so this problem
 is at least as easy as the whole one. If its best answer uses no stand-in, that is therefore the
 best answer of the whole. Otherwise the queries concerned get more candidates, and their connected
-components are solved again.
+components are solved again. Solving is dear, so a greedy guess first sizes the lists.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
 
+from nearkin.messages import option
+from nearkin.search.runtime.memory import refuse_oversize
 from nearkin.tables.similar.space import NO_ROW, Neighbours
 from nearkin.voting.ties import PAIRS_AT_ONCE
 
 Search = Callable[[np.ndarray, int], Neighbours]  # from queries' numbers and k
 
 _FIRST_WIDTH = 4
-_GROWTH = 4
+_GROWTH = 2
+_ROWS_FOR_GUESSING = 2  # a query. With fewer, hardly a row stays free anywhere.
+_FREE_SHARE = 0.1
+_BYTES_A_CANDIDATE = 60  # with the solver's copies
 _FEW_PAIRS = 20_000  # which are quicker to solve whole than in rounds
 _QUERIES_AT_ONCE = 128  # The solver's time goes with queries times rows, so it gets few at a time.
 _TIE_BREAK = 1e-13  # of the longest distance, so that a real row beats a stand-in as far away
@@ -53,16 +58,54 @@ def best_pairs(search: Search, originals: np.ndarray, n_rows: int, within: float
     rows = np.full(n_queries, NO_ROW)
     none = np.zeros(n_queries, np.int64)
     found = _Candidates(none, none, np.empty(0, np.int32), np.empty(0), np.zeros(n_queries))
-    widened = np.arange(n_queries)
+    widened = unsolved = np.arange(n_queries)
+    is_guessing = n_rows >= _ROWS_FOR_GUESSING * n_queries
     while len(widened):
+        refuse_oversize(
+            _BYTES_A_CANDIDATE * int(np.minimum(widths, n_rows).sum()),
+            lambda: "The candidates of rows that compete for the same matches",
+            f"Limit the distance with {option('within')}, or split the rows by {option('same')}.",
+        )
         windows = _windows(search, originals, skips, widths, widened, n_rows, within)
         found = _replaced(found, windows)
-        for queries in _batches(found, widened, n_rows):
-            distances[queries], rows[queries] = _solve(found, queries)
+        if is_guessing and len(widened := _crowded(found, n_rows)):
+            widths[widened] *= 2
+            continue
+        needed = _up_to_unshared(found)
+        for queries in _batches(needed, unsolved, n_rows):
+            distances[queries], rows[queries] = _solve(needed, queries)
+        is_guessing = False
         wider = _wider(found, rows, widths, n_rows)
-        widened = np.flatnonzero(wider > widths)
+        widened = unsolved = np.flatnonzero(wider > widths)
         widths = wider
     return distances, rows
+
+
+def _crowded(found: _Candidates, n_rows: int) -> np.ndarray:
+    """Guess which queries need more candidates, far more cheaply than by solving.
+
+    Each takes its nearest free row in turn. A query with few free rows left is in a crowd,
+    unless it got a row and all its candidates tie, as those of copies do.
+    """
+    is_free = np.ones(n_rows, bool)
+    is_content = np.isinf(found.bounds)
+    lists = np.split(found.rows, found.starts[1:])
+    for query in np.argsort(found.counts, kind="stable")[np.count_nonzero(found.counts == 0) :]:
+        own = lists[query]
+        row = own[is_free[own].argmax()]
+        if is_free[row] and found.distances[found.starts[query]] == found.bounds[query]:
+            is_content[query] = True
+        is_free[row] = False
+    n_free = np.array([np.count_nonzero(is_free[own]) for own in lists])
+    return np.flatnonzero((n_free < _FREE_SHARE * found.counts) & ~is_content)
+
+
+def _up_to_unshared(found: _Candidates) -> _Candidates:
+    """A query never goes past a row that no other query lists, so end its list there."""
+    unshared = np.flatnonzero((np.bincount(found.rows) == 1)[found.rows])
+    firsts = np.append(unshared, len(found.rows))[np.searchsorted(unshared, found.starts)]
+    counts = np.minimum(found.counts, firsts - found.starts + 1)
+    return replace(found, counts=counts)
 
 
 def _windows(
@@ -129,8 +172,9 @@ def _batches(found: _Candidates, widened: np.ndarray, n_rows: int) -> list[np.nd
     """Return the queries that share rows with a widened one, in batches of whole components."""
     n_queries = len(found.counts)
     size = n_queries + n_rows
-    starts = np.append(found.starts, np.full(n_rows + 1, len(found.rows)))
-    graph = sparse.csr_array((found.distances, found.rows + n_queries, starts), shape=(size, size))
+    ends = found.rows[found.entries(np.arange(n_queries))] + n_queries
+    starts = np.pad(found.counts, (1, n_rows)).cumsum(dtype=np.int32)
+    graph = sparse.csr_array((found.distances[: len(ends)], ends, starts), shape=(size, size))
     components = connected_components(graph, directed=False)[1][:n_queries]
     queries = np.flatnonzero(np.isin(components, components[widened]))
     queries = queries[np.argsort(components[queries], kind="stable")]
@@ -140,31 +184,37 @@ def _batches(found: _Candidates, widened: np.ndarray, n_rows: int) -> list[np.nd
 
 
 def _solve(found: _Candidates, queries: np.ndarray) -> Neighbours:
+    costs = _costs(found, queries)
+    chosen = min_weight_full_bipartite_matching(costs)[1]
+    counts = found.counts[queries]
+    places = np.flatnonzero(costs.indices == chosen.astype(np.int32).repeat(counts + 1))
+    places -= costs.indptr[:-1]
+    is_matched = places < counts
+    entries = (found.starts[queries] + places)[is_matched]
+    distances, rows = np.full(len(queries), np.inf), np.full(len(queries), NO_ROW)
+    distances[is_matched] = found.distances[entries]
+    rows[is_matched] = found.rows[entries]
+    return distances, rows
+
+
+def _costs(found: _Candidates, queries: np.ndarray) -> sparse.csr_array:
+    """Return each query's candidates and then its stand-in, over only the rows that they list.
+
+    Costs run from 1 to 2, since the solver takes 0 for no edge. No match costs more than all do.
+    """
     counts, bounds = found.counts[queries], found.bounds[queries]
     entries = found.entries(queries)
-    distances = found.distances[entries]
-    rows = np.flatnonzero(np.bincount(found.rows[entries]))
-    columns = np.searchsorted(rows, found.rows[entries])
-
-    # Costs run from 1 to 2, since the solver takes 0 for no edge. No match costs more than all.
-    longest = max(distances.max(initial=0), bounds[np.isfinite(bounds)].max(initial=0)) or 1.0
-    stand_ins = 1 + np.minimum(bounds / longest + _TIE_BREAK, len(queries) + 1)
     ends = counts.cumsum()
-    costs = sparse.csr_array(
-        (
-            np.insert(1 + distances / longest, ends, stand_ins),
-            np.insert(columns, ends, len(rows) + np.arange(len(queries))),
-            np.append(0, (counts + 1).cumsum()),
-        ),
-        shape=(len(queries), len(rows) + len(queries)),
-    )
-    chosen = min_weight_full_bipartite_matching(costs)[1]
-    is_matched = chosen < len(rows)
-    is_taken = columns == np.repeat(chosen, counts)
-    pair = np.full(len(queries), np.inf), np.full(len(queries), NO_ROW)
-    pair[0][is_matched] = distances[is_taken]
-    pair[1][is_matched] = rows[chosen[is_matched]]
-    return pair
+    rows = np.unique(found.rows[entries])
+    columns = np.searchsorted(rows, found.rows[entries]).astype(np.int32)
+    columns = np.insert(columns, ends, len(rows) + np.arange(len(queries)))
+    costs = np.insert(found.distances[entries], ends, bounds)
+    costs /= costs.max(initial=0, where=np.isfinite(costs)) or 1.0
+    stand_ins = ends + np.arange(len(queries))
+    costs[stand_ins] = np.minimum(costs[stand_ins] + _TIE_BREAK, len(queries) + 1)
+    costs += 1
+    starts = np.append(0, stand_ins + 1).astype(np.int32)
+    return sparse.csr_array((costs, columns, starts), (len(queries), len(rows) + len(queries)))
 
 
 def _wider(found: _Candidates, rows: np.ndarray, widths: np.ndarray, n_rows: int) -> np.ndarray:
@@ -191,6 +241,7 @@ def _ranks_among_equals(originals: np.ndarray) -> np.ndarray:
 
 def _ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Join the runs of `counts` whole numbers that begin at `starts`."""
-    numbers = np.repeat(starts - (counts.cumsum() - counts), counts)
-    numbers += np.arange(len(numbers))
+    dtype = np.int32 if max((starts + counts).max(initial=0), counts.sum()) < 2**31 else np.int64
+    numbers = np.repeat((starts - (counts.cumsum() - counts)).astype(dtype), counts)
+    numbers += np.arange(len(numbers), dtype=dtype)
     return numbers

@@ -21,6 +21,7 @@ from nearkin.tables.rows.selection import Selected, select_rows, without_copies
 from nearkin.tables.rows.training import TrainingRows
 from nearkin.tables.settings import Progress, Settings
 from nearkin.tables.similar.finder import check_top
+from nearkin.tables.similar.lookup import name_columns
 from nearkin.tables.similar.results import RowLabels, joined
 from nearkin.tables.similar.weights import Weigh
 from nearkin.tables.training import typed_table
@@ -48,8 +49,8 @@ def wrong_targets(
     task: str | None,
     labels: RowLabels,
     progress: Progress | None,
-) -> tuple[pl.DataFrame, Roles]:
-    """Return the result of `TableNeighbors.outliers`, and the columns that the model used."""
+) -> tuple[pl.DataFrame, list[str], Roles]:
+    """Return the result of `TableNeighbors.outliers`, any column of names, and the model's roles."""
     top = check_top(top)
     if weigh:
         raise OptionError(
@@ -74,7 +75,9 @@ def wrong_targets(
 
     predictions = np.empty(len(training), training.targets.dtype)
     neighbours: dict[int, str] = {}
-    shown = table.as_written[[*selected.roles.identifiers[:1], name]]
+    names = name_columns(table.frame.drop(name), selected.roles.identifiers)[:1]
+    names = [own for own in names if 2 * table.frame[own].n_unique() > table.frame.height]
+    shown = table.as_written[[*names, name]]
     for judge in judges:
         is_listed = np.isin(judge.queries, order)
         rows = judge.queries[is_listed]
@@ -88,9 +91,8 @@ def wrong_targets(
         pl.Series("disagreement", scores[order]),
         pl.Series("neighbours", [neighbours[row] for row in order], pl.String),
     ]
-    return joined(
-        [pl.Series("row", rows)], table.as_written[rows], added, labels.of(rows)
-    ), selected.roles
+    result = joined([pl.Series("row", rows)], table.as_written[rows], added, labels.of(rows))
+    return result, names, selected.roles
 
 
 def _judges(
