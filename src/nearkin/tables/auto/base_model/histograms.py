@@ -118,7 +118,7 @@ def choose_splits(
         lowest = max(best // N_OFFERED * FINE_BINS - shift, 0)
         _clear(fine, 0, n_nodes)
         for i in range(n_rows):
-            step = np.uint64(min(max(np.int64(column[rows[i]]) - lowest, 0), _WINDOW))
+            step = np.uint64(min(max(column[rows[i]] - np.int64(lowest), 0), _WINDOW))
             fine[nodes[i], 0, step] += gradients[i]
             fine[nodes[i], 1, step] += hessians[i]
         for node in range(n_nodes):
