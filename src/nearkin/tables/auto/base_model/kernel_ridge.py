@@ -13,6 +13,7 @@ from nearkin.search import distances
 
 PENALTIES = (0.003, 0.05, 1.0)
 _MOST_AXES = 48
+_MOST_ROWS_FOR_EXACT_AXES = 128
 _MOST_LANDMARKS = 300
 _MOST_ROWS = 6000
 _JITTER = 1e-3  # keeps the system solvable when landmarks coincide
@@ -61,9 +62,11 @@ def initial_axes(features: np.ndarray) -> np.ndarray:
     """Return (axes, features): the features themselves or, if many, their principal components."""
     if len(features) <= _MOST_AXES:
         return np.eye(len(features))
+    centred = features[:, :_MOST_ROWS] - features.mean(axis=1, keepdims=True)
+    if features.shape[1] <= _MOST_ROWS_FOR_EXACT_AXES:
+        return np.linalg.svd(centred.T.astype(np.float64), full_matrices=False).Vh[:_MOST_AXES]
     from sklearn.utils.extmath import randomized_svd  # slow to import, and seldom needed
 
-    centred = features[:, :_MOST_ROWS] - features.mean(axis=1, keepdims=True)
     _, _, components = randomized_svd(centred.T, _MOST_AXES, n_iter=2, random_state=0)
     return components.astype(np.float64)
 
