@@ -90,7 +90,7 @@ def pairs(folder: Path, shift: float = 0.5) -> None:
 
 
 def memory(folder: Path) -> None:
-    for shift in (0.5, 0.75):
+    for shift in (0.5, 1):
         write_study(folder, 20_000, shift)
         tables = folder / "a.csv", folder / "b.csv"
         command = [*NEARKIN, "match", *tables, "--one-to-one", "-o", folder / "ours.csv"]

@@ -49,8 +49,9 @@ def test_against_a_full_matrix(seed, sizes, shift, places, within, by_site, k, o
     if by_site:
         apart[first["site"].to_numpy()[:, None] != second["site"].to_numpy()] = np.inf
     near = TableNeighbors(columns=["u", "v"], scale="none").fit(second)
-    with pytest.MonkeyPatch.context() as patch:  # Small tables take the way of large ones.
-        patch.setattr(assignment, "_FEW_PAIRS", 0)
+    with pytest.MonkeyPatch.context() as patch:  # Most take the way of large tables.
+        patch.setattr(assignment, "_FEW_PAIRS", 0 if seed % 4 else 10**9)
+        patch.setattr(assignment, "_MOST_WHOLE", 0)
         patch.setattr(assignment, "_QUERIES_AT_ONCE", 4)
         found = near.match(
             first, k, within=within, same="site" if by_site else None, one_to_one=one_to_one

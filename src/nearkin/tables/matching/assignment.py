@@ -5,6 +5,8 @@ the distance of the nearest of those. A stand-in is never taken by another query
 is at least as easy as the whole one. If its best answer uses no stand-in, that is therefore the
 best answer of the whole. Otherwise the queries concerned get more candidates, and their connected
 components are solved again. Solving is dear, so a greedy guess first sizes the lists.
+
+Where nearly all rows are taken, the lists grow long. A small problem is then solved whole.
 """
 
 from collections.abc import Callable, Iterator
@@ -22,9 +24,12 @@ from nearkin.voting.ties import PAIRS_AT_ONCE
 Search = Callable[[np.ndarray, int], Neighbours]  # from queries' numbers and k
 
 _FIRST_WIDTH = 4
-_GROWTH = 2
+_GROWTH = 4
+_CUTS = 6
+_MOST_WHOLE = 64_000_000  # pairs in a full matrix
+_WASTED_SHARE = 0.05  # of the pairs. Once rounds have solved so many, the full matrix is quicker.
 _ROWS_FOR_GUESSING = 2  # a query. With fewer, hardly a row stays free anywhere.
-_FREE_SHARE = 0.1
+_FEWEST_FREE, _FREE_SHARE = 4, 0.01  # of a query's candidates, that a greedy match leaves over
 _BYTES_A_CANDIDATE = 60  # with the solver's copies
 _FEW_PAIRS = 20_000  # which are quicker to solve whole than in rounds
 _QUERIES_AT_ONCE = 128  # The solver's time goes with queries times rows, so it gets few at a time.
@@ -51,9 +56,11 @@ def best_pairs(search: Search, originals: np.ndarray, n_rows: int, within: float
     `originals` has the first query that equals each. There should be no more queries than rows.
     """
     n_queries = len(originals)
+    n_pairs = n_queries * n_rows
+    n_solved = 0
     # Equal queries can trade rows freely, so the nth of them can do without their n nearest.
     skips = _ranks_among_equals(originals)
-    widths = np.full(n_queries, n_rows if n_queries * n_rows <= _FEW_PAIRS else _FIRST_WIDTH)
+    widths = np.full(n_queries, _FIRST_WIDTH)
     distances = np.full(n_queries, np.inf)
     rows = np.full(n_queries, NO_ROW)
     none = np.zeros(n_queries, np.int64)
@@ -61,6 +68,8 @@ def best_pairs(search: Search, originals: np.ndarray, n_rows: int, within: float
     widened = unsolved = np.arange(n_queries)
     is_guessing = n_rows >= _ROWS_FOR_GUESSING * n_queries
     while len(widened):
+        if n_pairs <= _FEW_PAIRS or n_pairs <= min(n_solved / _WASTED_SHARE, _MOST_WHOLE):
+            return _solve_whole(search, n_queries, n_rows, within)
         refuse_oversize(
             _BYTES_A_CANDIDATE * int(np.minimum(widths, n_rows).sum()),
             lambda: "The candidates of rows that compete for the same matches",
@@ -74,11 +83,26 @@ def best_pairs(search: Search, originals: np.ndarray, n_rows: int, within: float
         needed = _up_to_unshared(found)
         for queries in _batches(needed, unsolved, n_rows):
             distances[queries], rows[queries] = _solve(needed, queries)
+            n_solved += int(needed.counts[queries].sum())
         is_guessing = False
         wider = _wider(found, rows, widths, n_rows)
         widened = unsolved = np.flatnonzero(wider > widths)
         widths = wider
     return distances, rows
+
+
+def _solve_whole(search: Search, n_queries: int, n_rows: int, within: float) -> Neighbours:
+    from scipy.optimize import linear_sum_assignment  # slow to import
+
+    costs = np.empty((n_queries, n_rows))
+    step = max(PAIRS_AT_ONCE // n_rows, 1)
+    for start in range(0, n_queries, step):
+        distances, rows = search(np.arange(start, min(start + step, n_queries)), n_rows)
+        np.put_along_axis(costs[start : start + step], rows, distances, axis=1)
+    is_far = costs > within
+    costs[is_far] = (n_queries + 1) * (costs.max(initial=0, where=~is_far) or 1.0)
+    pairs = linear_sum_assignment(costs)
+    return np.where(is_far[pairs], np.inf, costs[pairs]), np.where(is_far[pairs], NO_ROW, pairs[1])
 
 
 def _crowded(found: _Candidates, n_rows: int) -> np.ndarray:
@@ -97,14 +121,23 @@ def _crowded(found: _Candidates, n_rows: int) -> np.ndarray:
             is_content[query] = True
         is_free[row] = False
     n_free = np.array([np.count_nonzero(is_free[own]) for own in lists])
-    return np.flatnonzero((n_free < _FREE_SHARE * found.counts) & ~is_content)
+    return np.flatnonzero((n_free < _FEWEST_FREE + _FREE_SHARE * found.counts) & ~is_content)
 
 
 def _up_to_unshared(found: _Candidates) -> _Candidates:
-    """A query never goes past a row that no other query lists, so end its list there."""
-    unshared = np.flatnonzero((np.bincount(found.rows) == 1)[found.rows])
-    firsts = np.append(unshared, len(found.rows))[np.searchsorted(unshared, found.starts)]
-    counts = np.minimum(found.counts, firsts - found.starts + 1)
+    """A query never goes past a row that no other query lists, so end its list there.
+
+    That leaves more rows unshared, so it is done again while it pays.
+    """
+    n_listing = np.bincount(found.rows)
+    counts = found.counts
+    for _ in range(_CUTS):
+        unshared = np.flatnonzero((n_listing == 1)[found.rows])
+        firsts = np.append(unshared, len(found.rows))[np.searchsorted(unshared, found.starts)]
+        shorter = np.minimum(counts, firsts - found.starts + 1)
+        dropped = found.rows[_ranges(found.starts + shorter, counts - shorter)]
+        n_listing -= np.bincount(dropped, minlength=len(n_listing))
+        counts = shorter
     return replace(found, counts=counts)
 
 

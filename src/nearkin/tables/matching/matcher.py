@@ -87,12 +87,9 @@ class Matcher:
         theirs = self.finder.table.as_written.select(pl.all().gather(rows))
         ours = self.other.as_written if found.shape[1] == 1 else self.other.as_written[queries]
         own = pl.DataFrame([*ours.rename(self.query_names()), *theirs])
-        own_labels = (
-            []
-            if labels.values is None or labels.values.name in ours
-            else labels.of(queries, "query_")
+        return joined(
+            leading, own, [], [*labels.of(queries, "query_"), *self.finder.labels.of(rows)]
         )
-        return joined(leading, own, [], [*own_labels, *self.finder.labels.of(rows)])
 
     def query_names(self) -> dict[str, str]:
         """Map the other table's names to those that they have in a result."""

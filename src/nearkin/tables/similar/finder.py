@@ -136,7 +136,6 @@ class RowFinder:
         for name in [n for n in self.name_columns if n and n in self.roles.identifiers][:1]:
             leading.append(written[name].gather(askers).rename(f"query_{name}"))
         labels = [*self.labels.of(askers, "query_"), *self.labels.of(rows)]
-        labels = [column for column in labels if column.name != leading[-1].name]
         leading.append(pl.Series("row", rows))
         added = [pl.Series("distance", distances[is_found])]
         if explain:

@@ -16,6 +16,7 @@ class RowLabels:
     """The index of a pandas frame."""
 
     values: pl.Series | None = None
+    is_column: bool = False  # of the table too
 
     @cached_property
     def differ_from_numbers(self) -> bool:
@@ -24,8 +25,8 @@ class RowLabels:
         return not np.array_equal(self.values.to_numpy(), np.arange(len(self.values)))
 
     def of(self, rows: np.ndarray | pl.Series, prefix: str = "") -> list[pl.Series]:
-        """Return the rows' labels as a column, if they say more than the rows' numbers."""
-        if self.values is None or not self.differ_from_numbers:
+        """Return the rows' labels as a column, if a result would otherwise lack them."""
+        if self.values is None or self.is_column or not self.differ_from_numbers:
             return []
         return [self.values.gather(rows).rename(prefix + self.values.name)]
 
@@ -40,21 +41,17 @@ def with_labels(
     frame = as_frame(table, names)
     labels = index_labels(table)
     if labels is None or (labels.name in frame and frame[labels.name].equals(labels)):
-        return frame, RowLabels(labels), None
+        return frame, RowLabels(labels, is_column=True), None
     labels = labels.rename(free_name(labels.name, frame.columns))
     if labels.dtype == pl.String and table.index.inferred_type == "string":
-        return frame.select(labels, pl.all()), RowLabels(labels), labels.name
+        return frame.select(labels, pl.all()), RowLabels(labels, is_column=True), labels.name
     return frame, RowLabels(labels), None
 
 
 def joined(
     leading: list[pl.Series], own: pl.DataFrame, trailing: list[pl.Series], labels: list[pl.Series]
 ) -> pl.DataFrame:
-    """Put a result's columns around the table's `own`, which keep their names.
-
-    The `labels` come last, unless they are among the table's columns.
-    """
-    labels = [column for column in labels if column.name not in own]
+    """Put a result's columns around the table's `own`, which keep their names."""
     whole = reduce(append_column, [*leading, *trailing, *labels], own)
     added = whole.columns[own.width :]
     return whole[added[: len(leading)] + own.columns + added[len(leading) :]]
