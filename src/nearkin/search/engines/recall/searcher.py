@@ -1,6 +1,6 @@
 """The `Searcher` for cells around centres. Besides exact jobs, it makes ones that stop early."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,10 +38,16 @@ class Plan(NamedTuple):
         """How many cells are enough for most queries."""
         return self.cells * _LONGER if self.confirms else self.cells
 
-    def round_ends(self, length: int) -> np.ndarray:
-        ends = {_FIRST_ROUND, self.cells // 2} if self.confirms else {_FIRST_ROUND}
-        ends.update(self.cells << doublings for doublings in range(length.bit_length()))
-        return np.array([*sorted(end for end in ends if 0 < end < length), length])
+
+@lru_cache(64)
+def _round_ends(planned: int, confirms: bool, length: int) -> np.ndarray:
+    """How many of `length` ranked cells are visited by the end of each round."""
+    ends = {planned << doublings for doublings in range(length.bit_length())}
+    if confirms:  # Its last planned round must be a doubling too.
+        ends.add(planned // 2)
+    if min(ends) > _FIRST_ROUND:
+        ends.add(_FIRST_ROUND)
+    return np.array([*sorted(end for end in ends if end < length), length])
 
 
 def _centre_engine(centres: np.ndarray, metric: Metric) -> CpuEngine:
@@ -106,7 +112,7 @@ class ClusterSearcher(DenseSearcher):
         while True:
             length = cells.shape[1]
             stopped = np.zeros(len(handles), np.uint8)
-            ends = plan.round_ends(length)
+            ends = _round_ends(plan.cells, plan.confirms, length)
             limits = np.empty(0) if plan.limits is None else plan.limits.take(handles)
             route = probing.Route(
                 cells, length, ends, plan.cells, int(plan.confirms), limits, stopped
