@@ -28,6 +28,13 @@ def test_sparse_rows_give_the_bits_of_dense_ones(metric, density, shape):
     assert_same(Index(rows[:700], metric).search(queries, 5), naive.nearest(matrix, 5))
 
 
+@pytest.mark.parametrize("k", [1, 10, 900])
+def test_cosine_on_rows_that_share_a_column_with_few_others(k):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(-1, 3, (3040, 60)) * (rng.random((3040, 60)) < 0.06)
+    assert_like_full_matrix(sparse.csr_array(rows[40:]), sparse.csr_array(rows[:40]), k, "cosine")
+
+
 @pytest.mark.parametrize("metric", METRICS)
 def test_rows_with_no_entries(metric):
     assert_like_full_matrix(sparse.csr_array((9, 4)), np.eye(4)[:2] * [[0], [1]], 3, metric)

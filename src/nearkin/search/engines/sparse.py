@@ -17,6 +17,7 @@ from nearkin.search.runtime.jobs import Job
 from nearkin.search.runtime.threads import Threads
 
 _SPARSE = inverted.Sparse()
+_ANGLES = inverted.SparseAngles()
 
 
 def canonical(matrix: Matrix, name: str, first_row: int = 0) -> Csr:
@@ -157,6 +158,7 @@ class SparseSearcher:
         source = sparse_source(self._points, self._space, queries, longest)
         pool = make_pool(batch=1, k=k, patience=64, rows=self._rows, copies=1)
         sums = np.full(padded(self.shape[0]), -0.0)
+        measurer = _ANGLES if self._form == inverted.ANGLES else _SPARSE
         return inverted.search(
-            _SPARSE, source, postings, order, sums, pool._replace(row_filter=row_filter), answers
+            measurer, source, postings, order, sums, pool._replace(row_filter=row_filter), answers
         )

@@ -107,6 +107,23 @@ class Sparse(Strategy):
     def reach(source: SparseSource, query: int, distance: float) -> float:
         return reach_in(source.space, source.buffers, 0, distance)
 
+    @staticmethod
+    @inline
+    def touches_few(postings: Postings, query: int) -> bool:
+        """Whether the query's lists are so short that `offer_touched` beats a sweep of all rows."""
+        return False
+
+    @staticmethod
+    @inline
+    def offer_touched(
+        measurer: "Sparse",
+        source: SparseSource,
+        postings: Postings,
+        sums: Span,
+        pool: CandidatePool,
+    ) -> None:
+        """Offer the rows whose sums the query in play has touched, and clear those."""
+
 
 @inline
 def _accumulate(postings: Postings, query: int, sums: Span) -> None:
@@ -135,6 +152,51 @@ def _lows(postings: Postings, shared: Lanes, sizes: Lanes, query_size: float) ->
     return convert(minimum(maximum(lows, -(2.0**125)), 2.0**125), np.float32)
 
 
+class SparseAngles(Sparse):
+    """For cosine, whose short texts share a column with few rows."""
+
+    @staticmethod
+    @inline
+    def touches_few(postings: Postings, query: int) -> bool:
+        asked, starts = postings.queries, postings.by_column.starts
+        entries = 0
+        for entry in range(asked.starts[query], asked.starts[query + 1]):
+            entries += starts[asked.columns[entry] + 1] - starts[asked.columns[entry]]
+        return entries < postings.n_rows // 2
+
+    @staticmethod
+    @inline
+    def offer_touched(
+        measurer: Sparse, source: SparseSource, postings: Postings, sums: Span, pool: CandidatePool
+    ) -> None:
+        asked, lists = postings.queries, postings.by_column
+        query, state = source.current[0], pool.states[0]
+        query_size = postings.query_sizes[query]
+        least = _least_shared(postings, query_size, state.reach)
+        for entry in range(asked.starts[query], asked.starts[query + 1]):
+            column = asked.columns[entry]
+            for i in range(lists.starts[column], lists.starts[column + 1]):
+                row = lists.columns[i]
+                shared = sums[row]
+                sums[row] = -0.0  # So a row that is in several lists is offered once.
+                if shared >= least and view(shared, np.int64) != _UNTOUCHED:
+                    size = postings.sizes[row]
+                    lows = _lows(
+                        postings, full(shared, np.float64, 8), full(size, np.float64, 8), query_size
+                    )
+                    only_first = where(lane_numbers(np.int32, 8) == 0, lows, np.inf)
+                    offer(pool, 0, only_first, full(row, np.int32, 8))
+                    if state.waiting > pool.crowded:
+                        settle(measurer, source, pool, 0, pool.patience)
+                        least = _least_shared(postings, query_size, state.reach)
+
+
+@inline
+def _least_shared(postings: Postings, query_size: float, reach: float) -> float:
+    """A unit row that shares less than this with the query is beyond reach."""
+    return ((1 + query_size) * (1 - 2 * postings.slack) - reach * reach) / 2
+
+
 @kernel
 def search(
     measurer: Sparse,
@@ -157,7 +219,11 @@ def search(
         # Rows that share no column tie in these two forms, so only the first k of them matter.
         tie = (index.form == ANGLES or index.form == PRODUCTS) and not best.row_filter.kinds
         strangers = best.k if tie else index.n_rows + 8
+        few = measurer.touches_few(index, query)
         for row in range(0, index.n_rows, 8):
+            if few and strangers <= 0:
+                measurer.offer_touched(measurer, rows, index, shared, best)
+                break
             found, positions = load(shared + row, 8), lane_numbers(np.int32, 8) + row
             store(shared + row, full(-0.0, np.float64, 8))
             untouched = view(found, np.int64) == _UNTOUCHED
