@@ -194,7 +194,7 @@ def plot(points: list[Point], path: str) -> None:
                 own = [one for one in points if one[:3] == (name, job, contender)]
                 if own:
                     seconds, reached = zip(
-                        *sorted((one.seconds, one.reached) for one in own), strict=True
+                        *((one.seconds, one.reached) for one in sorted(own)), strict=True
                     )
                     style = (
                         {"color": "black", "linewidth": 2.5}
@@ -207,7 +207,7 @@ def plot(points: list[Point], path: str) -> None:
             axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axes.xaxis.set_major_formatter(lambda seconds, _: timing.duration(seconds))
             axes.minorticks_off()
-            axes.tick_params(labelsize=8)
+            axes.tick_params(labelsize=7)
             axes.grid(alpha=0.4)
     figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=4)
     figure.suptitle(f"Recall against time; up and left is better. {timing.machine()}")
