@@ -30,6 +30,12 @@ def test_weights_and_the_middle_of_rows(n_labels, weight, chosen):
     np.testing.assert_allclose(found["distance"], np.sort(apart)[:20])
 
 
+def test_a_row_does_not_differ_from_a_label_that_it_has():
+    table = pd.DataFrame({"x": [1.0, 2, 5], "c": pd.Categorical(list("aba"), ordered=True)})
+    found = TableNeighbors().fit(table).similar(row=[0, 1], explain=True)
+    assert found["differs"].item() == "x (5 vs 1.5)"
+
+
 def test_a_place_alone_is_in_kilometres_in_every_model(tmp_path):
     degrees = np.random.default_rng(0).uniform([-89, -180], [89, 180], (50, 2))
     table = pd.DataFrame(degrees, columns=["y", "x"]).assign(value=np.arange(50) / 3)

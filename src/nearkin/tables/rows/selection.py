@@ -66,6 +66,8 @@ def select_rows(
     roles.place = find_place(frame, roles.numbers, settings.place)
     if not settings.is_automatic:
         report_place(roles)
+    elif settings.place is not None and roles.place:
+        remark(f"The automatic model learns from {listing(roles.place)} as two numbers.")
 
     frame, eligible = eligible_rows(frame[roles.used], settings.missing)
     rows = rows[eligible]

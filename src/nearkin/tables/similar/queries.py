@@ -92,6 +92,8 @@ def nearest_sides(
     for at, name in enumerate(space.roles.used):
         if name in space.roles.categories:
             cells.append(query[name].gather(sides[:, at]))
-        else:
-            cells.append(cells_of(matrix[:, at], space.schema[name], pl.Series(sides[:, at])))
+            continue
+        if space.schema[name].kind == "ordered":  # No label lies between two others.
+            values[:, at] = values[:, at].round()
+        cells.append(cells_of(values[:, at], space.schema[name], pl.Series(np.arange(len(found)))))
     return pl.DataFrame(cells), values
