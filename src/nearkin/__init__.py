@@ -6,6 +6,8 @@ Names load on first use, so that `Index` does not pay for scikit-learn or Polars
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+import_module("nearkin.forks")  # It notes this process, so as to know its children.
+
 if TYPE_CHECKING:
     from nearkin.estimators.classifiers import KNeighborsClassifier, RadiusNeighborsClassifier
     from nearkin.estimators.graphs import (

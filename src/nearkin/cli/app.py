@@ -49,7 +49,7 @@ def main() -> None:
     gc.set_threshold(50_000, 50)
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # removes drafts
-    app(prog_name="nearkin")
+    app(prog_name="nearkin", windows_expand_args=False)  # --na "*" names no files.
 
 
 def _show_version(asked: bool) -> None:

@@ -12,6 +12,7 @@ import polars as pl
 from nearkin.messages import listing, suggestion
 from nearkin.schema.columns import CATEGORY_TYPES, kind_of
 from nearkin.schema.names import distinct_names, match_column
+from nearkin.schema.polars_threads import check_polars_runs
 from nearkin.schema.values import from_arrow, from_numpy, from_objects, from_pandas, from_polars
 
 MOST_COLUMNS = 100_000
@@ -30,6 +31,7 @@ def check_columns(count: int) -> None:
 
 def as_frame(table: Any, names: Sequence[str] | None = None) -> pl.DataFrame:
     """Return `table` with every gap as null. An array's columns get `names`, or column_1, ..."""
+    check_polars_runs()
     if isinstance(table, pl.LazyFrame):
         table = table.collect()
     if isinstance(table, pl.DataFrame):

@@ -1,7 +1,6 @@
 """`Index`: check a request, hand it to an engine, and return the answer."""
 
 import copy
-import threading
 from collections.abc import Set
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearkin.archive.container import FilePath
+from nearkin.forks import fork_safe_lock
 from nearkin.messages import check_device
 from nearkin.search import inputs
 from nearkin.search.arrays import Matrix, Neighbours, RowNumbers
@@ -90,7 +90,7 @@ class Index:
         self._options = copy.deepcopy(options) if options else options
         self.threads = threads
         self._recall = inputs.as_recall(recall)
-        self._changing = threading.Lock()
+        self._changing = fork_safe_lock()
         found = find_metric(metric, width, options, sparse=sparse)
         return IndexSpec(found, width, sparse, str(device), self._recall)
 

@@ -10,6 +10,7 @@ from nearkin.schema.columns import Schema
 from nearkin.schema.frames import as_frame
 from nearkin.schema.parsing.centuries import pivot_around
 from nearkin.schema.parsing.columns import IsUnused
+from nearkin.schema.polars_threads import check_polars_runs
 from nearkin.schema.table import Table
 from nearkin.table_io.column_types import Typing
 from nearkin.table_io.formats.detection import find_layout
@@ -76,6 +77,7 @@ def load_table(
     is_unused: IsUnused = lambda name: False,
 ) -> Table:
     """Like `read_table`, but keep the file's conventions, and forgive faults in unused columns."""
+    check_polars_runs()
     with opened(source) as file:
         layout = find_layout(file, options, like.names if like else ())
         return typed_table(layout, options, like, is_unused)

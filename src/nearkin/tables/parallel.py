@@ -1,6 +1,5 @@
 """How fits use the cores: one BLAS thread each, and several fits at once."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
@@ -10,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from nearkin.forks import fork_safe_lock
 from nearkin.search import run_tasks, usable_threads
 
 Task = TypeVar("Task")
@@ -19,7 +19,7 @@ Checkpoint = Callable[[int, int], None]  # A `progress` for `fit`, which ends it
 _MOST_FITS = 4  # More would only wait for the interpreter's lock.
 _MOST_CELLS = 500_000  # Larger fits take much memory, and reach a checkpoint too seldom.
 
-_counting, _limit, _n_inside = threading.Lock(), ExitStack(), 0
+_counting, _limit, _n_inside = fork_safe_lock(), ExitStack(), 0
 
 
 @cache

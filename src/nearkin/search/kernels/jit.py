@@ -5,14 +5,13 @@ No kernel allocates, holds the GIL or lets the compiler reorder floating-point a
 
 import hashlib
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
 from numba import config, njit, typeof, types
-from numba.core import caching, compiler, typed_passes, typing, untyped_passes
+from numba.core import compiler, typed_passes, typing, untyped_passes
 from numba.core.ccallback import CFunc
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
@@ -21,6 +20,8 @@ from numba.core.imputils import lower_builtin, lower_getattr_generic
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
 from numba.extending import NativeValue, infer_getattr, models, register_model, unbox
+
+from nearkin.search.runtime.code_cache import with_code_cache
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 _PASSES = (
@@ -53,12 +54,7 @@ def _cached(compiled: Any, function: Callable[..., Any], variant: object = None)
     """
     cpu = cpu_target.target_context.codegen().magic_tuple()
     target = repr((variant, config.BOUNDSCHECK, cpu, _sources_digest()))
-    with suppress(RuntimeError):  # With nowhere to write, each process compiles for itself.
-        disk = caching.FunctionCache(function)
-        name = f"{disk._impl.filename_base}.{hashlib.sha256(target.encode()).hexdigest()[:12]}"
-        disk._cache_file = caching.IndexDataCacheFile(disk.cache_path, name, _sources_digest())
-        compiled._cache = disk
-    return compiled
+    return with_code_cache(compiled, function, hashlib.sha256(target.encode()).hexdigest()[:12])
 
 
 class _KernelLibrary(JITCodeLibrary):

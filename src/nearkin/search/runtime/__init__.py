@@ -1,1 +1,1 @@
-"""How a search runs: threads, jobs, progress and memory."""
+"""How a search runs: threads, jobs, progress, memory and the cache of machine code."""

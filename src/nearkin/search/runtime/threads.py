@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import pairwise
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
+from threading import Thread
 from typing import Any, TypeVar
 
 import numpy as np
+
+from nearkin.forks import at_fork
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -25,8 +29,23 @@ def _new_pool() -> None:
 
 _pool: ThreadPoolExecutor
 _new_pool()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_new_pool)  # The child has none of the parent's threads.
+at_fork(after_in_child=_new_pool)
+
+
+def _start(work: Callable[[], None]) -> Callable[[], object]:
+    """Begin `work` on another thread, and return a function that waits for its end."""
+    try:
+        return _pool.submit(work).exception
+    except RuntimeError:  # A pool takes no more once the main thread has ended.
+        thread = Thread(target=work, name="nearkin")
+        thread.start()
+        return thread.join
+
+
+def _next_of(queue: SimpleQueue[Result]) -> Result:
+    while True:  # On Windows, a wait with no time-out ignores Ctrl-C.
+        with suppress(Empty):
+            return queue.get(timeout=0.1)
 
 
 def usable_threads(requested: Threads) -> int:
@@ -71,16 +90,16 @@ def run_tasks(
                 finished.put((task, None, error))
                 return
 
-    workers = []
+    waits = []
     results = []
     n_workers = min(threads, len(tasks)) - (stop is None)
     try:
         for _ in range(n_workers):
-            workers.append(_pool.submit(take_tasks))
+            waits.append(_start(take_tasks))
         if stop is None:
             take_tasks()
         for _ in tasks:
-            task, result, error = finished.get()
+            task, result, error = _next_of(finished)
             if error:
                 raise error
             results.append(result)
@@ -90,7 +109,8 @@ def run_tasks(
         list(waiting)  # Leaves the workers no more to take.
         if stop is not None:
             stop[0] = 1
-        wait(workers)
+        for wait in waits:
+            wait()
         raise
     return results
 

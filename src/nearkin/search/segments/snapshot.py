@@ -8,12 +8,12 @@ have paid for a new build, the snapshot makes one. It does not wait for that whe
 share the cost, and searches are much the slower for them.
 """
 
-import threading
 from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
 
+from nearkin.forks import fork_safe_lock
 from nearkin.search import inputs
 from nearkin.search.arrays import Matrix
 from nearkin.search.kernels.select.row_filter import BUDGET, make_signals
@@ -46,7 +46,7 @@ class Snapshot:
         self._changed = changed
         self.segments = tuple(segment for segment in segments if segment.size)
         self.size = sum(segment.size for segment in segments)
-        self._building = threading.Lock()
+        self._building = fork_safe_lock()
         self._last_view: tuple[np.ndarray, Snapshot] | None = None
 
     def plain_segment(self) -> Segment | None:

@@ -4,10 +4,11 @@ They only learn. No prediction passes through them.
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import ParamSpec, TypeVar
 
 from numba import config, njit
+
+from nearkin.search import with_code_cache
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -21,6 +22,4 @@ def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
     if config.DISABLE_JIT:
         return function
     dispatcher = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(function)
-    with suppress(RuntimeError):  # With nowhere to write, each process compiles for itself.
-        dispatcher.enable_caching()
-    return dispatcher
+    return with_code_cache(dispatcher, function, "fitting")

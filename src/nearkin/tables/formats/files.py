@@ -11,6 +11,7 @@ import polars as pl
 
 from nearkin.archive.container import Archive, FilePath, damaged, write_archive
 from nearkin.messages import check_device, option
+from nearkin.schema.polars_threads import check_polars_runs
 from nearkin.search import Index
 from nearkin.tables.formats import format_1, format_2
 from nearkin.tables.formats.fields import Fields, require
@@ -31,6 +32,7 @@ def save_model(path: FilePath, model: TableModel) -> None:
 
 def open_model(path: FilePath, archive: Archive, device: str) -> TableModel:
     """Rebuild the model of an archive, and refuse one that is not sound."""
+    check_polars_runs()
     check_device(device)
     try:
         content = archive.content
