@@ -34,8 +34,8 @@ NUMBERS = (
     "quakes",
 )
 CLASSES = ("adult", "bank", "telco_churn", "pima", "magic04", "letter", "hpc_data", "credit_data")
-SIZES = (100, 300, 2000)
 SEEDS = 4
+SEEDS_BY_SIZE = {100: 16, 300: 16, 2000: SEEDS}  # Coverage varies most with few rows.
 FEWEST_OF_A_CLASS = 50  # training rows
 # A package's table, its time, its target, and the other columns that are measured.
 SERIES_FROM_R = [
@@ -93,9 +93,9 @@ def chosen_tasks(data: Path) -> Iterator[Task]:
 def by_size(data: Path) -> Iterator[list[str]]:
     for task in chosen_tasks(data):
         line, by_class = [task.name], []
-        for size in SIZES:
+        for size, seeds in SEEDS_BY_SIZE.items():
             runs = []
-            for seed in range(SEEDS):
+            for seed in range(seeds):
                 rows = drawn_rows(task, size, seed)
                 model = model_for(task, seed=seed).fit(task.train[rows], task.train_target[rows])
                 runs.append(held_by(model, task.test, task.test_target).covered)
@@ -212,7 +212,7 @@ def beside_mapie(data: Path) -> Iterator[list[str]]:
 
 
 PARTS = {
-    "sizes": (by_size, ["Table", *(f"{size:,} rows" for size in SIZES), "Worst class"]),
+    "sizes": (by_size, ["Table", *(f"{size:,} rows" for size in SEEDS_BY_SIZE), "Worst class"]),
     "dependence": (with_dependence, ["Table", "With copies", "With groups"]),
     "later": (later_dates, ["Series", "Covered", "Median width"]),
     "mapie": (

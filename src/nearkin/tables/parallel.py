@@ -24,6 +24,7 @@ _counting, _limit, _n_inside = fork_safe_lock(), ExitStack(), 0
 
 @cache
 def _libraries() -> Any:
+    import scipy.linalg  # noqa: F401  It has a BLAS of its own, which is only found once loaded.
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()

@@ -11,7 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy  # Its parts load on first use, which a mere prediction never pays for.
 
 from nearkin.search import run_tasks, usable_threads
 from nearkin.tables.auto.base_model.kernel_ridge import (
@@ -177,7 +177,7 @@ def blend_shares(residuals: np.ndarray, sample_weight: np.ndarray) -> np.ndarray
 
     # The least s'Gs - 2 sum(s) lies in the direction of the least s'Gs with sum(s) = 1.
     root = np.linalg.cholesky(gram + prior)
-    shares, _ = nnls(root.T, np.linalg.solve(root, np.ones(n_candidates)))
+    shares, _ = scipy.optimize.nnls(root.T, np.linalg.solve(root, np.ones(n_candidates)))
     return shares / shares.sum()
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+import scipy
 
 from nearkin.tables.auto.base_model.splits import BinnedFeatures, Tree, TreeGrower
 from nearkin.tables.auto.effort import Schedule
@@ -60,7 +60,7 @@ class Booster:
 
     def predict(self, features: np.ndarray) -> np.ndarray:
         scores = self.initial + self.trees.predict(features)
-        return self.share * (expit(scores) if self.logistic else scores)
+        return self.share * (scipy.special.expit(scores) if self.logistic else scores)
 
 
 class BoosterFit(NamedTuple):
@@ -87,7 +87,7 @@ def fit_booster(
     mean = np.average(target_matrix, axis=0, weights=sample.sample_weight)
     origin = np.zeros_like(mean) if logistic else mean
     unit = 1.0 if logistic else float(target_matrix.std()) or 1.0
-    initial = logit(mean.clip(1e-6, 1 - 1e-6)) if logistic else np.zeros_like(mean)
+    initial = scipy.special.logit(mean.clip(1e-6, 1 - 1e-6)) if logistic else np.zeros_like(mean)
     targets = ((target_matrix - origin) / unit).T.astype(np.float32, order="C")  # (outputs, rows)
     weights = np.array([[sample.training_weight(fit)] for fit in range(N_FITS)], np.float32)
     held_out_weights = weights[FULL_FIT] - weights  # (fits, 1, rows)
@@ -116,7 +116,7 @@ def fit_booster(
     )
     kept = ObliviousTrees(features, thresholds, leaf_values.astype(np.float64) * unit)
     best = stopping.scores.transpose(0, 2, 1).astype(np.float64, order="C")
-    per_fit = expit(best) if logistic else origin + unit * best
+    per_fit = scipy.special.expit(best) if logistic else origin + unit * best
     return BoosterFit(Booster(kept, origin + initial, logistic), list(per_fit), grower.importances)
 
 

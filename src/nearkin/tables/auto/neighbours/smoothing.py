@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy  # Its parts load on first use, which a mere prediction never pays for.
 
 _HIGHEST_POWER = 3.0
 _TIE_TOLERANCE = 1e-9  # as in the vote
@@ -61,7 +61,9 @@ class Smoothing:
             pull = _PULLS @ (parameters - _START) ** 2
             return float(votes.sample_weight @ (log_loss / 2 + brier) + pull)
 
-        found = minimize(loss, _START, method="L-BFGS-B", bounds=_BOUNDS, options={"ftol": 1e-5})
+        found = scipy.optimize.minimize(
+            loss, _START, method="L-BFGS-B", bounds=_BOUNDS, options={"ftol": 1e-5}
+        )
         return with_parameters(found.x.round(3))  # so that rounding errors give no other model
 
     @staticmethod

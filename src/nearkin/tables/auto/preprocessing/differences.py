@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.sparse.csgraph import minimum_spanning_tree
+import scipy
 
 from nearkin.tables.auto.preprocessing.scaling import Scaler
 
@@ -37,7 +37,8 @@ class Differences:
 
         correlations = np.corrcoef(scaled[candidates])
         # Along a spanning tree, no difference follows from the others.
-        first, second = minimum_spanning_tree(2 - np.abs(correlations)).nonzero()
+        tree = scipy.sparse.csgraph.minimum_spanning_tree(2 - np.abs(correlations))
+        first, second = tree.nonzero()
         along_tree = correlations[first, second]
         kept = np.argsort(-np.abs(along_tree), kind="stable")[:_MOST_PAIRS]
         kept = kept[np.abs(along_tree[kept]) > _LEAST_CORRELATION]
