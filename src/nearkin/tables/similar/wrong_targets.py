@@ -50,7 +50,7 @@ def wrong_targets(
     labels: RowLabels,
     progress: Progress | None,
 ) -> tuple[pl.DataFrame, list[str], Roles]:
-    """Return what `TableNeighbors.outliers` does, any column of names, and the model's roles."""
+    """Return what `TableNeighbors.outliers` does, any column of names, and the roles."""
     top = check_top(top)
     if weigh:
         raise OptionError(
