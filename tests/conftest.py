@@ -2,6 +2,10 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
+
+# Hypothesis also draws constants from our loaded modules, which depend on the order of the tests.
+providers.is_local_module_file = lambda path: False
 
 settings.register_profile(
     "seeded",

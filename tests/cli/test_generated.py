@@ -179,3 +179,8 @@ def test_tidy_tables_get_the_right_answers(rows, separator):
     assert invoke("fill", "t.csv", "-o", "out.csv").exit_code == 0
     *kept, last = read_table("out.csv").rows()
     assert kept == cells and last[0] is not None and last[1:] == (3, "red", 0.5)
+
+
+def test_a_target_too_small_to_square():
+    write(b"a,y\n,0.0\n,3.587693338122894e-298\n,0.0\n,0.0\n,0.0\n,0.0\n;,0.0\n")
+    assert check("evaluate t.csv --target y -k 1 --format json")

@@ -211,13 +211,14 @@ def all_scores(
     losses = target.losses(rows, predicted)
     if not target.n_classes:
         rmse = float(target.score(losses.mean()))
-        variance = truth.var()
+        variance = float(truth.var()) if np.ptp(truth) else 0  # Tiny values' squares are 0 too.
+        unexplained = float(losses.mean()) / variance if variance else math.inf
         return {
             "rows": len(rows),
             "mse": rmse * rmse,
             "rmse": rmse,
             "mae": float(np.abs(truth - predicted).mean() * target.unit),
-            "r2": float(1 - losses.mean() / variance) if np.ptp(truth) else None,
+            "r2": 1 - unexplained if math.isfinite(unexplained) else None,
         }
     present, places = np.unique(truth, return_inverse=True)
     auc = None

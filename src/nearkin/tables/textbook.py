@@ -88,8 +88,10 @@ class TextbookEncoder:
         if self.spreads is None:
             numbers = np.where(np.isnan(numbers), self.means * self.units, numbers)
         else:
-            numbers = (numbers / self.units - self.means) / self.spreads
+            with np.errstate(over="ignore"):
+                numbers = (numbers / self.units - self.means) / self.spreads
             numbers[np.isnan(numbers)] = 0
+            numbers.clip(-_LARGEST_SCORE, _LARGEST_SCORE, out=numbers)
         if self.weights is not None:
             numbers *= self.weights[: len(self.units)]
         if self.globe is None:
