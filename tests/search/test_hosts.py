@@ -134,3 +134,14 @@ def test_a_full_disk_only_costs_a_compile_and_a_read_only_cache_is_read(tmp_path
     assert run(full, **place) == "5.0 new\n"
     assert run(DISTANCE_AND_SOURCE, **place) == "5.0 new\n"
     assert run(read_only, **place) == "5.0 cached\n"
+
+
+def test_cached_code_runs_without_the_compiler_and_more_can_then_be_compiled(tmp_path):
+    place = {"NUMBA_CACHE_DIR": str(tmp_path)}
+    run(DISTANCE_AND_SOURCE, **place)
+    code = """
+        import sys, nearkin
+        print(nearkin.distances([0, 0], [3, 4]).item(), "numba.np.arraymath" in sys.modules)
+        print(nearkin.distances([0, 0], [3, 4], "manhattan").item())
+        """
+    assert run(code, **place) == "5.0 False\n7.0\n"

@@ -72,7 +72,11 @@ class CodeCache(caching.FunctionCache):
                 return
             yield folder
 
-    def _load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first loads all its compiler, a quarter of a short command's time.
+
+        Code that never allocates needs none of it.
+        """
         key = self._index_key(signature, context.codegen())
         for files in (*self._read_only, self._cache_file):
             if (code := files.load(key)) is not None:
