@@ -17,6 +17,8 @@ from nearkin.messages import number_text
 from nearkin.schema.target import Target
 
 Z_95 = 1.96  # standard errors to either side hold 95%
+# However sure, a change in the loss by less than this share is not worth a finding.
+MATERIAL = 0.1
 _RARE_RATIO = 2.5  # of the commonest class's rows to a rare one's
 _ROUNDING = 1e-28  # A squared error this small, in the target's unit, is no error.
 _SLIGHT = 0.005  # of the loss. On many rows, less can be sure and still not matter.

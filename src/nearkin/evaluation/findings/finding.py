@@ -8,8 +8,6 @@ from nearkin.messages import listing
 
 FEW_TEST_ROWS = 30
 LONGEST_NAME = 60
-# However sure, a change in the loss by less than this share is not worth a finding.
-MATERIAL = 0.1
 
 
 @dataclass(frozen=True)

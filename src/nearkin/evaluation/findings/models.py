@@ -6,11 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.evaluation.findings.finding import (
-    MATERIAL,
-    Finding,
-)
-from nearkin.evaluation.scores import Z_95, FoldScores
+from nearkin.evaluation.findings.finding import Finding
+from nearkin.evaluation.scores import MATERIAL, Z_95, FoldScores
 from nearkin.evaluation.study import Study
 from nearkin.evaluation.validation.comparison import Candidate, params_label, weights_name
 from nearkin.evaluation.validation.curve import HELD_SHARE, SPLITS

@@ -8,11 +8,10 @@ import polars as pl
 from nearkin.evaluation.findings.finding import (
     FEW_TEST_ROWS,
     LONGEST_NAME,
-    MATERIAL,
     Finding,
     names,
 )
-from nearkin.evaluation.scores import Z_95, standard_error
+from nearkin.evaluation.scores import MATERIAL, Z_95, standard_error
 from nearkin.evaluation.study import Study
 from nearkin.messages import counted, option
 

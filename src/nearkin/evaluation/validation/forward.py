@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from nearkin.evaluation.scores import Answers, FoldScores, standard_error
+from nearkin.evaluation.scores import MATERIAL, Answers, FoldScores, standard_error
 from nearkin.evaluation.splits import Fold, Splitter, ranks
 from nearkin.evaluation.validation.refitting import Refitter
 from nearkin.schema.columns import kind_of
@@ -21,7 +21,6 @@ _FEWEST_DATES = 5
 _FEWEST_LATEST_ROWS = 8
 _MOST_GAPS = 0.1  # A date that many rows lack is an event, such as a cancellation.
 _Z_99 = 2.33  # one-sided; stricter than elsewhere, since several dates and scores are tried
-_MATERIAL = 0.1  # of the loss
 _NOTICEABLE = 0.001  # of the loss of guessing
 # An age can matter as much as a trend does, and only the name tells the two apart.
 _BIRTH_WORDS = {"birth", "birthdate", "birthday", "dateofbirth", "born", "dob", "bday"}
@@ -97,7 +96,7 @@ def _check(
     def is_worse(forward: FoldScores, random: FoldScores, guessing: float) -> bool:
         extra = forward.losses - random.losses
         chance = _Z_99 * standard_error(extra, same_date)
-        trifle = max(_MATERIAL * random.losses.mean(), _NOTICEABLE * guessing)
+        trifle = max(MATERIAL * random.losses.mean(), _NOTICEABLE * guessing)
         return bool(extra.mean() > max(chance, trifle))
 
     flatters = is_worse(forward, random, target.losses(rows, target.baseline(earlier)).mean())

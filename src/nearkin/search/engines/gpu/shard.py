@@ -14,9 +14,9 @@ from nearkin.search.engines.gpu.codes import CoordinateFrame
 from nearkin.search.engines.gpu.formulas import MANHATTAN, Prepared
 from nearkin.search.engines.gpu.scan import CandidateLists, TileConfig, marked_places, scan
 from nearkin.search.kernels.rows import MetricSpace, with_margin
+from nearkin.search.kernels.select.selection import NO_ROW
 from nearkin.search.metrics import Metric
 
-NO_ROW = 2**62
 _SAMPLE_EVERY = 16  # The first bound comes from one tile in so many.
 _NOTES_AT_ONCE = 2**27
 _PAIRS_AT_ONCE = 2**25

@@ -9,19 +9,16 @@ from typing import NamedTuple
 from nearkin.search.kernels.bounds.protocol import BoundFilter
 from nearkin.search.kernels.jit import inline, kernel
 from nearkin.search.kernels.rows import (
-    COORDINATE_LIMIT,
     Dense,
     DenseSource,
-    embed_row,
     prefetch_row,
-    read_row,
 )
 from nearkin.search.kernels.select.selection import Answers, CandidatePool, deliver, settle, start
 from nearkin.search.kernels.select.sorting import LAST_KEY, to_key
 from nearkin.search.kernels.simd.lanes import minimum
 from nearkin.search.kernels.simd.spans import Span, spans
 from nearkin.search.kernels.tree.kdtree import Tree
-from nearkin.search.kernels.tree.walk import Queries, Walk, query_number, scan_cell
+from nearkin.search.kernels.tree.walk import Queries, Walk, load_query, query_number, scan_cell
 
 
 class Route(NamedTuple):
@@ -102,10 +99,7 @@ def search(
         order = asked.order + first
         for query in range(count):
             prefetch_row(asked.rows, order[minimum(query + 2, count - 1)])
-            prepared = rows.queries + query * rows.space.stride
-            embedded = work.embedded + query * rows.space.stride
-            read_row(asked.rows, order[query], prepared)
-            embed_row(rows.space, prepared, asked.rows.width, embedded, COORDINATE_LIMIT)
+            load_query(rows, asked, order[query], work, query)
             start(dense, rows, best, query, out, query_number(asked, index, order[query]))
             lists.bounds[query] = LAST_KEY
         visited = 0

@@ -287,6 +287,15 @@ def query_number(queries: Queries, tree: Tree, position: int) -> int:
     return row_at(tree.rows, position) if queries.stored else position
 
 
+@inline
+def load_query(source: DenseSource, queries: Queries, row: int, walk: Walk, place: int) -> None:
+    """Read a query into its place in the batch, both to measure and for the filter."""
+    offset = place * source.space.stride
+    prepared, embedded = source.queries + offset, walk.embedded + offset
+    read_row(queries.rows, row, prepared)
+    embed_row(source.space, prepared, queries.rows.width, embedded, COORDINATE_LIMIT)
+
+
 @kernel
 def search(
     bound_filter: BoundFilter,
@@ -302,7 +311,7 @@ def search(
     n_queries, batch = len(queries.order), len(walk.home_cells)
     rows, index, asked = spans(source), spans(tree), spans(queries)
     work, best, out = spans(walk), spans(pool), spans(answers)
-    space, written = rows.space, 0
+    written = 0
     for first in range(0, n_queries, batch):
         count, order = minimum(batch, n_queries - first), asked.order + first
         for i in range(first + count, minimum(first + 2 * batch, n_queries)):
@@ -311,9 +320,7 @@ def search(
         for i in range(count):
             prefetch_row(asked.rows, order[minimum(i + 2, count - 1)])
             work.home_cells[i] = index.cells[asked.cells[order[i]]].node
-            prepared, embedded = rows.queries + i * space.stride, work.embedded + i * space.stride
-            read_row(asked.rows, order[i], prepared)
-            embed_row(space, prepared, asked.rows.width, embedded, COORDINATE_LIMIT)
+            load_query(rows, asked, order[i], work, i)
             start(dense, rows, best, i, out, query_number(asked, index, order[i]))
         _search_batch(bound_filter, dense, rows, index, count, work, best, out)
         if out.stop[0]:
