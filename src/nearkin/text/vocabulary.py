@@ -1,0 +1,206 @@
+"""tf-idf weights, learned from training rows.
+
+A row's weights depend on its own cell and the vocabulary alone, never on the rest of its batch.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse import csr_array
+
+from nearkin.text.terms import TermKind, Texts, compact_csr
+
+MAX_TERMS = 1_000_000
+
+# Files hold a kind as its place here, so new kinds go at the end.
+_KINDS: tuple[TermKind, ...] = ("words", "pairs", "2-grams", "3-grams", "4-grams", "tags")
+# 1 + log(1 + rows) for more rows than any table has.
+_LARGEST_IDF = 64.0
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The terms of one kind, in sorted order. `share` is their part of a row's squared length."""
+
+    kind: TermKind
+    share: float
+    terms: pl.Series
+    idf: NDArray[np.float32]
+    unseen_idf: float
+
+    @classmethod
+    def learn(
+        cls, texts: Texts, kind: TermKind, share: float, min_rows: int, max_terms: int
+    ) -> Self:
+        terms, counts = texts.count(kind)
+        rows_of_cell = np.bincount(texts.cell_of_row, minlength=texts.n_distinct)
+        holds = csr_array(
+            (np.ones(counts.nnz, np.int32), counts.indices, counts.indptr), counts.shape
+        )
+        rows_with_term = rows_of_cell.astype(np.int32) @ holds
+        kept = np.flatnonzero(rows_with_term >= min_rows)
+        if len(kept) > max_terms:
+            commonest = np.argsort(-rows_with_term[kept], kind="stable")[:max_terms]
+            kept = np.sort(kept[commonest])
+        idf = 1 + np.log((1 + len(texts)) / (1 + rows_with_term[kept]))
+        unseen_idf = float(1 + np.log(1 + len(texts)))
+        return cls(kind, share, terms.gather(kept), idf.astype(np.float32), unseen_idf)
+
+    def weights(self, texts: Texts, count_unseen: bool) -> csr_array:
+        """Return (distinct cells, terms)."""
+        terms, counts = texts.count(self.kind)
+        columns = self._columns_of(terms)
+        idf = self._idf_at(columns, self.unseen_idf if count_unseen else 0.0)
+
+        values = np.log(counts.data)
+        values += 1
+        values *= idf[counts.indices]
+        squares = csr_array((np.square(values), counts.indices, counts.indptr), counts.shape)
+        squared_lengths = squares @ np.ones(len(terms), np.float32)
+        del squares
+        scales = np.sqrt(np.float32(self.share) / np.maximum(squared_lengths, 1))
+        values *= np.repeat(scales, np.diff(counts.indptr))
+
+        entry_columns = columns[counts.indices]
+        values[entry_columns < 0] = 0
+        np.maximum(entry_columns, 0, out=entry_columns)
+        shape = texts.n_distinct, len(self.terms)
+        weights = compact_csr(values, entry_columns, counts.indptr, shape)
+        weights.eliminate_zeros()
+        return weights
+
+    def rarest_first(self, terms: pl.Series) -> pl.Series:
+        idf = self._idf_at(self._columns_of(terms), self.unseen_idf)
+        return terms.gather(np.argsort(-idf, kind="stable"))
+
+    def _columns_of(self, terms: pl.Series) -> NDArray[np.int32]:
+        """Return -1 for an unseen term. Bisection suits one query as well as a million."""
+        if self.terms.is_empty():
+            return np.full(len(terms), -1, np.int32)
+        nearest = self.terms.search_sorted(terms, side="left").clip(0, len(self.terms) - 1)
+        is_known = (self.terms.gather(nearest) == terms).to_numpy()
+        return np.where(is_known, nearest.to_numpy().astype(np.int32), -1)
+
+    def _idf_at(self, columns: NDArray[np.int32], unseen_idf: float) -> NDArray[np.float32]:
+        idf = np.full(len(columns), unseen_idf, np.float32)
+        is_known = columns >= 0
+        idf[is_known] = self.idf[columns[is_known]]
+        return idf
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """Turns cells into rows whose dot product is the mean of the blocks' cosines, by their shares.
+
+    >>> firms = Texts(pl.Series(["Acme Ltd", "Globex Ltd", "ACME, Ltd."]))
+    >>> vocabulary = Vocabulary.learn(firms, {"words": 1.0})
+    >>> rows = vocabulary.transform(firms)
+    >>> vocabulary.terms(rows[[2]].indices)
+    ['acme', 'ltd']
+    """
+
+    blocks: tuple[Block, ...]
+
+    @classmethod
+    def learn(
+        cls,
+        texts: Texts,
+        shares: Mapping[TermKind, float],
+        min_rows: int = 1,
+        max_terms: int = MAX_TERMS,
+    ) -> Self:
+        """Keep, of each kind, the `max_terms` commonest terms that stand in `min_rows` or more."""
+        return cls(
+            tuple(
+                Block.learn(texts, kind, share, min_rows, max_terms)
+                for kind, share in shares.items()
+            )
+        )
+
+    def __len__(self) -> int:
+        return sum(len(block.terms) for block in self.blocks)
+
+    def transform(self, texts: Texts, count_unseen: bool = True) -> csr_array:
+        """Return (rows, terms). A cell without terms gives zeros.
+
+        With `count_unseen`, terms outside the vocabulary take their part of the unit length, so
+        that "Acme Zyzzyva" is not the same as "Acme".
+        """
+        distinct = self.transform_distinct(texts, count_unseen)
+        return distinct if texts.n_distinct == len(texts) else distinct[texts.cell_of_row]
+
+    def transform_distinct(self, texts: Texts, count_unseen: bool = True) -> csr_array:
+        """Like `transform`, with one row for each distinct cell."""
+        parts = [block.weights(texts, count_unseen) for block in self.blocks]
+        return parts[0] if len(parts) == 1 else sparse.hstack(parts, format="csr")
+
+    def terms(self, columns: Iterable[int]) -> list[str]:
+        """Name some columns of the rows."""
+        names = pl.concat([block.terms for block in self.blocks])
+        return names.gather(np.fromiter(columns, np.int64)).to_list()
+
+    def shared(
+        self, first: str | Sequence[str] | None, second: str | Sequence[str] | None, limit: int = 3
+    ) -> list[str]:
+        """Return the words or tags that two cells have in common, the rarest first."""
+        block = next(block for block in self.blocks if block.kind in ("words", "tags"))
+        dtype = pl.List(pl.String) if block.kind == "tags" else pl.String
+        texts = Texts(pl.Series([first, second], dtype=dtype))
+        terms, counts = texts.count(block.kind)
+        in_both = (counts[texts.cell_of_row].toarray() > 0).all(axis=0)
+        return block.rarest_first(terms.filter(in_both)).head(limit).to_list()
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """Return plain arrays, from which `from_arrays` makes the same vocabulary."""
+        terms = pl.concat([block.terms for block in self.blocks])
+        return {
+            "kinds": np.array([_KINDS.index(block.kind) for block in self.blocks], np.int64),
+            "shares": np.array([block.share for block in self.blocks]),
+            "sizes": np.array([len(block.terms) for block in self.blocks], np.int64),
+            "unseen_idf": np.array([block.unseen_idf for block in self.blocks]),
+            "idf": np.concatenate([block.idf for block in self.blocks]),
+            "terms": np.frombuffer((terms + "\n").str.join("").item().encode(), np.uint8),
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        """Raise a ValueError unless the arrays are a vocabulary's."""
+        kinds, shares, sizes, unseen_idf, idf = (
+            arrays[name] for name in ("kinds", "shares", "sizes", "unseen_idf", "idf")
+        )
+        terms = pl.Series(arrays["terms"].tobytes().decode().split("\n")[:-1], dtype=pl.String)
+        _require(kinds.ndim == 1 and len(kinds) > 0, "kinds")
+        _require(kinds.dtype == np.int64 and _is_within(kinds, 0, len(_KINDS) - 1), "kinds")
+        _require(kinds.shape == shares.shape == sizes.shape == unseen_idf.shape, "blocks")
+        _require(sizes.dtype == np.int64 and _is_within(sizes, 0, len(terms)), "sizes")
+        _require(idf.shape == (len(terms),) and sizes.sum() == len(terms), "sizes")
+        _require(_is_within(shares, 0, 1), "shares")
+        _require(_is_within(np.append(idf, unseen_idf), 1, _LARGEST_IDF), "weights")
+        blocks = []
+        for number, end in enumerate(np.cumsum(sizes).tolist()):
+            part = slice(end - int(sizes[number]), end)
+            own = terms[part]
+            _require((own[1:] > own[:-1]).all(), "terms")
+            block = Block(
+                kind=_KINDS[kinds[number]],
+                share=float(shares[number]),
+                terms=own,
+                idf=idf[part].astype(np.float32),
+                unseen_idf=float(unseen_idf[number]),
+            )
+            blocks.append(block)
+        return cls(tuple(blocks))
+
+
+def _is_within(values: np.ndarray, low: float, high: float) -> bool:
+    return bool(((values >= low) & (values <= high)).all())
+
+
+def _require(is_sound: bool, what: str) -> None:
+    if not is_sound:
+        raise ValueError(f"The {what} of a vocabulary are damaged.")
