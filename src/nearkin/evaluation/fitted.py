@@ -18,7 +18,7 @@ from nearkin.voting.ties import PAIRS_AT_ONCE
 
 MOST_AUC_CLASSES = 1000  # Beyond this, the votes for every class would take too much room.
 _MATRIX_TEST_ROWS, _MATRIX_TRAIN_ROWS = 200, 300
-_EXAMPLES, _WORST_EXAMPLES, _NEIGHBOURS_SHOWN = 200, 20, 50
+_EXAMPLES, _WORST_EXAMPLES = 200, 20
 
 
 class Predicted(NamedTuple):
@@ -62,9 +62,7 @@ class Example:
     actual: Any
     prediction: Any
     loss: float
-    votes: list[tuple[object, float]]  # by all its neighbours, for each class, most first
-    neighbours: pl.DataFrame  # the nearest: row, distance, weight, target, adjustment
-    n_neighbours: int
+    neighbours: pl.DataFrame  # its `neighbour_lines`, with the whole table's row numbers
 
 
 @dataclass(frozen=True)
@@ -128,16 +126,13 @@ class FittedModel:
             lines = neighbour_lines(self.model, matrix[start : start + step])
             lines = lines.with_columns(row=pl.Series(self.train).gather(lines["row"]))
             for at, why in zip(picks[start:].tolist(), lines.partition_by("query"), strict=False):
-                nearest = why["row", "distance", "weight", "target", "adjustment"].drop_nulls()
                 examples.append(
                     Example(
                         row=int(test[at]),
                         actual=actual[at],
                         prediction=predictions[at],
                         loss=float(losses[at]),
-                        votes=_class_votes(why) if target.n_classes else [],
-                        neighbours=nearest[np.arange(min(nearest.height, _NEIGHBOURS_SHOWN))],
-                        n_neighbours=int(why["count"].sum()),
+                        neighbours=why,
                     )
                 )
         return examples
@@ -150,8 +145,3 @@ class FittedModel:
         """Take rows at even steps through the order of their targets."""
         ordered = rows[np.argsort(self.target.values[rows], kind="stable")]
         return ordered[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)]
-
-
-def _class_votes(why: pl.DataFrame) -> list[tuple[object, float]]:
-    votes = why.group_by("target").agg(pl.col("weight").sum().round(9))
-    return votes.sort("weight", "target", descending=[True, False]).rows()

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import polars as pl
 from jinja2.utils import htmlsafe_json_dumps
 
 from nearkin.evaluation.fitted import Example
@@ -23,7 +24,7 @@ def explorer_data(study: Study) -> dict[str, Any]:
     names = [*naming, *used["name"][:_MOST_COLUMNS]]
     examples = study.examples
     while True:
-        rows = sorted({row for e in examples for row in [e.row, *e.neighbours["row"]]})
+        rows = sorted({row for e in examples for row in [e.row, *_nearest(e)["row"]]})
         cells = zip(*(study.table[name].gather(rows) for name in names), strict=True)
         document = {
             "target": clipped(study.target.name, _LONGEST_CELL),
@@ -45,10 +46,17 @@ def explorer_data(study: Study) -> dict[str, Any]:
         examples = examples[: int(len(examples) * min(_MOST_BYTES / len(text), 0.8))]
 
 
+def _nearest(example: Example) -> pl.DataFrame:
+    lines = example.neighbours["row", "distance", "weight", "target", "adjustment"]
+    return lines.drop_nulls().head(50)
+
+
 def _packed(example: Example, study: Study) -> dict[str, Any]:
     classify = study.target.n_classes
     label = partial(clipped, most=_LONGEST_CELL)
-    lines = example.neighbours
+    lines = _nearest(example)
+    votes = example.neighbours.group_by("target").agg(pl.col("weight").sum().round(9))
+    votes = votes.sort("weight", "target", descending=[True, False])
     # One number of places for all that is in the target's unit, and another for distances.
     amount = label if classify else common_format([example.actual, *lines["target"]])
     distance = common_format(lines["distance"].to_list())
@@ -71,8 +79,8 @@ def _packed(example: Example, study: Study) -> dict[str, Any]:
         "loss": min(example.loss, 1e308),
         "votes": [
             [label(name), share, bool(name == example.actual)]
-            for name, share in example.votes[:_MOST_CLASSES]
+            for name, share in votes.rows()[: _MOST_CLASSES if classify else 0]
         ],
         "neighbours": neighbours,
-        "count": example.n_neighbours,
+        "count": int(example.neighbours["count"].sum()),
     }

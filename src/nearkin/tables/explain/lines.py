@@ -46,10 +46,12 @@ def neighbour_lines(model: TableModel, matrix: np.ndarray) -> pl.DataFrame:
     return _with_names(model, matrix, list_neighbours(model.knn, matrix, len(model.rows)))
 
 
-def explain(model: TableModel, frame: pl.DataFrame, matrix: np.ndarray) -> Explanation:
+def explain(
+    model: TableModel, frame: pl.DataFrame, matrix: np.ndarray, n_columns: int = _SHOWN_COLUMNS
+) -> Explanation:
     """`frame` has the queries as they were written, and `matrix` as the model read them."""
     lines = list_neighbours(model.knn, matrix, len(model.rows))
-    shown = {model.roles.used[at]: at for at in model.effects.leading(_SHOWN_COLUMNS)}
+    shown = {model.roles.used[at]: at for at in model.effects.leading(n_columns)}
     theirs = []
     if (stored := model.knn.matrix) is not None:
         theirs = [cells_of(stored[:, at], model.schema[n], lines["row"]) for n, at in shown.items()]

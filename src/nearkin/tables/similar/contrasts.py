@@ -75,6 +75,18 @@ class Contrasts:
         texts = [pl.Series("alike", shared, pl.String), pl.Series("differs", phrases, pl.String)]
         return Reasons(texts, self._cited([*alike, *differs]))
 
+    def ratios(self, matrix: np.ndarray, asked: np.ndarray, found: np.ndarray) -> np.ndarray:
+        """Return (pairs, columns): how far apart each pair is, where an average row is at 1.
+
+        A gap on either side gives NaN.
+        """
+        own, other = matrix[asked], self.space.matrix[found]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            ratios = np.sqrt(self._parts(own, other) / self._usual_parts(matrix)[asked])
+        if self.place:
+            ratios[:, self.place[1]] = ratios[:, self.place[0]]
+        return np.where(self.space.gaps(own) | self.space.gaps(other), np.nan, ratios)
+
     def of_outliers(self, found: np.ndarray, neighbours: np.ndarray) -> Reasons:
         """Name the columns that most part each row from its neighbours, with a typical value."""
         matrix, rows = self.space.matrix, self.space.rows
