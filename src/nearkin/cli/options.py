@@ -153,7 +153,11 @@ class Reading:
     ] = None
     types: Annotated[
         list[str] | None,
-        Option("--as", metavar="COL=TYPE", help="number, category, date or text. Repeatable."),
+        Option(
+            "--as",
+            metavar="COL=TYPE",
+            help="number, category, date, text, words or tags. Repeatable.",
+        ),
     ] = None
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Literal, Self, get_args
 
+import numpy as np
 import polars as pl
 
 Kind = Literal[
@@ -16,12 +17,17 @@ Kind = Literal[
     "text",  # text that was kept as it came
     "category",  # labels by declaration, which are never taken for values or identifiers
     "ordered",  # a category whose labels have an order
+    "words",  # sentences, titles, names or addresses
+    "tags",  # a list of labels in each cell
+    "embedding",  # a list of numbers in each cell, all of one length
     "empty",
-    "other",  # such as lists
+    "other",  # such as bytes, and lists until they are given a role
 ]
+CompositeKind = Literal["words", "tags", "embedding"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 QUANTITY_KINDS = ("number", "date", "time", "ordered")
 LABEL_KINDS = ("flag", "labels", "text", "category")
+COMPOSITE_KINDS: tuple[CompositeKind, ...] = get_args(CompositeKind)
 GAP_LABEL = ""  # Among labels, a gap is a value of its own.
 ANY_ZONE = "*"  # for dates that may or may not have had a time zone
 CATEGORY_TYPES = (pl.Categorical, pl.Enum)
@@ -44,9 +50,12 @@ class Column:
     zone: str | None = None  # of a date
     pivot: int | None = None  # A date's two-digit years are 19xx from this one up, else 20xx.
     # Sorted, or in an ordered column's own order. None where they have not been collected.
+    # Those of words and tags are the distinct cells.
     labels: pl.Series | None = field(default=None, compare=False)
     # What the labels of a pandas category stand for, if not text. They are not saved.
     values: pl.Series | None = field(default=None, compare=False)
+    separator: str | None = None  # of tags that were text
+    vectors: np.ndarray | None = field(default=None, compare=False)  # the distinct embeddings
 
     @classmethod
     def of(cls, cells: pl.Series) -> Self:

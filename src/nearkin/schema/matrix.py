@@ -3,6 +3,7 @@
 Every encoding starts from this matrix. Numbers come first, with NaN for a gap, dates in days and
 ordered labels as their positions. Each category follows as its label's position among the training
 labels. There a gap is a label, and a label that training lacked comes after the last.
+Words, tags and embeddings come last, as `composites.py` describes.
 """
 
 from collections import Counter
@@ -15,6 +16,7 @@ import polars as pl
 from nearkin.messages import counted, frame_spelling, option, remark
 from nearkin.schema.columns import (
     ANY_ZONE,
+    COMPOSITE_KINDS,
     GAP_LABEL,
     Column,
     Schema,
@@ -22,6 +24,7 @@ from nearkin.schema.columns import (
     kind_of,
     label_text,
 )
+from nearkin.schema.composites import Composite, composite_codes, with_cells, with_unseen
 from nearkin.schema.frames import select_by_name
 from nearkin.schema.parsing.body import Body, trimmed
 from nearkin.schema.parsing.columns import ColumnReader
@@ -42,6 +45,12 @@ class MatrixColumns:
     n_labels: list[int]  # of each category
     names: list[str] = field(default_factory=list)  # for messages
     place: tuple[int, int] | None = None  # the positions of a latitude and a longitude
+    composites: list[Composite] = field(default_factory=list)
+
+    @property
+    def n_plain(self) -> int:
+        """Count the numbers and the categories, which come before the composites."""
+        return self.n_numbers + len(self.n_labels)
 
     @classmethod
     def of(cls, schema: Schema, roles: Roles) -> Self:
@@ -50,7 +59,8 @@ class MatrixColumns:
         place = None
         if roles.place:
             place = roles.numbers.index(roles.place[0]), roles.numbers.index(roles.place[1])
-        return cls(len(roles.numbers), dates, n_labels, roles.used, place)
+        composites = [Composite(schema[name]) for name in roles.composites]
+        return cls(len(roles.numbers), dates, n_labels, roles.used, place, composites)
 
     def take(self, positions: np.ndarray) -> "MatrixColumns":
         """Describe some of the columns, given in rising order."""
@@ -58,12 +68,14 @@ class MatrixColumns:
         place = None
         if self.place and {*self.place} <= {*chosen}:
             place = chosen.index(self.place[0]), chosen.index(self.place[1])
+        categories = [at - self.n_numbers for at in chosen if self.n_numbers <= at < self.n_plain]
         return MatrixColumns(
             sum(at < self.n_numbers for at in chosen),
             [new for new, at in enumerate(chosen) if at in self.dates],
-            [self.n_labels[at - self.n_numbers] for at in chosen if at >= self.n_numbers],
+            [self.n_labels[at] for at in categories],
             [self.names[at] for at in chosen],
             place,
+            [self.composites[at - self.n_plain] for at in chosen if at >= self.n_plain],
         )
 
 
@@ -93,6 +105,13 @@ class UnseenLabels:
         )
 
 
+def fitted_schema(schema: Schema, frame: pl.DataFrame, roles: Roles) -> Schema:
+    """Collect the labels and cells that the training rows have in the used columns."""
+    return schema.with_labels(frame, roles.categories).with_columns(
+        with_cells(schema[name], frame[name], kind) for name, kind in roles.composite_kinds.items()
+    )
+
+
 def to_matrix(
     frame: pl.DataFrame, schema: Schema, roles: Roles, unseen: UnseenLabels | None = None
 ) -> np.ndarray:
@@ -108,10 +127,15 @@ def read_columns(
     matrix = np.empty(frame.shape, order="F")
     columns = frame.get_columns()
     parsed = _parsed(columns[: len(roles.numbers)], schema)
+    new_cells = {}
     for position, cells in enumerate(columns):
         column = schema[cells.name]
         if cells.null_count() == len(cells):
             matrix[:, position] = np.nan
+        elif column.kind in COMPOSITE_KINDS:
+            matrix[:, position], own = composite_codes(cells, column)
+            if len(own):
+                new_cells[column.name] = own
         elif column.labels is None:
             matrix[:, position] = _quantities(parsed.get(cells.name, cells), column)
         else:
@@ -119,12 +143,13 @@ def read_columns(
             if column.kind == "ordered":  # An unseen label has no place in the order.
                 codes = np.where(codes == len(column.labels), np.nan, codes)
             matrix[:, position] = codes
-    return matrix
+    return with_unseen(matrix, new_cells)
 
 
 def with_gap_codes(matrix: np.ndarray, schema: Schema, roles: Roles) -> np.ndarray:
     """Give the gaps among labels their code, in place."""
-    for codes, name in zip(matrix.T[len(roles.numbers) :], roles.categories, strict=True):
+    for position, name in enumerate(roles.categories, len(roles.numbers)):
+        codes = matrix[:, position]
         if (gaps := np.isnan(codes)).any():
             known = schema.labels(name)
             codes[gaps] = 0 if known[0] == GAP_LABEL else len(known)

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from itertools import chain
 from numbers import Complex, Real
 from pathlib import PurePath
 from types import NoneType
@@ -37,6 +38,7 @@ _ONE_TYPE: dict[type, type[pl.DataType]] = {
 }
 _NUMBERS = {bool, int, float, Decimal}
 _SCALARS = {str, date, datetime, time, timedelta, *_NUMBERS}
+_LISTS = (list, tuple, set, frozenset, np.ndarray)
 _COMPLEX = "Complex data not supported. Give its real and imaginary parts apart."
 
 
@@ -79,6 +81,7 @@ def from_pandas(column: "pd.Series") -> pl.Series:
     if isinstance(dtype, pd.CategoricalDtype):
         codes = pl.Series(column.cat.codes.to_numpy())
         labels = from_pandas(dtype.categories.to_series())
+        labels = _as_text(dtype.categories) if labels.dtype.is_nested() else labels
         return _category(labels, blanked(codes, codes < 0), dtype.ordered)
     if isinstance(column.array, pd.arrays.ArrowExtensionArray):  # as text is by default
         return from_arrow(column.array.__arrow_array__())
@@ -103,7 +106,9 @@ def from_arrow(cells: "pa.Array | pa.ChunkedArray") -> pl.Series:
         return _in_zone(from_arrow(cells.cast(pa.timestamp(dtype.unit))), dtype.tz)
     # Polars lacks some of the rarer types, and panics at others.
     is_plain = pa.types.is_primitive(dtype) and not pa.types.is_interval(dtype)
-    if is_plain or dtype in (pa.string(), pa.large_string(), pa.string_view()):
+    is_list = isinstance(dtype, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    has_vectors = is_list and dtype.value_type in (pa.float32(), pa.float64())
+    if is_plain or has_vectors or dtype in (pa.string(), pa.large_string(), pa.string_view()):
         return from_polars(pl.Series(cells))
     return from_objects(cells.to_pylist())
 
@@ -132,6 +137,8 @@ def from_objects(cells: Sequence[object]) -> pl.Series:
         return pl.Series(cells, dtype=pl.Null)
     if len(types) == 1 and (dtype := _ONE_TYPE.get(next(iter(types)))):
         return _of_one_type(cells, dtype)
+    if all(issubclass(each, _LISTS) for each in types) and (lists := _lists(cells)) is not None:
+        return lists
     if not types <= _SCALARS:
         # Polars goes by the first cell, even when it is given a type.
         return pl.Series([object(), *cells], dtype=pl.Object).slice(1)
@@ -140,6 +147,31 @@ def from_objects(cells: Sequence[object]) -> pl.Series:
     if types <= {date, datetime} and (moments := _moments(cells)) is not None:
         return moments
     return _as_text(cells)
+
+
+def _lists(cells: Sequence) -> pl.Series | None:
+    """Return None unless the cells hold only numbers or only text."""
+    gaps = np.array([cell is None for cell in cells])
+    known = [cell for cell in cells if cell is not None]
+    if any(isinstance(cell, np.ndarray) and cell.ndim != 1 for cell in known):
+        return None
+    if all(type(cell) is np.ndarray and cell.dtype.kind in "fiu" for cell in known):
+        items = from_numpy(np.concatenate(known))
+    else:
+        ordered = (sorted(c, key=str) if isinstance(c, set | frozenset) else c for c in known)
+        flat = list(chain.from_iterable(ordered))
+        if any(issubclass(each, _LISTS) for each in set(map(type, flat))):
+            return None
+        items = from_objects(flat)
+    if not items.dtype.is_numeric() and items.dtype not in (pl.String, pl.Boolean, pl.Null):
+        return None
+    lengths = np.array([len(cell) for cell in known])
+    if lengths.min() == lengths.max() > 0:
+        return _with_gaps(items.reshape((len(known), -1)).arr.to_list(), gaps)
+    owners = pl.DataFrame({"cell": np.repeat(np.arange(len(known)), lengths), "item": items})
+    filled = owners.group_by("cell", maintain_order=True).agg("item")["item"]
+    lists = _with_gaps(filled, lengths == 0).fill_null([])
+    return _with_gaps(lists.rename(""), gaps)
 
 
 def _of_one_type(cells: Sequence[object], dtype: type[pl.DataType]) -> pl.Series:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from nearkin.messages import OptionError, check_choice, option
 
-KINDS = ("number", "category", "date", "text")
+KINDS = ("number", "category", "date", "text", "words", "tags")
 WHITESPACE = " "
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": WHITESPACE, "whitespace": WHITESPACE}
 

@@ -3,11 +3,20 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import polars as pl
 
 from nearkin.messages import listing, option, remark
-from nearkin.schema.columns import GAP_LABEL, Column, Schema, kind_of, label_text
+from nearkin.schema.columns import (
+    COMPOSITE_KINDS,
+    GAP_LABEL,
+    Column,
+    Kind,
+    Schema,
+    kind_of,
+    label_text,
+)
 from nearkin.schema.parsing import centuries, dates, labels, numbers
 from nearkin.schema.parsing.body import Body
 from nearkin.schema.parsing.conventions import (
@@ -23,7 +32,15 @@ from nearkin.schema.parsing.strays import Strays, remark_on_unread_values
 IsUnused = Callable[[str], bool]  # a fault in such a column leaves it as text
 
 # How a column's text is read, where that is not by the kind of the same name.
-_READ_AS = {"time": "date", "ordered": "labels", "empty": None, "other": None}
+_READ_AS = {
+    "time": "date",
+    "ordered": "labels",
+    "empty": None,
+    "other": None,
+    "words": "labels",
+    "tags": "labels",
+    "embedding": "text",
+}
 
 
 def _expand(cells: pl.Series, distinct: pl.Series, values: pl.Series) -> pl.Series:
@@ -103,6 +120,8 @@ class ColumnReader:
         column, name = Column.of(cells), cells.name
         if stated == "text" and column.kind == "labels":
             return replace(column, kind="text")
+        if stated in ("words", "tags") and column.kind != "empty":
+            return replace(column, kind=cast(Kind, stated))
         if column.kind == "date":
             return replace(column, pivot=centuries.pivot_around(cells))
         if name in self.words:
@@ -117,7 +136,8 @@ class ColumnReader:
 
     def _column(self, cells: pl.Series, kind: str | None) -> pl.Series | TwoReadings:
         if kind is None and (trained := self._trained(cells.name)) is not None:
-            kind = _READ_AS.get(trained.kind, trained.kind)
+            kind = trained.kind
+        kind = None if kind is None else _READ_AS.get(kind, kind)
         if cells.dtype != pl.String:
             own = kind_of(cells.dtype)
             if kind is None or kind == _READ_AS.get(own, own) or own == "other":
@@ -355,7 +375,8 @@ class ColumnReader:
 
     def _labels(self, cells: pl.Series) -> pl.Series:
         name, trained = cells.name, self._trained(cells.name)
-        known = trained.labels if trained else None
+        # The matrix finds words and tags among the training cells, which may be many and long.
+        known = trained.labels if trained and trained.kind not in COMPOSITE_KINDS else None
         known = None if known is None else known.filter(known != GAP_LABEL)
         distinct = cells.drop_nulls().unique()
         gaps = labels.text_gaps(distinct, known)
