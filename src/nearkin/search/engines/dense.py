@@ -10,7 +10,7 @@ import numpy as np
 from nearkin.search.arrays import Matrix
 from nearkin.search.engines.packing import PackedRows, by_cell, locate
 from nearkin.search.inputs import as_storable, kernel_rows
-from nearkin.search.kernels.rows import Dense, DenseSource, Rows, group_size
+from nearkin.search.kernels.rows import DenseSource, Rows, group_size
 from nearkin.search.kernels.select.row_filter import NO_ROW_FILTER, RowFilter
 from nearkin.search.kernels.select.selection import Answers, CandidatePool, make_pool
 from nearkin.search.kernels.simd.spans import aligned
@@ -20,7 +20,7 @@ from nearkin.search.runtime.jobs import Job
 from nearkin.search.runtime.threads import Threads
 
 _SPARE_VALUES = 2048  # Working memory for up to so many values is kept between searches.
-_DENSE = Dense()
+_DENSE = walk.Scanner()
 _FIRST_ROW = np.zeros(1, np.int32)
 
 

@@ -185,7 +185,7 @@ def _sift(
 @inline
 def _visit(
     bound_filter: BoundFilter,
-    dense: Dense,
+    dense: "Scanner",
     source: DenseSource,
     tree: Tree,
     top: int,
@@ -203,7 +203,7 @@ def _visit(
         node, box = tree.nodes[number], tree.boxes + number * 2 * space.stride
         count = _sift(bound_filter, box, space, stack[depth + 1], walk, pool)
         if count and node.left == number:
-            scan_cell(bound_filter, dense, source, tree, number, count, walk, pool)
+            dense.scan_cell(bound_filter, dense, source, tree, number, count, walk, pool)
         elif count:
             near = walk.embedded[walk.lists[0] * space.stride + node.column] > node.split
             stack[depth], stack[depth + 1] = node.left + 1 - near, count
@@ -239,7 +239,7 @@ def _enlist(
 @inline
 def _search_batch(
     bound_filter: BoundFilter,
-    dense: Dense,
+    dense: "Scanner",
     source: DenseSource,
     tree: Tree,
     count: int,
@@ -296,10 +296,22 @@ def load_query(source: DenseSource, queries: Queries, row: int, walk: Walk, plac
     embed_row(source.space, prepared, queries.rows.width, embedded, COORDINATE_LIMIT)
 
 
+class Scanner(Dense):
+    """The steps of the walk that differ where the tree is over projected rows."""
+
+    load_query = staticmethod(load_query)
+    scan_cell = staticmethod(scan_cell)
+
+    @staticmethod
+    @inline
+    def finish_loading(source: DenseSource, count: int, walk: Walk) -> None:
+        """Called once the batch's `count` queries are loaded."""
+
+
 @kernel
 def search(
     bound_filter: BoundFilter,
-    dense: Dense,
+    dense: Scanner,
     source: DenseSource,
     tree: Tree,
     queries: Queries,
@@ -320,8 +332,9 @@ def search(
         for i in range(count):
             prefetch_row(asked.rows, order[minimum(i + 2, count - 1)])
             work.home_cells[i] = index.cells[asked.cells[order[i]]].node
-            load_query(rows, asked, order[i], work, i)
+            dense.load_query(rows, asked, order[i], work, i)
             start(dense, rows, best, i, out, query_number(asked, index, order[i]))
+        dense.finish_loading(rows, count, work)
         _search_batch(bound_filter, dense, rows, index, count, work, best, out)
         if out.stop[0]:
             break
