@@ -107,7 +107,8 @@ def start_up() -> str:
         )
 
     with tempfile.TemporaryDirectory() as cache:
-        ours = process("from nearkin import Index", "Index(X).search(X, 5)", NUMBA_CACHE_DIR=cache)
+        fresh = {"NUMBA_CACHE_DIR": cache, "NEARKIN_EAGER_COMPILE": ""}
+        ours = process("from nearkin import Index", "Index(X).search(X, 5)", **fresh)
         first, later = timing.time_once(ours), timing.best_time(ours)
     theirs = process(
         "from sklearn.neighbors import NearestNeighbors as N", "N().fit(X).kneighbors(X)"

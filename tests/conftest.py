@@ -1,8 +1,13 @@
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
+
+# With an empty cache, small jobs would never reach the compiled searches. test_first_run.py
+# covers the way that they take then.
+os.environ["NEARKIN_EAGER_COMPILE"] = "1"
 
 # Hypothesis also draws constants from our loaded modules, which depend on the order of the tests.
 providers.is_local_module_file = lambda path: False

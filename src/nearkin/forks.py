@@ -1,9 +1,14 @@
 """What a forked child needs. It has its parent's memory, but none of its threads."""
 
+import functools
 import os
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
+from typing import TypeVar
 from weakref import WeakSet
+
+Value = TypeVar("Value")
 
 _FIRST_PROCESS = os.getpid()
 _locks: "WeakSet[threading.Lock]" = WeakSet()
@@ -23,6 +28,14 @@ def fork_safe_lock() -> "threading.Lock":
     lock = threading.Lock()
     _locks.add(lock)
     return lock
+
+
+class cached_property(functools.cached_property[Value]):
+    """Without the lock that it has up to Python 3.11, which a child could find held for ever."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        super().__set_name__(owner, name)
+        self.lock = nullcontext()
 
 
 def _open_locks() -> None:

@@ -2,7 +2,6 @@
 
 from nearkin.search.index import Index, radius_graph, restore_index
 from nearkin.search.pairwise import distances
-from nearkin.search.runtime.code_cache import with_code_cache
 from nearkin.search.runtime.threads import run_tasks, usable_threads
 from nearkin.search.segments.merging import without_own
 
@@ -13,6 +12,5 @@ __all__ = [
     "restore_index",
     "run_tasks",
     "usable_threads",
-    "with_code_cache",
     "without_own",
 ]

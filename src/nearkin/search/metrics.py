@@ -4,12 +4,13 @@ import difflib
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nearkin.forks import cached_property
 from nearkin.search import inputs
 from nearkin.search.arrays import Matrix
 from nearkin.search.kernels import formulas, inverted
@@ -38,6 +39,10 @@ _MOST_BUCKETS = 8  # For a column of labels. More rule out few more rows, and sl
 
 def padded(width: int) -> int:
     return -(-width // 8) * 8
+
+
+def _address(function: Formula | None, signature: Any) -> int:
+    return callback(function, signature).address if function else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,17 +85,19 @@ class Metric:
         reach_unit = unit**self.filter.DEGREE
         return MetricSpace(self.settings, *self._addresses, filter_width, stride, unit, reach_unit)
 
+    def measuring_space(self, width: int) -> MetricSpace:
+        """Enough of `space` to measure rows, which spares compiling the filter's part."""
+        return MetricSpace(self.settings, *self._measuring, 0, 0, width, padded(width), 1.0, 1.0)
+
+    @cached_property
+    def _measuring(self) -> tuple[int, int]:
+        distance = formulas.for_groups(self.distance)
+        return _address(self.prepare, formulas.ON_ROWS), _address(distance, formulas.ON_GROUP)
+
     @cached_property
     def _addresses(self) -> tuple[int, int, int, int]:
-        def address(function: Formula | None, signature: Any) -> int:
-            return callback(function, signature).address if function else 0
-
-        return (
-            address(self.prepare, formulas.ON_ROWS),
-            address(formulas.for_groups(self.distance), formulas.ON_GROUP),
-            address(self.embed, formulas.ON_ROWS),
-            address(self.reach, formulas.ON_DISTANCE),
-        )
+        embed = _address(self.embed, formulas.ON_ROWS)
+        return *self._measuring, embed, _address(self.reach, formulas.ON_DISTANCE)
 
     def possible_filters(self, width: int) -> tuple[BoundFilter, ...]:
         """The filters with the metric's bound that are used for rows of this width."""
@@ -99,10 +106,11 @@ class Metric:
             return (_COORDINATES,)
         return (_HASHES, _BITS) if self.filter is _HASHES else (self.filter,)
 
-    def filter_for(self, points: np.ndarray) -> BoundFilter:
+    def filter_for(self, points: Matrix) -> BoundFilter:
         """The one of those that suits these rows best."""
-        if self.filter is _HASHES and len(np.union1d(points[:: len(points) // 16 + 1], 0)) <= 2:
-            return _BITS
+        if self.filter is _HASHES:
+            sample = inputs.as_storable(points[:: len(points) // 16 + 1])
+            return _BITS if len(np.union1d(sample, 0)) <= 2 else _HASHES
         return self.possible_filters(points.shape[1])[0]
 
 

@@ -41,11 +41,29 @@ def distances(
         lambda: f"The {a.shape[0]:,} x {b.shape[0]:,} distances",
         "Use Index to find the nearest rows, or give fewer rows at a time.",
     )
+    checked = checked_rows(a, found, "a", sparse), checked_rows(b, found, "b", sparse)
+    return measure_pairs(*checked, found, threads)
+
+
+def checked_rows(
+    matrix: Matrix, metric: Metric, name: str, sparse: bool, first_row: int = 0
+) -> Matrix:
+    """The rows as a storable array or a canonical sparse one, unless one cannot be measured."""
+    if not sparse:
+        return metric.checked(matrix, name, first_row)
+    from scipy.sparse import csr_array  # SciPy takes a while to import.
+
+    from nearkin.search.engines.sparse import canonical
+
+    starts, columns, values = canonical(matrix, name, first_row)
+    return csr_array((values, columns, starts), shape=matrix.shape)
+
+
+def measure_pairs(a: Matrix, b: Matrix, metric: Metric, threads: int | None) -> Distances:
+    """The distances between two sets of `checked_rows`."""
     out = np.empty((a.shape[0], b.shape[0]))
-    if sparse:
-        _fill_sparse(a, b, found, out, threads)
-    else:
-        _fill_dense(found.checked(a, "a"), found.checked(b, "b"), found, out, threads)
+    fill = _fill_sparse if inputs.is_sparse(a) else _fill_dense
+    fill(a, b, metric, out, threads)
     return out
 
 
@@ -53,22 +71,26 @@ def few_pairs_within(
     queries: np.ndarray, points: np.ndarray, metric: Metric, radii: np.ndarray, by_row: bool
 ) -> RadiusGraph:
     """A radius search that measures every pair of checked rows."""
-    matrix = np.empty((len(queries), len(points)))
-    _fill_dense(queries, points, metric, matrix, 1)
-    places = (matrix <= radii[:, None]).ravel().nonzero()[0]
-    starts = places.searchsorted(np.arange(0, matrix.size + 1, len(points)))
-    owners = places // len(points)
+    matrix = measure_pairs(queries, points, metric, 1)
+    return graph_of(matrix, matrix <= radii[:, None], by_row)
+
+
+def graph_of(matrix: Distances, chosen: np.ndarray, by_row: bool) -> RadiusGraph:
+    """The distances that a mask chooses, each query's nearest first or else `by_row` number."""
+    n_queries, n_rows = matrix.shape
+    places = chosen.ravel().nonzero()[0]
+    starts = places.searchsorted(np.arange(0, matrix.size + 1, n_rows))
+    owners = places // n_rows
     found = matrix.take(places)
     if not by_row:
         order = np.lexsort((found, owners))
         places, found = places[order], found[order]
-    return RadiusGraph(
-        found, (places - owners * len(points)).astype(np.int32), starts, matrix.shape
-    )
+    rows = (places - owners * n_rows).astype(np.int32)
+    return RadiusGraph(found, rows, starts, (n_queries, n_rows))
 
 
 def _fill_dense(a: Matrix, b: Matrix, metric: Metric, out: np.ndarray, threads: int | None) -> None:
-    space = metric.space(a.shape[1])
+    space = metric.measuring_space(a.shape[1])
 
     def work(first: int, last: int) -> None:
         buffers = np.empty((2 * max(4, min(128, 8192 // space.stride)), space.stride))
@@ -82,11 +104,11 @@ def _fill_dense(a: Matrix, b: Matrix, metric: Metric, out: np.ndarray, threads: 
 def _fill_sparse(
     a: Matrix, b: Matrix, metric: Metric, out: np.ndarray, threads: int | None
 ) -> None:
-    from nearkin.search.engines.sparse import canonical, longest_pair, sparse_source
+    from nearkin.search.engines.sparse import as_kernel_rows, longest_pair, sparse_source
 
-    space = metric.space(a.shape[1])
-    queries = canonical(a, "a")
-    points = canonical(b, "b")
+    space = metric.measuring_space(a.shape[1])
+    queries = as_kernel_rows(a)
+    points = as_kernel_rows(b)
     longest = longest_pair(queries, points)
 
     def work(first: int, last: int) -> None:

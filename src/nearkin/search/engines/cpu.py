@@ -1,16 +1,17 @@
 """device="cpu": choose the searcher for the rows, and feed it queries in parts of bounded size."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
+from nearkin.forks import cached_property
 from nearkin.search import inputs
 from nearkin.search.arrays import Matrix, Neighbours
 from nearkin.search.engines.dense import DenseSearcher
 from nearkin.search.engines.packing import PackedRows, pack
 from nearkin.search.engines.protocol import Searcher
 from nearkin.search.engines.radius import GraphBuilder, RadiusGraph
+from nearkin.search.engines.scan import Scan, scan_if_uncompiled
 from nearkin.search.kernels.select.row_filter import NO_ROW_FILTER, RowFilter
 from nearkin.search.metrics import Metric
 from nearkin.search.pairwise import few_pairs_within
@@ -32,15 +33,16 @@ class CpuEngine:
     def __init__(self, rows: Matrix | PackedRows, metric: Metric, threads: Threads) -> None:
         self._metric = metric
         self._sparse = inputs.is_sparse(rows)
+        self._threads = threads
+        self._scan: Scan | None = None  # It answers for as long as compiling would not pay.
         self._few: np.ndarray | None = None  # These are packed only once a search needs that.
         self.shape = tuple((rows.stored if isinstance(rows, PackedRows) else rows).shape)
         if isinstance(rows, PackedRows):
             self.packed = rows
+        elif scan := scan_if_uncompiled(rows, metric):
+            self._scan = scan
         elif self._sparse:
-            from nearkin.search.engines.sparse import SparseSearcher  # SciPy is slow to import.
-
-            self.packed = None
-            self._searcher = SparseSearcher(rows, metric)
+            self._searcher = self._sparse_searcher(rows)
         elif len(rows) <= _FEW_ROWS and len(rows) * self.shape[1] <= _FEW_VALUES:
             self._few = metric.checked(rows, "points").copy()
         else:
@@ -49,24 +51,35 @@ class CpuEngine:
     @cached_property
     def packed(self) -> PackedRows | None:
         """The tree and codes of dense rows."""
-        return pack(self._few, self._metric, 1)
+        return None if self._sparse else pack(self.points(), self._metric, self._threads)
 
     @cached_property
     def _searcher(self) -> Searcher:
-        assert self.packed is not None  # Sparse rows get their searcher at once.
+        if self.packed is None:
+            return self._sparse_searcher(self.points())
         return DenseSearcher(self.packed, self._metric)
+
+    def _sparse_searcher(self, rows: Matrix) -> Searcher:
+        from nearkin.search.engines.sparse import SparseSearcher  # SciPy is slow to import.
+
+        return SparseSearcher(rows, self._metric)
+
+    def _end_scan(self) -> None:
+        self._searcher  # noqa: B018  It is built from the scan's rows.
+        self._scan = None
 
     @property
     def nbytes(self) -> int:
-        return self._searcher.nbytes
+        return (self._scan or self._searcher).nbytes
 
     def on_cpu(self) -> "CpuEngine":
         return self
 
     def points(self, chosen: np.ndarray | None = None) -> Matrix:
         """A copy of the rows, or of those with the chosen numbers."""
-        if self._few is not None:
-            return self._few.copy() if chosen is None else self._few[chosen]
+        rows = scan.points if (scan := self._scan) else self._few
+        if rows is not None:
+            return rows.copy() if chosen is None else rows[chosen]
         return self._searcher.points(chosen)
 
     def search(
@@ -79,6 +92,10 @@ class CpuEngine:
         bounds: np.ndarray | None = None,
     ) -> Neighbours:
         """As `Engine.search`, among the rows that pass the filter and are within `bounds`."""
+        if scan := self._scan:
+            if found := scan.search(queries, count, k, context, row_filter, bounds):
+                return found
+            self._end_scan()
         distances = np.empty((count, k))
         rows = np.empty((count, k), np.int64)
         guessing = k >= _GUESSED_K and bounds is None and not row_filter.kinds
@@ -121,6 +138,10 @@ class CpuEngine:
         context: RunContext,
         row_filter: RowFilter = NO_ROW_FILTER,
     ) -> RadiusGraph:
+        if scan := self._scan:
+            if found := scan.within(queries, radii, by_row, context, row_filter):
+                return found
+            self._end_scan()
         plain = queries is not None and not row_filter.kinds and context.advance is None
         if self._few is not None and plain and len(radii) <= _FEW_QUERIES:
             queries = self._metric.checked(queries, "queries")

@@ -29,6 +29,11 @@ def canonical(matrix: Matrix, name: str, first_row: int = 0) -> Csr:
     table.sum_duplicates()
     table.eliminate_zeros()
     refuse_faults(find_faults(table.data), table, name, False, first_row)
+    return as_kernel_rows(table)
+
+
+def as_kernel_rows(table: Matrix) -> Csr:
+    """The arrays of a SciPy array that is canonical already."""
     return Csr(table.indptr.astype(np.int64), table.indices.astype(np.int64), table.data)
 
 

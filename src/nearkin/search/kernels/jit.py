@@ -21,7 +21,11 @@ from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
 from numba.extending import NativeValue, infer_getattr, models, register_model, unbox
 
-from nearkin.search.runtime.code_cache import with_code_cache
+from nearkin.search.runtime.code_cache import CodeCache, with_code_cache
+from nearkin.search.runtime.first_run import CompileBudget, announce_compiling
+
+# Every kernel, with the machine code that it has in this process so far.
+ENTRY_POINTS: dict[Callable[..., Any], dict[Any, Any]] = {}
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 _PASSES = (
@@ -60,6 +64,9 @@ def _cached(compiled: Any, function: Callable[..., Any], variant: object = None)
 class _KernelLibrary(JITCodeLibrary):
     """Optimised once, as written: the loops are vectorised by hand, and most are short."""
 
+    speed_level = 3
+    vectorises = False
+
     def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
             if function.blocks and "alwaysinline" not in function.attributes:
@@ -68,11 +75,21 @@ class _KernelLibrary(JITCodeLibrary):
         super().add_ir_module(module)
 
     def _optimize_final_module(self) -> None:
-        tuning = llvm.create_pipeline_tuning_options(speed_level=3)
-        tuning.loop_vectorization = tuning.slp_vectorization = False
-        tuning.loop_unrolling = tuning.loop_interleaving = False
+        tuning = llvm.create_pipeline_tuning_options(speed_level=self.speed_level)
+        tuning.loop_vectorization = self.vectorises
+        tuning.slp_vectorization = tuning.loop_unrolling = tuning.loop_interleaving = False
         passes = llvm.create_pass_builder(self._codegen._tm, tuning)
         passes.getModulePassManager().run(self._final_module, passes)
+
+
+class _LoopsLibrary(_KernelLibrary):
+    """For plain loops over arrays, which the compiler has to vectorise."""
+
+    speed_level = 2
+    vectorises = True
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
 
 
 class _InnerLibrary(_KernelLibrary):
@@ -91,9 +108,11 @@ class _InnerLibrary(_KernelLibrary):
 class _Compiler(compiler.CompilerBase):
     """Just the passes that kernels need: they have no closures, exceptions or array expressions."""
 
+    library = _KernelLibrary
+
     def compile_extra(self, func: Callable[..., Any]) -> Any:
         flags = self.state.flags
-        kind = _InnerLibrary if flags.no_compile and flags.no_cfunc_wrapper else _KernelLibrary
+        kind = _InnerLibrary if flags.no_compile and flags.no_cfunc_wrapper else self.library
         self.state.library = kind(self.state.targetctx.codegen(), func.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(func)
@@ -106,31 +125,73 @@ class _Compiler(compiler.CompilerBase):
         return [manager]
 
 
+class _LoopsCompiler(_Compiler):
+    library = _LoopsLibrary
+
+
+def _dispatcher(function: Callable[..., Any], pipeline: type[_Compiler], variant: object) -> Any:
+    options = {"nogil": True, "no_cfunc_wrapper": True, "pipeline_class": pipeline}
+    return _cached(njit(**options, **_OPTIONS)(function), function, variant)
+
+
+class _Variant:
+    """A kernel for one Strategy, or for none."""
+
+    def __init__(self, function: Callable[..., Any], strategy: type | None) -> None:
+        self._dispatcher = _dispatcher(function, _Compiler, strategy)
+        self._is_slow = strategy is not None  # The others compile in a moment.
+        self.budget: CompileBudget | None = None  # Only while there is no machine code.
+        files = self._dispatcher._cache
+        if not isinstance(files, CodeCache):
+            self.budget = CompileBudget(None)
+        elif not files.has_code():
+            self.budget = CompileBudget(files.ledger)
+
+    def entry_point(self, arguments: tuple[Any, ...]) -> Any:
+        if self.budget and self._is_slow:
+            announce_compiling()
+        entry_point = self._dispatcher.compile(tuple(_writable(typeof(arguments))))
+        if self.budget:
+            self.budget.close()
+            self.budget = None
+        return entry_point
+
+
+_variant: Callable[..., _Variant] = cache(_Variant)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile, on first use, a function that Python calls.
 
     Its arguments must have the same types in every call, except that a leading Strategy may vary.
     They are not looked at again, which would take ten times as long as a short search.
     """
-    options = {"nogil": True, "no_cfunc_wrapper": True, "pipeline_class": _Compiler}
-    dispatchers: dict[type | None, Any] = {}
-    entry_points: dict[type | None, Any] = {}
+    entry_points = ENTRY_POINTS[function] = {}
 
     @wraps(function)
     def run(*arguments: Any) -> Any:
         strategy = type(arguments[0]) if isinstance(arguments[0], Strategy) else None
         if strategy not in entry_points:
             with global_compiler_lock:  # Threads arrive together, and only the first compiles.
-                if strategy not in dispatchers:
-                    dispatchers[strategy] = _cached(
-                        njit(**options, **_OPTIONS)(function), function, strategy
-                    )
-                entry_points[strategy] = dispatchers[strategy].compile(
-                    tuple(_writable(typeof(arguments)))
-                )
+                entry_points[strategy] = _variant(function, strategy).entry_point(arguments)
         return entry_points[strategy](*arguments)
 
     return run
+
+
+def compile_budget(run: Any, strategy: type) -> CompileBudget | None:
+    """What may be spent on doing without a kernel, or None if it needs no compiling."""
+    if strategy in ENTRY_POINTS[run.__wrapped__]:
+        return None
+    with global_compiler_lock:
+        return _variant(run.__wrapped__, strategy).budget
+
+
+def vectorised(function: Callable[..., Any]) -> Any:
+    """Like `kernel`, for plain loops over arrays. It is compiled for each set of argument types."""
+    dispatcher = _dispatcher(function, _LoopsCompiler, None)
+    ENTRY_POINTS[function] = dispatcher.overloads
+    return dispatcher
 
 
 def _writable(kind: Any) -> Any:

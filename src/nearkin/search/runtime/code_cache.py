@@ -4,6 +4,7 @@ import pickle
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, ClassVar
 
 from numba import config
@@ -63,6 +64,10 @@ class CodeCache(caching.FunctionCache):
         name, stamp = f"{self._impl.filename_base}.{tag}", self._impl.locator.get_source_stamp()
         self._cache_file = _CheckedFiles(self.cache_path, name, stamp)
         self._read_only = [_CheckedFiles(f, name, stamp) for f in self._earlier_folders(function)]
+        self.ledger = Path(self.cache_path, f"{name}.spent")  # See first_run.py.
+
+    def has_code(self) -> bool:
+        return any(files._load_index() for files in (*self._read_only, self._cache_file))
 
     def _earlier_folders(self, function: Callable[..., Any]) -> Iterator[str]:
         kinds = [caching.UserProvidedCacheLocator] if config.CACHE_DIR else []

@@ -13,6 +13,7 @@ from nearkin.search.engines.packing import PackedRows, pack, packing_cost
 from nearkin.search.engines.protocol import Engine
 from nearkin.search.engines.recall.engine import RecallEngine, build_engine, gains_from_recall
 from nearkin.search.metrics import RECALL_METRICS, Metric
+from nearkin.search.pairwise import checked_rows
 from nearkin.search.runtime.threads import Threads
 from nearkin.search.segments.segment import Segment, compact_numbers
 
@@ -67,14 +68,7 @@ class IndexSpec(NamedTuple):
 
     def checked(self, matrix: Matrix) -> Matrix:
         """New rows, dense or sparse as the index is, unless the metric cannot measure one."""
-        if not self.sparse:
-            return self.metric.checked(matrix, "points")
-        from scipy.sparse import csr_array
-
-        from nearkin.search.engines.sparse import canonical
-
-        starts, columns, values = canonical(matrix, "points")
-        return csr_array((values, columns, starts), shape=matrix.shape)
+        return checked_rows(matrix, self.metric, "points", self.sparse)
 
     def stacked(self, matrices: list[Matrix]) -> Matrix:
         if len(matrices) == 1:

@@ -1,25 +1,22 @@
 """How the few loops of fitting that NumPy cannot express are compiled.
 
-They only learn. No prediction passes through them.
+They only learn. No prediction passes through them. They must not allocate, and run without the
+GIL. The cache notices edits to a function's own file and to the search's kernels alone, so keep
+what it calls in those.
 """
 
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-from numba import config, njit
+from nearkin.search.kernels.jit import inner, vectorised
+from nearkin.search.kernels.simd.lanes import maximum, minimum
 
-from nearkin.search import with_code_cache
+__all__ = ["compiled", "inner", "maximum", "minimum"]  # Python's min and max compile slowly.
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
 def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Compile on first use. The function must not allocate, and runs without the GIL.
-
-    Numba's cache notices edits to the function's own file alone, so keep what it calls there.
-    """
-    if config.DISABLE_JIT:
-        return function
-    dispatcher = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(function)
-    return with_code_cache(dispatcher, function, "fitting")
+    """Compile, on first use, a function that Python calls. It may call `inner` ones."""
+    return vectorised(function)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nearkin.tables.auto.jit import compiled
+from nearkin.tables.auto.jit import compiled, inner, maximum, minimum
 
 N_OFFERED = 16  # features for each tree. Being constant lets the loops over them use vectors.
 N_COARSE_BINS = 32
@@ -115,10 +115,10 @@ def choose_splits(
         features[depth] = offered[best % N_OFFERED]
 
         column = bins[features[depth]]
-        lowest = max(best // N_OFFERED * FINE_BINS - shift, 0)
+        lowest = maximum(best // N_OFFERED * FINE_BINS - shift, 0)
         _clear(fine, 0, n_nodes)
         for i in range(n_rows):
-            step = np.uint64(min(max(column[rows[i]] - np.int64(lowest), 0), _WINDOW))
+            step = np.uint64(minimum(maximum(column[rows[i]] - np.int64(lowest), 0), _WINDOW))
             fine[nodes[i], 0, step] += gradients[i]
             fine[nodes[i], 1, step] += hessians[i]
         for node in range(n_nodes):
@@ -126,9 +126,9 @@ def choose_splits(
                 for below in range(_WINDOW):
                     fine[node, kind, below + 1] += fine[node, kind, below]
         best_step = _best_cut(fine, n_nodes, penalty, gains)
-        cut = min(lowest + best_step, N_EDGES - 1)
+        cut = minimum(lowest + best_step, N_EDGES - 1)
         cuts[depth] = cut
-        importances[features[depth]] += max(gains[best_step] - gains[_WINDOW], 0)
+        importances[features[depth]] += maximum(gains[best_step] - gains[_WINDOW], 0)
 
         left_excess = 0.0
         for node in range(n_nodes):
@@ -142,7 +142,7 @@ def choose_splits(
             n_counted += moves
 
 
-@compiled
+@inner
 def _clear(histograms: np.ndarray, first_node: int, end_node: int) -> None:
     for node in range(first_node, end_node):
         for kind in range(2):
@@ -150,7 +150,7 @@ def _clear(histograms: np.ndarray, first_node: int, end_node: int) -> None:
                 histograms[node, kind, slot] = 0
 
 
-@compiled
+@inner
 def _best_cut(histograms: np.ndarray, n_nodes: int, penalty: np.float32, gains: np.ndarray) -> int:
     """Return the first slot with the most gain, short of the last, which holds a node's totals."""
     n_slots = histograms.shape[2]
