@@ -40,6 +40,13 @@ class Found:
     def rows(self) -> np.ndarray:
         return self.space.rows[self.positions]
 
+    def sides(self) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
+        """Return what the neighbours are compared with, as written and as read, and each one's."""
+        if len(self.matrix) == 1:
+            return self.query, self.matrix, np.zeros_like(self.positions)
+        sides = queries.nearest_sides(self.query, self.matrix, self.positions, self.space)
+        return *sides, np.arange(len(self.positions))
+
 
 class RowFinder:
     """What `TableNeighbors` and the commands share. Its methods are described there."""
@@ -106,12 +113,7 @@ class RowFinder:
         return Found(space, rows, query, matrix, distances, positions)
 
     def reasons(self, found: Found) -> Reasons:
-        query, matrix = found.query, found.matrix
-        asked = np.zeros_like(found.positions)
-        if len(matrix) > 1:
-            query, matrix = queries.nearest_sides(query, matrix, found.positions, found.space)
-            asked = np.arange(len(asked))
-        return Contrasts(self.table, found.space).of_pairs(query, matrix, asked, found.positions)
+        return Contrasts(self.table, found.space).of_pairs(*found.sides(), found.positions)
 
     def describe(self, found: Found, reasons: Reasons | None) -> pl.DataFrame:
         rows = found.rows
