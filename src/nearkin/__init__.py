@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from nearkin.evaluation.evaluating import evaluate
     from nearkin.evaluation.sweep import sweep_k
     from nearkin.loading import load
+    from nearkin.pages.public import similar_page
     from nearkin.search import Index, distances
     from nearkin.table_io import read_table
     from nearkin.tables.estimators import TableClassifier, TableRegressor
@@ -50,6 +51,7 @@ __all__ = [
     "load",
     "radius_neighbors_graph",
     "read_table",
+    "similar_page",
     "sweep_k",
 ]
 
@@ -75,6 +77,7 @@ _HOMES = {
     "evaluate": "evaluation.evaluating",
     "sweep_k": "evaluation.sweep",
     "load": "loading",
+    "similar_page": "pages.public",
 }
 
 

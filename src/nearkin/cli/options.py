@@ -38,6 +38,7 @@ Weigh = Annotated[
     Option(metavar="COL=N", help="Multiply a column's differences by N. Repeatable."),
 ]
 Show = Annotated[list[str] | None, Option(metavar="A,B", help="The table's columns to show.")]
+Report = Annotated[Path | None, Option(metavar="FILE", help="Write the report as one HTML page.")]
 Thresholds = Annotated[
     list[str] | None,
     Option(metavar="CLASS=P", help="Predict this class from this probability up. Repeatable."),
@@ -184,9 +185,7 @@ class Output:
 
 @dataclass
 class Pictures:
-    report: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the report as one HTML page.")
-    ] = None
+    report: Report = None
     plots: Annotated[
         Path | None, Option(metavar="DIR", help="Write each figure as a PNG file.")
     ] = None

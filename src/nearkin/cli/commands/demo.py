@@ -26,7 +26,9 @@ def demo(pictures: Pictures, writing: Output) -> None:
 
     pictures = Pictures(pictures.report or _DEFAULT_REPORT, pictures.plots)
     destination = Destination(writing)
-    check_pictures(pictures, "-", destination)
+    page = check_pictures(pictures, "-", destination)
+    assert page is not None
+    page.source = "scikit-learn's wine table"
     wine = load_wine()
     table = pl.DataFrame(wine.data, schema=wine.feature_names, orient="row").with_columns(
         cultivar=pl.Series([f"cultivar {'ABC'[number]}" for number in wine.target])
@@ -37,5 +39,5 @@ def demo(pictures: Pictures, writing: Output) -> None:
     )
     with progress("Evaluating") as advance:
         result = evaluate(table, "cultivar", progress=advance)
-    send_evaluation(result, destination, pictures, "scikit-learn's wine table")
+    send_evaluation(result, destination, page, pictures.plots)
     remark("Now try a file of your own: nearkin evaluate FILE --target COLUMN")

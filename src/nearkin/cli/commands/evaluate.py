@@ -1,7 +1,6 @@
 """`nearkin evaluate`."""
 
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -74,14 +73,13 @@ def evaluate(
     from nearkin.evaluation import evaluating
 
     destination = Destination(writing, [file])
-    check_pictures(pictures, file, destination)
+    page = check_pictures(pictures, file, destination)
     table = load(file, reading, selection, target, validation.group, validation.time)
     options = _keywords(validation) | model_settings(selection, distance, table) | vars(vote)
     options["threshold"] = threshold_values(threshold)
     with progress("Evaluating") as advance:
         result = evaluating.evaluate(table, target, progress=advance, **options)
-    source = None if file == "-" else Path(file).name
-    send_evaluation(result, destination, pictures, source)
+    send_evaluation(result, destination, page, pictures.plots)
 
 
 def _keywords(validation: Validation) -> dict[str, Any]:

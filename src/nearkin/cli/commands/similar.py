@@ -11,6 +11,7 @@ from nearkin.cli.options import (
     Filters,
     Output,
     Reading,
+    Report,
     Show,
     Weigh,
 )
@@ -35,6 +36,7 @@ def similar(
     ] = False,
     weigh: Weigh = None,
     show: Show = None,
+    report: Report = None,
     *,
     filters: Filters,
     distance: Distance,
@@ -51,14 +53,16 @@ def similar(
       nearkin similar players.csv "Ada Okafor" "Bo Chan" --weigh assists=3
       nearkin similar players.csv --like age=25,points=1500
       nearkin similar players.csv --all -o neighbours.csv
+      nearkin similar players.csv "Ada Okafor" --report ada.html
     """
     if sum(bool(choice) for choice in (names, row, like is not None, every)) != 1:
         raise BadParameter("Give exactly one of NAME, --row, --like and --all.")
     from nearkin.cli import neighbours
     from nearkin.cli.inputs import like_values, load, neighbour_filter
-    from nearkin.cli.output.destination import Destination
+    from nearkin.cli.output.destination import Destination, ReportFile
 
     destination = Destination(writing, [file])
+    page = ReportFile(report, [file], destination) if report else None
     values = None if like is None else like_values(like)
     weights = neighbours.weights_of(weigh)
     table = load(file, reading, selection)
@@ -69,6 +73,10 @@ def similar(
         with progress("Searching") as advance:
             finder = neighbours.fit_neighbours(table, selection, distance, weights)
             result = finder.all_pairs(distance.k, chosen, explain, advance)
+        if page:
+            from nearkin.pages.similar import page_of_all
+
+            page.write(page_of_all(finder, result, chosen, shown, page.source).text)
         first = [name for name in result.columns if name not in own] + finder.name_columns[:1]
         if shown:
             result = neighbours.only_shown(result, own, finder.name_columns[:1] + shown)
@@ -78,4 +86,8 @@ def similar(
     with progress("Searching"):
         finder = neighbours.fit_neighbours(table, selection, distance, weights)
         found = finder.find(names or None, distance.k, row or None, values, chosen)
+    if page:
+        from nearkin.pages.similar import page_of_one
+
+        page.write(page_of_one(finder, found, chosen, shown, page.source).text)
     neighbours.send_similar(finder, found, chosen.columns(own), shown, explain, destination)

@@ -124,13 +124,31 @@ class Destination:
         sys.stdout.flush()
 
 
-def output_path(path: Path, inputs: Iterable[str | None]) -> Path:
+class ReportFile:
+    """Where --report goes, checked before any work is done."""
+
+    def __init__(self, path: Path, inputs: Collection[str | None], beside: Destination) -> None:
+        if path.suffix.lower() not in (".html", ".htm"):
+            raise OptionError(f"--report {path} would be a web page. End its name with .html.")
+        self.path = output_path(path, inputs, "--report")
+        if beside.path and self.path.resolve() == beside.path.resolve():
+            raise OptionError(f"--report {path} would replace {beside.path}. Choose another name.")
+        self.source = ", ".join(Path(name).name for name in inputs if name and name != "-")
+
+    def write(self, page: str) -> None:
+        """Call it before the result is sent, so that a pipe that closes early cannot stop it."""
+        with draft_of(self.path) as draft:
+            draft.write_bytes(page.encode())
+        remark(f"Wrote the report to {self.path}. It contains rows of the data.")
+
+
+def output_path(path: Path, inputs: Iterable[str | None], flag: str = "-o") -> Path:
     """Return a path that may be written: a file, in a folder that exists, and none of `inputs`."""
     path = path.expanduser()
     if path.is_dir() or not path.parent.is_dir():
-        raise OptionError(f"-o {path} is not a file in a folder that exists. Name one.")
+        raise OptionError(f"{flag} {path} is not a file in a folder that exists. Name one.")
     if any(_is_same_file(path, source) for source in inputs if source):
-        raise OptionError(f"-o {path} would replace an input. Choose another name.")
+        raise OptionError(f"{flag} {path} would replace an input. Choose another name.")
     return path
 
 

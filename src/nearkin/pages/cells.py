@@ -1,0 +1,126 @@
+"""Write users' names and cells as text of bounded length, in which different ones stay apart."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import TypedDict
+
+import polars as pl
+
+from nearkin.messages import cell_text, column_format, counted, printable
+from nearkin.schema.columns import check_calendar
+from nearkin.schema.identifiers import has_row_number_name, is_identifier
+
+LONGEST_LABEL = 80
+LONGEST_CELL = 240
+_PROSE = 45  # characters on average, beyond which cells are sentences and not labels
+_LEAD_IN = 4  # characters kept before the place where two labels part
+
+
+class Heading(TypedDict):
+    name: str
+    kind: str  # "number", "label" or "prose", which a page aligns and wraps each in its way
+
+
+def shortened(values: Iterable[object], most: int = LONGEST_LABEL) -> list[str]:
+    """Write each value on one line of about `most` characters. A gap is empty.
+
+    >>> shortened(["Department of Public Works", "Department of Public Health", "Police"], 16)
+    ['Depar…lic Works', 'Depar…lic Health', 'Police']
+    """
+    texts = [" ".join(cell_text(value).split()) for value in values]
+    ordered = sorted(set(texts))
+    short = {}
+    seen: Counter[str] = Counter()
+    for place, text in enumerate(ordered):
+        cut = text
+        if len(text) > most:
+            beside = ordered[max(place - 1, 0) : place] + ordered[place + 1 : place + 2]
+            shared = max((_shared_length(text, other) for other in beside), default=0)
+            cut = _cut(text, shared, most)
+        seen[cut] += 1
+        short[text] = printable(cut) + (f" ({seen[cut]})" if seen[cut] > 1 else "")
+    return [short[text] for text in texts]
+
+
+def _shared_length(one: str, other: str) -> int:
+    places = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(places, min(len(one), len(other)))
+
+
+def _cut(text: str, shared: int, most: int) -> str:
+    """Keep the start, and what follows the `shared` characters that another text has too."""
+    if shared < most - 1:
+        return text[: most - 1] + "…"
+    head = most // 3
+    rest = text[shared - min(_LEAD_IN, head) :]
+    room = most - head - 1
+    return f"{text[:head]}…{rest if len(rest) <= room else rest[: room - 1] + '…'}"
+
+
+def cell_texts(cells: pl.Series, most: int = LONGEST_CELL) -> list[str]:
+    """Write a column's cells, with one number of places for all. A gap is empty."""
+    check_calendar(cells)
+    if cells.dtype.is_float():
+        numbers = cells.fill_nan(None).to_list()
+        write = column_format([number for number in numbers if number is not None])
+        return ["" if number is None else write(number) for number in numbers]
+    if isinstance(cells.dtype, pl.List | pl.Array):
+        return shortened(map(_list_text, cells.to_list()), most)
+    if cells.dtype == pl.Datetime and (cells.dt.truncate("1d") == cells).all():
+        cells = cells.dt.date()
+    return shortened(cells, most)
+
+
+def _list_text(items: list[object] | None) -> str | None:
+    if items and isinstance(items[0], float):
+        return counted(len(items), "number")
+    return None if items is None else ", ".join(map(cell_text, items))
+
+
+def headings(columns: Collection[pl.Series]) -> list[Heading]:
+    names = shortened(column.name for column in columns)
+    return [
+        Heading(name=name, kind=_kind(cells)) for name, cells in zip(names, columns, strict=True)
+    ]
+
+
+def _kind(cells: pl.Series) -> str:
+    if cells.dtype.is_numeric() or cells.dtype.is_temporal():
+        return "number"
+    return "prose" if _is_prose(cells, _PROSE) else "label"
+
+
+def _is_prose(cells: pl.Series, length: int) -> bool:
+    if cells.dtype != pl.String:
+        return False
+    return cells.str.len_chars().cast(pl.Int64).sum() > length * cells.count()
+
+
+def naming_column(
+    table: pl.DataFrame, identifiers: list[str], measured: Collection[str]
+) -> str | None:
+    """Return the column that names the rows, even where `columns=` kept it from being seen as one.
+
+    Row numbers are shown anyway, and whole paragraphs are no names.
+    """
+
+    def candidates() -> Iterable[str]:
+        yield from (name for name in identifiers if name in table)
+        texts = (cells for cells in table if cells.dtype == pl.String)
+        numbers = (c for c in table if c.dtype.is_numeric() and c.name not in measured)
+        yield from (cells.name for cells in (*texts, *numbers) if is_identifier(cells))
+
+    def is_fit(cells: pl.Series) -> bool:
+        is_row_number = cells.dtype.is_numeric() and has_row_number_name(cells.name)
+        return not is_row_number and not _is_prose(cells, LONGEST_LABEL)
+
+    return next((name for name in candidates() if is_fit(table[name])), None)
+
+
+def row_names(names: pl.Series | None, rows: Iterable[int]) -> list[str]:
+    """Name each of `rows` by its cell in `names`, or else by its number."""
+    if names is None:
+        return [f"Row {row}" for row in rows]
+    prefix = f"{shortened([names.name], 20)[0]} " if names.dtype.is_numeric() else ""
+    texts = cell_texts(names, LONGEST_LABEL)
+    return [prefix + text if text else f"Row {row}" for row, text in zip(rows, texts, strict=True)]

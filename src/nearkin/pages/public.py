@@ -1,0 +1,54 @@
+"""The pages from Python. Each takes a fitted object, and the arguments of the method it shows."""
+
+from typing import Any
+
+from nearkin.pages.page import Page
+from nearkin.pages.similar import page_of_all, page_of_one
+from nearkin.schema.roles import ColumnNames, named_columns
+from nearkin.tables.filters.eligibility import Filter
+from nearkin.tables.similar.finder import RowFinder
+from nearkin.tables.similar.neighbors import TableNeighbors
+
+
+def similar_page(
+    near: TableNeighbors,
+    name: object = None,
+    k: int | None = None,
+    *,
+    row: int | list[int] | None = None,
+    like: Any = None,
+    where: str | None = None,
+    same: ColumnNames = None,
+    different: ColumnNames = None,
+    show: ColumnNames = None,
+    source: str | None = None,
+) -> Page:
+    """Return a page of the rows most like one row, with where each is alike and where it differs.
+
+    With none of `name`, `row` and `like`, the reader chooses the row on the page.
+
+    Args:
+        near: A fitted `TableNeighbors`.
+        name, k, row, like, where, same, different: As for its `similar`.
+        show: Columns to list beside each row.
+        source: Names the data in the page's heading.
+
+    >>> trees = {"tree": ["oak", "elm", "yew"], "height": [30, 28, 12]}
+    >>> "Most like oak" in similar_page(TableNeighbors().fit(trees), "oak").to_html()
+    True
+    """
+    finder = _finder_of(near)
+    chosen = Filter(where, same, different)
+    shown = named_columns(show, finder.table.frame.columns, "show")
+    if name is None and row is None and like is None:
+        return page_of_all(finder, finder.all_pairs(k, chosen, False, None), chosen, shown, source)
+    return page_of_one(finder, finder.find(name, k, row, like, chosen), chosen, shown, source)
+
+
+def _finder_of(near: TableNeighbors) -> RowFinder:
+    if not isinstance(near, TableNeighbors):
+        raise ValueError(
+            f"This page starts from a TableNeighbors, not a {type(near).__name__}. "
+            "Pass nearkin.TableNeighbors().fit(table)."
+        )
+    return near._fitted()

@@ -1,0 +1,53 @@
+// The table's text only ever enters the page as text nodes.
+const byId = (id) => document.getElementById(id);
+const data = JSON.parse(byId("page-data")?.textContent ?? "null");
+
+function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  if (className) node.className = className;
+  node.append(...children);
+  return node;
+}
+
+const strong = (text) => element("strong", "", text);
+const small = (...children) => element("p", "small", ...children);
+const cellText = (text) => text || element("span", "gap", "empty");
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+function bar(share, className = "") {
+  const node = element("span", `bar ${className}`);
+  node.style.width = `${100 * share}%`;
+  return node;
+}
+
+function placed(node, position) {
+  node.style.left = `${100 * position}%`;
+  return node;
+}
+
+// Phones and some desktops hide scroll bars, so a box that scrolls sideways has to say so.
+const overflows = new ResizeObserver((entries) => {
+  for (const { target } of entries) {
+    const box = target.closest(".scroll");
+    const isWider = box.scrollWidth > box.clientWidth + 1;
+    requestAnimationFrame(() => {
+      box.previousElementSibling.classList.toggle("needed", isWider);
+      box.tabIndex = isWider ? 0 : -1;
+    });
+  }
+});
+
+function addCue(box) {
+  box.before(element("p", "cue", "Scroll sideways for more →"));
+  overflows.observe(box);
+  overflows.observe(box.firstElementChild);
+}
+
+function scrolling(table) {
+  const box = element("div", "scroll", table);
+  const wrapper = element("div", "", box);
+  addCue(box);
+  return wrapper;
+}
+
+document.querySelectorAll(".scroll").forEach(addCue);

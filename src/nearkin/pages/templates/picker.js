@@ -1,0 +1,83 @@
+// Chooses one of `choices`, each a {row, label}, and calls show(row). The address holds the row, so
+// that Back, a reload and a link all bring the picker and the view to the same one.
+function rowPicker(choices, show) {
+  const [find, select] = [byId("find"), byId("row")];
+  const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+  const isKnown = (row) => choices.some((choice) => choice.row === row);
+  let current;
+
+  function list(some) {
+    select.replaceChildren();
+    for (const { row, label } of some) select.append(new Option(label, row));
+  }
+
+  function display(row) {
+    current = row;
+    select.value = row;
+    byId("previous").disabled = select.selectedIndex === 0;
+    byId("next").disabled = select.selectedIndex === select.length - 1;
+    show(row);
+  }
+
+  function choose(row, change = "replaceState") {
+    display(row);
+    history[change](null, "", `${location.href.split("#")[0]}#row=${row}`);
+  }
+
+  function listAll() {
+    find.value = "";
+    byId("found").textContent = "";
+    list(choices);
+  }
+
+  function matches(text) {
+    const words = folded(text).split(/\s+/).filter(Boolean);
+    const isExact = ({ row, name }) => [`${row}`, folded(name)].includes(words.join(" "));
+    const found = choices.filter(({ row, name }) => {
+      const known = `row ${row} ${folded(name)}`;
+      return words.every((word) => known.includes(word));
+    });
+    return [...found.filter(isExact), ...found.filter((choice) => !isExact(choice))];
+  }
+
+  function search() {
+    if (!find.value.trim()) {
+      list(choices);
+      byId("found").textContent = "";
+      return display(current);
+    }
+    const found = matches(find.value);
+    byId("found").textContent = found.length
+      ? `Found ${counted(found.length, "row")}.`
+      : "No row on this page has that name.";
+    if (!found.length) return;
+    list(found);
+    choose(found[0].row);
+  }
+
+  function restore() {
+    const row = Number(/^#row=(\d+)$/.exec(location.hash)?.[1]);
+    listAll();
+    display(isKnown(row) ? row : choices[0].row);
+  }
+
+  const step = (by) => choose(Number(select.options[select.selectedIndex + by].value));
+  find.addEventListener("input", search);
+  select.addEventListener("change", () => step(0));
+  byId("previous").addEventListener("click", () => step(-1));
+  byId("next").addEventListener("click", () => step(1));
+  addEventListener("popstate", restore);
+  restore();
+
+  return {
+    visit(row) {
+      listAll();
+      choose(row, "pushState");
+    },
+    reorder(ordered) {
+      choices = ordered;
+      listAll();
+      choose(choices[0].row);
+    },
+  };
+}

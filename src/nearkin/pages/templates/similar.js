@@ -1,0 +1,146 @@
+const GRADES = ["very alike", "alike", "differs", "differs a lot"];
+const SIDE_BY_SIDE = 6;
+const MOST_PICTURED = 30;
+const openable = new Set(data.choices);
+let picker;
+
+function rowOf(row) {
+  const [name, positions, ...cells] = data.rows[row];
+  return { row, name, positions, cells };
+}
+
+function neighboursOf(row) {
+  return (data.lists[row] ?? []).map(([other, distance, alike, differs, grades], at) =>
+    ({ ...rowOf(other), rank: at + 1, distance, alike, differs, grades }));
+}
+
+const badge = (rank) => element("span", "badge", `${rank}`);
+const valueCell = (text, { kind }) => element("td", kind, element("span", "text", cellText(text)));
+
+function nameOf({ row, name, rank }) {
+  if (!rank || !openable.has(row)) return element("span", "text", name);
+  const link = element("button", "link text", name);
+  link.addEventListener("click", () => {
+    picker.visit(row);
+    scrollTo(0, 0);
+  });
+  return link;
+}
+
+function nearestTable(subjects, neighbours) {
+  const amount = (neighbour) => Number(neighbour.distance.replaceAll(",", ""));
+  const furthest = Math.max(...neighbours.map(amount));
+  const beside = data.beside.map((at) => data.columns[at]);
+
+  function phrase(label, text) {
+    const cell = element("td", "phrase", text);
+    if (text) cell.dataset.label = label;
+    return cell;
+  }
+
+  function line(one) {
+    const isNumbered = one.row >= 0 && one.name !== `Row ${one.row}`;
+    const title = element("span", "", nameOf(one), isNumbered ? element("span", "aside", `row ${one.row}`) : "");
+    const distance = one.rank
+      ? [element("span", "meter", bar(amount(one) / furthest || 0, "plain")), one.distance + data.unit]
+      : [];
+    const values = data.beside.map((at) => {
+      const cell = valueCell(one.cells[at], data.columns[at]);
+      cell.dataset.label = data.columns[at].name;
+      return cell;
+    });
+    return element("tr", one.rank ? "" : "chosen",
+      element("th", "", element("span", "title", one.rank ? badge(one.rank) : element("span", "pin"), title)),
+      element("td", "number distance", ...distance),
+      ...values,
+      phrase("Alike in", one.alike ?? ""),
+      phrase("Differs in", one.differs ?? ""));
+  }
+
+  const headings = element("tr", "",
+    element("th", "", "Row"), element("th", "number", "Distance"),
+    ...beside.map(({ name, kind }) => element("th", kind, element("span", "text", name))),
+    element("th", "", "Alike in"), element("th", "", "Differs in"));
+  return scrolling(element("table", "",
+    element("thead", "", headings), element("tbody", "", ...[...subjects, ...neighbours].map(line))));
+}
+
+// A histogram of all rows, with the chosen row's mark and a dot for each neighbour.
+function spreadCell(at, subjects, neighbours) {
+  const bins = (data.spreads[at] ?? []).map((height) => {
+    const bin = element("span", "bin");
+    bin.style.height = `${height}%`;
+    return bin;
+  });
+  const marks = (rows, className) => rows
+    .filter(({ positions }) => positions[at] !== null)
+    .map(({ name, positions }) => Object.assign(placed(element("span", className), positions[at] / 100), { title: name }));
+  return element("td", "", element("span", "spread", ...bins, ...marks(neighbours, "dot"), ...marks(subjects, "mark")));
+}
+
+function contrastTable(subjects, neighbours) {
+  const hasSpreads = data.spreads.some(Boolean);
+
+  function graded(neighbour, at) {
+    const grade = neighbour.grades[at];
+    const cell = valueCell(neighbour.cells[at], data.columns[at]);
+    cell.classList.add(`grade-${grade}`);
+    cell.title = GRADES[grade] ?? "";
+    return cell;
+  }
+
+  function own(subject, at) {
+    const cell = valueCell(subject.cells[at], data.columns[at]);
+    cell.classList.add("own");
+    return cell;
+  }
+
+  const headings = element("tr", "",
+    element("th", "", "Column"),
+    ...subjects.map((subject) => element("th", "own", element("span", "pin"), nameOf(subject))),
+    ...neighbours.map((neighbour) => element("th", "", badge(neighbour.rank), nameOf(neighbour))),
+    hasSpreads ? element("th", "scale", "Among all rows") : "");
+  const lines = data.spreads.map((_, at) => element("tr", "",
+    element("th", "", element("span", "text", data.columns[at].name)),
+    ...subjects.map((subject) => own(subject, at)),
+    ...neighbours.map((neighbour) => graded(neighbour, at)),
+    hasSpreads ? spreadCell(at, subjects, neighbours) : ""));
+  return scrolling(element("table", "pinned", element("thead", "", headings), element("tbody", "", ...lines)));
+}
+
+function legend() {
+  const key = (className, text) => element("span", "", element("span", className), text);
+  const marks = data.spreads.some(Boolean) ? [key("pin", "chosen"), key("dot", "a neighbour")] : [];
+  return element("p", "legend small", ...GRADES.map((text, grade) => key(`swatch grade-${grade}`, text)), ...marks);
+}
+
+function picture(subjects, neighbours) {
+  const pictured = neighbours.slice(0, MOST_PICTURED);
+  const room = Math.max(SIDE_BY_SIDE + 1 - subjects.length, 2);
+  const width = Math.ceil(pictured.length / Math.ceil(pictured.length / room));
+  const parts = [legend()];
+  for (let start = 0; start < pictured.length; start += width) {
+    parts.push(contrastTable(subjects, pictured.slice(start, start + width)));
+  }
+  if (pictured.length < neighbours.length) parts.push(small(`Only the nearest ${MOST_PICTURED} are pictured.`));
+  return parts;
+}
+
+function show(rows) {
+  const subjects = rows.map(rowOf);
+  const neighbours = neighboursOf(rows[0]);
+  const none = neighbours.length ? "" : element("p", "alert", "No other row passes the filter.");
+  byId("nearest").replaceChildren(nearestTable(subjects, neighbours), none);
+  byId("picture").replaceChildren(...picture(subjects, neighbours));
+  byId("contrasts").hidden = !neighbours.length;
+}
+
+if (data.choices) {
+  const choices = data.choices.map(rowOf).map(({ row, name }) => ({ row, name, label: name }));
+  picker = rowPicker(choices, (row) => {
+    byId("subject").textContent = rowOf(row).name;
+    show([row]);
+  });
+} else {
+  show(data.subjects);
+}
