@@ -35,6 +35,14 @@ def found_pairs(found):
     return [list(zip(*one, strict=True)) for one in zip(*found, strict=True)]
 
 
+def names(rows):
+    return [f"n°{row}" for row in rows]
+
+
+def dense(points):
+    return points.toarray() if sparse.issparse(points) else points
+
+
 @pytest.fixture
 def never_rebuilt(monkeypatch):
     """Small indexes are rebuilt at once, which would leave the search's own filters untested."""
@@ -61,9 +69,9 @@ class ChangingIndex(RuleBasedStateMachine):
             self.patch.setattr(snapshot, name, value)
         self.folder = tempfile.TemporaryDirectory()
         self.rng, self.width, self.metric = np.random.default_rng(seed), width, metric
-        self.points = self.draw(int(self.rng.choice([1, 30, 700])))
+        self.points = self.draw(int(self.rng.choice([0, 1, 30, 700])))
         self.alive = np.ones(len(self.points), bool)
-        self.index = Index(form(self.points), metric)
+        self.index = Index(form(self.points), metric, ids=names(range(len(self.points))))
 
     def teardown(self):
         if hasattr(self, "patch"):
@@ -76,9 +84,8 @@ class ChangingIndex(RuleBasedStateMachine):
     @rule(count=st.sampled_from([0, 1, 3, 40, 300]), dtype=st.sampled_from(["i1", "f4", "f8"]))
     def add(self, count, dtype):
         new = self.draw(count)
-        assert self.index.add(new.astype(dtype)).tolist() == [
-            len(self.points) + i for i in range(count)
-        ]
+        rows = [len(self.points) + i for i in range(count)]
+        assert self.index.add(new.astype(dtype), ids=names(rows)).tolist() == rows
         self.points, self.alive = np.r_[self.points, new], np.r_[self.alive, np.ones(count, bool)]
 
     @rule(share=st.sampled_from([0.02, 0.3, 0.3, 0.9, 1]))
@@ -100,10 +107,11 @@ class ChangingIndex(RuleBasedStateMachine):
     @rule(
         own=st.booleans(),
         share=st.sampled_from([None, 0.05, 0.6]),
-        labels=st.sampled_from([None, [0, 1], list("abcdefg")]),
+        labels=st.sampled_from([None, [0, 1], list("abcdefg"), range(150)]),
+        same_group=st.booleans(),
         k=st.sampled_from([1, 4, 100]),
     )
-    def search_with_filters(self, own, share, labels, k):
+    def search_with_filters(self, own, share, labels, same_group, k):
         own = own and self.alive.sum() < 200
         queries, filters = self.points[self.alive] if own else self.draw(7), {}
         eligible = np.tile(self.alive, (len(queries), 1))
@@ -116,7 +124,8 @@ class ChangingIndex(RuleBasedStateMachine):
             filters["groups"] = self.rng.choice(labels, len(self.alive))
             asking = filters["groups"][self.alive] if own else self.rng.choice(labels, 7)
             filters |= {} if own else {"query_groups": asking}
-            eligible &= asking[:, None] != filters["groups"]
+            filters["same_group"] = same_group
+            eligible &= (asking[:, None] == filters["groups"]) == same_group
         pairs = expected_pairs(naive.distances(queries, self.points, self.metric), eligible)
         asked = None if own else queries
         if eligible.sum(axis=1).min() < k:
@@ -125,20 +134,32 @@ class ChangingIndex(RuleBasedStateMachine):
         else:
             assert found_pairs(self.index.search(asked, k, **filters)) == [p[:k] for p in pairs]
         inside = [[pair for pair in one if pair[0] <= 2] for one in pairs]
+        bounded = self.index.search(asked, k, max_distance=2, **filters)
+        assert found_pairs(bounded) == [(one + [(np.inf, -1)] * k)[:k] for one in inside]
+        assert self.index.count(asked, 2, **filters).tolist() == [len(one) for one in inside]
+        if own:  # The graph has a line for each row number.
+            lines = iter(inside)
+            inside = [next(lines) if alive else [] for alive in self.alive]
         graph = self.index.within(asked, 2, **filters)
-        assert graph.shape == eligible.shape
+        assert graph.shape == (len(inside), len(self.alive))
         assert pairs_of(graph) == inside
-        by_row = pairs_of(self.index.within(asked, 2, order="row", **filters))
-        assert by_row == [sorted(one, key=lambda pair: pair[1]) for one in inside]
+        by_row = [sorted(one, key=lambda pair: pair[1]) for one in inside]
+        assert pairs_of(self.index.within(asked, 2, order="row", **filters)) == by_row
+        if own:
+            firsts = np.flatnonzero(filters.get("allowed", self.alive))
+            expected = [(i, j, gap) for i in firsts for gap, j in by_row[i] if i < j]
+            assert list(zip(*self.index.pairs(2, **filters), strict=True)) == expected
 
     @invariant()
     def agrees_with_the_reference(self):
         rows, points = np.flatnonzero(self.alive), self.index.points
         assert len(self.index) == len(rows)
         assert_array_equal(self.index.rows, rows)
-        assert_array_equal(
-            points.toarray() if sparse.issparse(points) else points, self.points[rows]
-        )
+        assert_array_equal(dense(points), self.points[rows])
+        some = self.rng.choice(rows, min(len(rows), 9))
+        assert_array_equal(dense(self.index.get(some)), self.points[some])
+        assert self.index.ids_of(some).tolist() == names(some)
+        assert_array_equal(self.index.rows_of(names(some)), some)
         queries, k = self.draw(3), min(5, len(rows))
         if not k:
             assert self.index.within(queries, 99).nnz == 0

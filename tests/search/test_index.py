@@ -103,7 +103,7 @@ def test_progress_counts_up_to_all_queries():
         (lambda: Index(np.ma.masked_equal([[1], [2]], 2)), "NaN in row 1"),
         (lambda: Index([[1, 2]]).search([[0, -np.inf]]), "queries contains infinity in row 0"),
         (lambda: distances([[1]], [[np.nan]]), "b contains NaN"),
-        (lambda: Index(np.empty((0, 3))), "points is empty"),
+        (lambda: Index(np.empty((3, 0))), "points is empty"),
         (lambda: Index([1, 2, 3]), r"shape \(3,\).*reshape"),
         (lambda: Index([["a", "b"]]), "not a table of numbers"),
         (lambda: Index([[1, 2], [3]]), "not a table of numbers"),

@@ -10,6 +10,10 @@ Matrix: TypeAlias = Any
 Distances: TypeAlias = NDArray[np.float64]
 RowNumbers: TypeAlias = NDArray[np.int64]
 Neighbours: TypeAlias = tuple[Distances, RowNumbers]  # Both of shape (queries, k).
+Pairs: TypeAlias = tuple[RowNumbers, RowNumbers, Distances]
+Counts: TypeAlias = NDArray[np.int64]
+
+EMPTY_PLACE = -1  # In a short answer, the row number beside a distance of infinity.
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array, csr_matrix

@@ -1,4 +1,4 @@
-"""`Index`: check a request, hand it to an engine, and return the answer."""
+"""`Index`: the public face of the search. It holds the latest snapshot, and passes calls on."""
 
 import copy
 from collections.abc import Set
@@ -11,21 +11,20 @@ from nearkin.archive.container import FilePath
 from nearkin.forks import fork_safe_lock
 from nearkin.messages import check_device
 from nearkin.search import inputs
-from nearkin.search.arrays import Matrix, Neighbours, RowNumbers
-from nearkin.search.engines.radius import RadiusGraph
-from nearkin.search.kernels.select.selection import NO_ROW
+from nearkin.search.arrays import Counts, Matrix, Neighbours, Pairs, RowNumbers
+from nearkin.search.engines.radius import PairOrder, RadiusGraph
 from nearkin.search.metrics import find_metric
-from nearkin.search.runtime.context import Progress, run_context
-from nearkin.search.runtime.jobs import DAMAGED
-from nearkin.search.runtime.memory import refuse_oversize
+from nearkin.search.numbering import compact_numbers
+from nearkin.search.runtime.context import Progress
 from nearkin.search.runtime.threads import Threads
-from nearkin.search.segments.filters import as_row_numbers
+from nearkin.search.segments import changes, lookup
+from nearkin.search.segments.filters import Filters, as_row_numbers
 from nearkin.search.segments.measuring import reached_recall
 from nearkin.search.segments.request import Request
-from nearkin.search.segments.segment import compact_numbers
 from nearkin.search.segments.snapshot import Snapshot
 from nearkin.search.segments.spec import IndexSpec
 from nearkin.search.storage import file as storage
+from nearkin.search.storage.catalog import describe_catalog, restore_catalog
 
 if TYPE_CHECKING:
     from nearkin.search.arrays import CsrArray
@@ -34,18 +33,26 @@ Order = Literal["distance", "row"]
 
 
 class Index:
-    """Exact nearest neighbours among a set of rows.
+    """Exact nearest neighbours among a set of rows, which threads may share and change.
 
     Args:
-        points: The rows: anything that NumPy can view, or a SciPy sparse array. They are copied.
-        metric: One of the names in docs/arrays.md.
+        points: The rows: anything that NumPy can view, a frame of numbers, a column of arrays or
+            a SciPy sparse array. They are copied. A frame's columns are later matched by name.
+            To start with no rows, give numpy.empty((0, columns)).
+        metric: euclidean, sqeuclidean, manhattan, cosine or dot, which take sparse rows too;
+            chebyshev, minkowski, seuclidean, mahalanobis, correlation, haversine, hamming,
+            nan_euclidean, mixed, braycurtis or canberra; or, for true and false, dice, jaccard,
+            rogerstanimoto, russellrao, sokalmichener, sokalsneath or yule.
+        ids: A whole number or a text for each row, all different. See `ids_of` and `rows_of`.
         recall: The share of the true neighbours that `search` has to find, such as 0.95, in
             exchange for speed. By default it finds them all.
         threads: How many to use. By default, every core that the process may use. It may be a
             function, which is asked whenever a job is large enough to share.
         device: "cpu", or "cuda" or "cuda:1" for an NVIDIA GPU. The answers are the same.
         path: A file to hold the copy, in place of memory. It is built a part at a time.
-        **options: The metric's own, such as p, w, V or VI.
+        **options: The metric's own: the power p and weights w of minkowski, the variances V of
+            seuclidean, the covariance V or its inverse VI of mahalanobis, and the levels and p
+            of mixed.
 
     >>> index = Index([[0, 0], [3, 4], [6, 8]])
     >>> index.search([[0, 0]], k=2)
@@ -57,6 +64,7 @@ class Index:
         points: Matrix,
         metric: str = "euclidean",
         *,
+        ids: ArrayLike | None = None,
         recall: float | None = None,
         threads: Threads = None,
         device: str = "cpu",
@@ -68,12 +76,13 @@ class Index:
         check_device(device)
         sparse = inputs.is_sparse(matrix)
         spec = self._set_up(metric, options, threads, device, recall, width, sparse)
+        catalog = changes.first_catalog(points, matrix, ids)
         if path is None:
-            segment = spec.build(matrix, range(n_rows), self._threads)
-            self._snapshot = Snapshot(spec, (segment,), n_rows)
+            segments = (spec.build(matrix, range(n_rows), self._threads),) if n_rows else ()
+            self._snapshot = Snapshot(spec, segments, n_rows, catalog)
         else:
             self._snapshot = storage.build_in_file(
-                path, matrix, spec, self._settings(), self._threads
+                path, matrix, spec, self._settings(), catalog, self._threads
             )
 
     def _set_up(
@@ -140,10 +149,14 @@ class Index:
         return self._snapshot.size
 
     def __repr__(self) -> str:
-        width = self._snapshot.spec.width
-        recall = "" if self._recall is None else f", recall={self._recall}"
+        given = {"metric": self._metric, **self._options, "recall": self._recall}
+        settings = ", ".join(
+            f"{name}={'[...]' if np.ndim(value) else repr(value)}"
+            for name, value in given.items()
+            if value is not None
+        )
         return (
-            f"<Index of {len(self):,} rows and {width:,} columns, metric={self.metric!r}{recall}>"
+            f"<Index of {len(self):,} rows and {self._snapshot.spec.width:,} columns, {settings}>"
         )
 
     def search(
@@ -151,66 +164,44 @@ class Index:
         queries: Matrix | None = None,
         k: int = 1,
         *,
+        max_distance: ArrayLike | None = None,
         allowed: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         query_groups: ArrayLike | None = None,
+        same_group: bool = False,
         progress: Progress | None = None,
     ) -> Neighbours:
         """Return the distances (float64) and row numbers (int64) of each query's k nearest rows.
 
-        Both have shape (queries, k) and are ordered by (distance, row number). A 1-D query is one
-        row. Without queries, each of `rows` is searched among the others.
+        Both have shape (queries, k) and are ordered by (distance, row number).
 
         Args:
-            allowed: True or False for each row number. Only allowed rows can be neighbours.
+            queries: Rows in any form that the index takes. A 1-D query is one row. Without
+                queries, each of `rows` is searched among the others.
+            k: How many rows each query gets. Without `max_distance`, too few are an error.
+            max_distance: One number, or one for each query. No row beyond it is looked for, and
+                places that no row fills hold infinity and -1. It may be infinity itself.
+            allowed: True or False for each row number. Only allowed rows can be neighbours, and
+                rows that were added after the mask was made are not.
             groups: A label for each row number. No query gets a row of its own group.
             query_groups: A label for each query. Without queries, `groups` has them already.
+            same_group: Give each query only rows of its own group instead, as for tenants.
             progress: Called now and then with (queries done, all queries).
 
         >>> index = Index([[0], [1], [5], [7]])
+        >>> index.search([[0]], k=3, max_distance=2)
+        (array([[ 0.,  1., inf]]), array([[ 0,  1, -1]]))
         >>> index.search([[0]], k=2, allowed=[False, True, False, True])[1]
         array([[1, 3]])
         >>> index.search(groups=["ash", "ash", "oak", "oak"])[1].ravel()
         array([2, 2, 1, 1])
         """
-        snapshot = self._snapshot
-        queries, count = _checked(queries, snapshot)
+        filters = Filters(allowed, groups, query_groups, same_group)
+        request = Request(self._snapshot, queries, filters, self._threads, progress)
         k = inputs.as_count(k, "k")
-        available = max(snapshot.size - (queries is None), 0)
-        if k > available:
-            rows_meant = "other rows" if queries is None else "rows"
-            raise ValueError(
-                f"k={k} asks for more neighbours than the {available} {rows_meant} in the index. "
-                f"Use k <= {available}, or build the index from more rows."
-            )
-        refuse_oversize(
-            16 * count * k,
-            lambda: f"k={k:,} neighbours for each of {count:,} queries",
-            "Use a smaller k, or fewer queries at a time.",
-        )
-        context = run_context(self._threads, progress, count)
-        only = snapshot.plain_segment()
-        if only and allowed is None and groups is None and query_groups is None:
-            distances, places = only.engine.search(queries, count, k, context)
-            if only.cached and places[:, -1].max(initial=0) >= NO_ROW:
-                raise ValueError(DAMAGED)
-            return distances, only.renumbered(places)
-        return Request(snapshot, queries, count, allowed, groups, query_groups).nearest(k, context)
-
-    def measure_recall(self, queries: Matrix | None = None, k: int = 10) -> float:
-        """Run `search(queries, k)`, and return the share of true neighbours that it found.
-
-        Up to 1,000 of the queries are checked against the exact search. A row that ties with the
-        k-th true neighbour counts as one.
-
-        >>> Index([[0], [1], [5], [7]], recall=0.9).measure_recall(k=2)
-        1.0
-        """
-        frozen = Index.__new__(Index)  # Another thread's changes must not come between the two.
-        vars(frozen).update(vars(self))
-        distances, _ = frozen.search(queries, k)
-        queries, _ = _checked(queries, frozen._snapshot)
-        return reached_recall(frozen._snapshot, queries, distances, self._threads)
+        if max_distance is None:
+            return request.nearest(k)
+        return request.nearest_within(k, max_distance)
 
     def within(
         self,
@@ -221,41 +212,132 @@ class Index:
         allowed: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         query_groups: ArrayLike | None = None,
+        same_group: bool = False,
         progress: Progress | None = None,
     ) -> "CsrArray":
         """Return a SciPy CSR array of each query's distances to the rows at most `radius` away.
 
-        It has a column for each row number. Distances of zero are stored. Each query's entries
-        are ordered by (distance, row number), or by row number alone. `radius` is one number, or
-        one for each query. The other arguments are those of `search`.
+        It has a column for each row number and, without queries, a line for each too. Distances
+        of zero are stored, but SciPy's `nonzero`, `>` and `+` drop them; `pairs` lists them.
+
+        Args:
+            radius: One number, or one for each query.
+            order: Of each line's entries: by ("distance", row number), or by "row" number alone.
+            queries, allowed, groups, query_groups, same_group, progress: As for `search`.
 
         >>> graph = Index([[0, 0], [3, 4], [6, 8]]).within([[3, 4]], radius=5)
         >>> graph.indices.tolist(), graph.data.tolist()
         ([1, 0, 2], [0.0, 5.0, 5.0])
         """
-        graph = radius_graph(self, queries, radius, order, allowed, groups, query_groups, progress)
-        return graph.as_csr()
+        filters = Filters(allowed, groups, query_groups, same_group)
+        request = Request(self._snapshot, queries, filters, self._threads, progress)
+        return request.within(radius, PairOrder.named(order)).as_csr()
 
-    def add(self, points: Matrix) -> RowNumbers:
-        """Add rows, and return the numbers that they get. No number is ever used twice.
+    def count(
+        self,
+        queries: Matrix | None = None,
+        radius: ArrayLike = 1.0,
+        *,
+        allowed: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        query_groups: ArrayLike | None = None,
+        same_group: bool = False,
+        progress: Progress | None = None,
+    ) -> Counts:
+        """Return how many rows are at most `radius` from each query, without listing them.
+
+        Args:
+            radius: One number, or one for each query.
+            queries, allowed, groups, query_groups, same_group, progress: As for `search`.
+
+        >>> Index([[0], [1], [1], [5]]).count(radius=1)  # No row counts itself.
+        array([2, 2, 2, 0])
+        """
+        filters = Filters(allowed, groups, query_groups, same_group)
+        return Request(self._snapshot, queries, filters, self._threads, progress).count(radius)
+
+    def pairs(
+        self,
+        radius: float = 1.0,
+        *,
+        allowed: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        same_group: bool = False,
+        progress: Progress | None = None,
+    ) -> Pairs:
+        """Return (first, second, distances) for the pairs of rows at most `radius` apart.
+
+        The row numbers have first < second, and are sorted by both. Copies are pairs too.
+
+        Args:
+            allowed: True or False for each row number. Both rows of a pair have to be allowed.
+            groups: A label for each row number. The rows of a pair are of different groups.
+            same_group: They are of one group instead.
+            progress: Called now and then with (rows done, all rows).
+
+        >>> Index([[0], [1], [1], [5]]).pairs(radius=1)
+        (array([0, 0, 1]), array([1, 2, 2]), array([1., 1., 0.]))
+        """
+        filters = Filters(allowed, groups, None, same_group)
+        return Request(self._snapshot, None, filters, self._threads, progress).pairs(radius)
+
+    def measure_recall(self, queries: Matrix | None = None, k: int = 10) -> float:
+        """Run `search(queries, k)`, and return the share of true neighbours that it found.
+
+        Up to 1,000 of the queries are checked against the exact search. A row that ties with the
+        k-th true neighbour counts as one.
+
+        >>> Index([[0], [1], [5], [7]], recall=0.9).measure_recall(k=2)
+        1.0
+        """
+        return reached_recall(self._snapshot, queries, inputs.as_count(k, "k"), self._threads)
+
+    def add(self, points: Matrix, ids: ArrayLike | None = None) -> RowNumbers:
+        """Add rows, all or none, and return the numbers that they get. None is ever used twice.
+
+        Args:
+            points: Rows in any form that the index takes. Lists are rounded to a float16 or
+                float32 index's type. An array widens the index if its values need that.
+            ids: One for each row, if the index has ids. That of a removed row may come again.
 
         >>> index = Index([[0, 0], [3, 4]])
         >>> index.remove([0])
         >>> index.add([[6, 8]]), index.rows
         (array([2]), array([1, 2]))
         """
-        matrix = inputs.as_queries(points, self._snapshot.spec.width, "points")
         with self._changing:
-            first = self._snapshot.issued
-            if matrix.shape[0]:
-                self._snapshot = self._snapshot.with_added(matrix, self._threads)
-        return np.arange(first, first + matrix.shape[0])
+            before = self._snapshot
+            self._snapshot = after = changes.with_new_rows(before, points, ids, self._threads)
+        return np.arange(before.issued, after.issued)
 
     def remove(self, rows: ArrayLike | Set[int]) -> None:
         """Remove the rows with these numbers, all or none. The others keep theirs."""
-        numbers = as_row_numbers(rows)
+        numbers = np.unique(as_row_numbers(rows))
         with self._changing:
             self._snapshot = self._snapshot.without(numbers, self._threads)
+
+    def get(self, rows: ArrayLike) -> Matrix:
+        """Return a copy of the rows with these numbers. After a removal, `points[rows]` is not.
+
+        Dense rows come in the shape of `rows` plus the columns, and sparse ones as one CSR array.
+        """
+        return lookup.points_of(self._snapshot, rows)
+
+    def ids_of(self, rows: ArrayLike) -> np.ndarray:
+        """Return the ids of the rows with these numbers, in the same shape.
+
+        An empty place, -1, gives None among text and a masked value among numbers. A removed row
+        keeps its id until the index is saved and loaded, so an answer can always be named.
+
+        >>> index = Index([[0], [1], [5]], ids=["ash", "elm", "oak"])
+        >>> index.ids_of(index.search([4], k=2, max_distance=2)[1]).tolist()
+        [['oak', None]]
+        """
+        return lookup.ids_of(self._snapshot, rows)
+
+    def rows_of(self, ids: ArrayLike) -> RowNumbers:
+        """Return the numbers of the rows with these ids, in the same shape. All must be present."""
+        return lookup.rows_of(self._snapshot, ids)
 
     def save(self, path: FilePath) -> None:
         """Write the index to one file, whole or not at all, for `nearkin.load`."""
@@ -269,42 +351,26 @@ class Index:
         # The codes suit this CPU alone, and building them is quick, so only the rows travel.
         snapshot = self._snapshot
         rows = compact_numbers(snapshot.rows()) if snapshot.size else range(0)
-        settings = self._metric, self._options, self._threads, self.device, self._recall
+        catalog = describe_catalog(snapshot.catalog, snapshot.rows)
+        settings = self._metric, self._options, self._threads, self.device, self._recall, catalog
         return settings, snapshot.points(), rows, snapshot.issued
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         (metric, options, threads, device, *more), points, rows, issued = state
-        recall = more[0] if more else None  # Release 0.1.0 pickled none.
+        recall, saved = more or (None, {})  # Release 0.1.0 pickled neither.
         sparse = inputs.is_sparse(points)
         spec = self._set_up(metric, options, threads, device, recall, points.shape[1], sparse)
         segments = (spec.build(points, rows, threads),) if len(rows) else ()
-        self._snapshot = Snapshot(spec, segments, issued)
+        catalog = restore_catalog(saved, [rows] if len(rows) else [], [points.dtype])
+        self._snapshot = Snapshot(spec, segments, issued, catalog)
 
 
 def radius_graph(
-    index: Index,
-    queries: Matrix | None,
-    radius: ArrayLike,
-    order: Order,
-    allowed: ArrayLike | None = None,
-    groups: ArrayLike | None = None,
-    query_groups: ArrayLike | None = None,
-    progress: Progress | None = None,
+    index: Index, queries: Matrix | None, radius: ArrayLike, order: Order
 ) -> RadiusGraph:
     """The arrays of `index.within`, for the layers above, which need no SciPy object."""
-    if order not in ("distance", "row"):
-        raise ValueError(f"There is no order {order!r}. Use 'distance' or 'row'.")
-    by_row = order == "row"
-    snapshot = index._snapshot
-    queries, count = _checked(queries, snapshot)
-    radii = inputs.as_radii(radius, count, snapshot.spec.metric.signed)
-    context = run_context(index._threads, progress, count)
-    only = snapshot.plain_segment()
-    unfiltered = allowed is None and groups is None and query_groups is None
-    if only and unfiltered and only.size == snapshot.issued:
-        return only.engine.within(queries, radii, by_row, context)
-    request = Request(snapshot, queries, count, allowed, groups, query_groups)
-    return request.within(radii, by_row, context)
+    request = Request(index._snapshot, queries, Filters(), index.threads)
+    return request.within(radius, PairOrder.named(order))
 
 
 def restore_index(path: FilePath, document: Any, device: str, mapped: bool) -> Index:
@@ -326,11 +392,3 @@ def restore_index(path: FilePath, document: Any, device: str, mapped: bool) -> I
         )
     index._snapshot = storage.restore(path, document, spec, mapped)
     return index
-
-
-def _checked(queries: Matrix | None, snapshot: Snapshot) -> tuple[Matrix | None, int]:
-    """The queries as a matrix, or None for the index's own rows, and how many they are."""
-    if queries is None:
-        return None, snapshot.size
-    queries = inputs.as_queries(queries, snapshot.spec.width)
-    return queries, queries.shape[0]

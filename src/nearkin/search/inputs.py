@@ -45,7 +45,7 @@ def as_matrix(data: Any, name: str, *, one_row: bool = False) -> Matrix:
     if data.ndim != 2:
         raise ValueError(
             f"{name} must be a table of rows and columns, but has shape {tuple(data.shape)}. "
-            f"For a single column, use {name}.reshape(-1, 1)."
+            f"For a single column, use {name}.reshape(-1, 1); for no rows, numpy.empty((0, n))."
         )
     return data.tocsr() if hasattr(data, "tocsr") else data
 
@@ -55,6 +55,8 @@ def _as_numbers(data: Any, name: str) -> np.ndarray:
         data = data.astype(np.float64).filled(np.nan)
     try:
         array = np.asarray(data)
+        if _holds_rows(array):
+            array = np.array(array.ravel().tolist())
         if array.dtype.kind in "USMm":
             raise TypeError(f"its values are of type {array.dtype}")
         return array if array.dtype.kind in "fiubc" else array.astype(np.float64)
@@ -65,12 +67,19 @@ def _as_numbers(data: Any, name: str) -> np.ndarray:
         ) from None
 
 
+def _holds_rows(array: np.ndarray) -> bool:
+    """Whether it is a column with a list or an array in each cell, as frames hold embeddings."""
+    is_column = array.dtype == object and array.ndim > 0 and 0 < array.size == len(array)
+    return is_column and isinstance(array.item(0), np.ndarray | list | tuple)
+
+
 def as_points(data: object, *, in_memory: bool = True) -> Matrix:
     points = as_matrix(data, "points")
     n_rows, width = points.shape
-    if n_rows == 0 or width == 0:
+    if width == 0:
         raise ValueError(
-            f"points is empty, with shape {(n_rows, width)}. Give at least one row and one column."
+            f"points is empty, with shape {(n_rows, width)}. Give at least one column; an index "
+            "without rows starts from numpy.empty((0, columns))."
         )
     if (in_memory and n_rows > MOST_ROWS) or (width > MOST_DENSE_COLUMNS and not is_sparse(points)):
         raise ValueError(
@@ -110,6 +119,26 @@ def as_storable(matrix: Matrix) -> np.ndarray:
 @cache
 def _stored_type(given: np.dtype) -> np.dtype:
     return next((x for x in reversed(STORED_TYPES) if np.can_cast(given, x)), STORED_TYPES[0])
+
+
+def stored_type_of(matrix: Matrix) -> np.dtype:
+    return np.dtype(np.float64) if is_sparse(matrix) else as_storable(matrix[:0]).dtype
+
+
+def narrowed(rows: np.ndarray, stored_type: np.dtype, *, rounds: bool) -> np.ndarray:
+    """New rows in an index's type, if that holds their values or they may be rounded to it."""
+    if rows.dtype == stored_type:
+        return rows
+    with np.errstate(over="ignore", invalid="ignore"):
+        narrow = rows.astype(stored_type)
+    if not rounds or stored_type.kind != "f":
+        return narrow if np.array_equal(narrow, rows, equal_nan=True) else rows
+    if (beyond := np.isinf(narrow)).any():
+        raise ValueError(
+            f"points holds {rows[beyond][0]}, which is beyond the index's type, {stored_type}. "
+            "Give the rows as an array of a wider type, which widens the index."
+        )
+    return narrow
 
 
 def kernel_rows(array: np.ndarray) -> Rows:
@@ -162,15 +191,15 @@ def as_count(value: Any, name: str) -> int:
     return operator.index(value)
 
 
-def as_radii(radius: ArrayLike, n_queries: int, signed: bool) -> np.ndarray:
+def as_radii(radius: ArrayLike, n_queries: int, signed: bool, name: str = "radius") -> np.ndarray:
     if type(radius) is float and radius >= 0:
         return np.full(n_queries, radius)
-    radii = _as_numbers(radius, "radius").astype(np.float64)
+    radii = _as_numbers(radius, name).astype(np.float64)
     if radii.ndim > 1 or radii.size not in (1, n_queries):
         raise ValueError(
-            f"radius has shape {radii.shape}. Give one number, or one for each of the "
+            f"{name} has shape {radii.shape}. Give one number, or one for each of the "
             f"{n_queries} queries."
         )
     if not (radii >= (-np.inf if signed else 0)).all():
-        raise ValueError(f"radius={radius!r} is not a distance. Use a number that is 0 or more.")
+        raise ValueError(f"{name}={radius!r} is not a distance. Use a number that is 0 or more.")
     return np.full(n_queries, radii)

@@ -10,7 +10,7 @@ from nearkin.search.arrays import Matrix, Neighbours
 from nearkin.search.engines.dense import DenseSearcher
 from nearkin.search.engines.packing import PackedRows, pack
 from nearkin.search.engines.protocol import Searcher
-from nearkin.search.engines.radius import GraphBuilder, RadiusGraph
+from nearkin.search.engines.radius import GraphBuilder, PairOrder, RadiusGraph, count_within
 from nearkin.search.engines.scan import Scan, scan_if_uncompiled
 from nearkin.search.kernels.select.row_filter import NO_ROW_FILTER, RowFilter
 from nearkin.search.metrics import Metric
@@ -134,22 +134,44 @@ class CpuEngine:
         self,
         queries: Matrix,
         radii: np.ndarray,
-        by_row: bool,
+        order: PairOrder,
         context: RunContext,
         row_filter: RowFilter = NO_ROW_FILTER,
     ) -> RadiusGraph:
+        """The rows that pass the filter and are within each query's radius."""
         if scan := self._scan:
-            if found := scan.within(queries, radii, by_row, context, row_filter):
+            if found := scan.within(queries, radii, order, context, row_filter):
                 return found
             self._end_scan()
         plain = queries is not None and not row_filter.kinds and context.advance is None
         if self._few is not None and plain and len(radii) <= _FEW_QUERIES:
             queries = self._metric.checked(queries, "queries")
+            by_row = order != PairOrder.DISTANCE
             return few_pairs_within(queries, self._few, self._metric, radii, by_row)
-        graph = GraphBuilder(len(radii), self.shape[0], by_row)
+        graph = GraphBuilder(len(radii), self.shape[0], order)
         for part, job in self._jobs(queries, context, row_filter):
             graph.add(job, part.start, radii[part], context)
         return graph.finish()
+
+    def count(
+        self,
+        queries: Matrix,
+        radii: np.ndarray,
+        context: RunContext,
+        row_filter: RowFilter = NO_ROW_FILTER,
+        own: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """How many rows `within` finds for each query, not counting its `own` if it has one."""
+        if scan := self._scan:
+            if (found := scan.count(queries, radii, context, row_filter, own)) is not None:
+                return found
+            self._end_scan()
+        counts = np.empty(len(radii), np.int64)
+        for part, job in self._jobs(queries, context, row_filter):
+            counts[part] = count_within(
+                job, radii[part], own if own is None else own[part], context
+            )
+        return counts
 
     def _jobs(
         self, queries: Matrix, context: RunContext, row_filter: RowFilter

@@ -11,7 +11,6 @@ from nearkin.search.arrays import Matrix, Neighbours
 from nearkin.search.engines.cpu import CpuEngine
 from nearkin.search.engines.dense import search_cost
 from nearkin.search.engines.packing import packing_cost
-from nearkin.search.engines.radius import RadiusGraph
 from nearkin.search.metrics import GPU_METRICS, Metric
 from nearkin.search.runtime.context import RunContext
 from nearkin.search.runtime.jobs import NEIGHBOUR_COST
@@ -104,7 +103,15 @@ class CudaEngine:
         points = self._first.points()
         return points if chosen is None else points[chosen]
 
-    def search(self, queries: Matrix, count: int, k: int, context: RunContext) -> Neighbours:
+    def search(
+        self,
+        queries: Matrix,
+        count: int,
+        k: int,
+        context: RunContext,
+        *,
+        bounds: np.ndarray | None = None,
+    ) -> Neighbours:
         import torch
 
         tensors = self._given_tensor if queries is None else inputs.is_tensor(queries)
@@ -112,7 +119,7 @@ class CudaEngine:
         cpu_time = count * query_time / usable_threads(context.threads)
         tiny = isinstance(self._first, CpuEngine) and cpu_time < _GPU_LATENCY
         if not self._suits_gpu or k > _MOST_NEIGHBOURS or tiny:
-            found = self._cpu.search(queries, count, k, context)
+            found = self._cpu.search(queries, count, k, context, bounds=bounds)
             if not tensors:
                 return found
             distances, rows = (torch.from_numpy(part).to(self._device) for part in found)
@@ -122,8 +129,3 @@ class CudaEngine:
         rows = torch.empty((count, k), dtype=torch.int64, device=device)
         self._gpu.search(queries, distances, rows, context.advance)
         return (distances, rows) if tensors else (distances.numpy(), rows.numpy())
-
-    def within(
-        self, queries: Matrix, radii: np.ndarray, by_row: bool, context: RunContext
-    ) -> RadiusGraph:
-        return self._cpu.within(queries, radii, by_row, context)

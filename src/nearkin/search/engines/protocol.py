@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from nearkin.search.arrays import Matrix, Neighbours
-from nearkin.search.engines.radius import RadiusGraph
 from nearkin.search.kernels.select.row_filter import RowFilter
 from nearkin.search.runtime.context import RunContext
 from nearkin.search.runtime.jobs import Job
@@ -26,18 +25,21 @@ class Engine(Protocol):
         """The memory that it holds, roughly."""
 
     def on_cpu(self) -> "CpuEngine":
-        """The same rows in the engine that also takes row filters and starting bounds."""
+        """The same rows in the engine that also takes row filters, and searches a radius."""
 
     def points(self, chosen: np.ndarray | None = None) -> Matrix:
         """A copy of the rows, or of those with the chosen numbers."""
 
-    def search(self, queries: Matrix | None, count: int, k: int, context: RunContext) -> Neighbours:
-        """The k nearest rows of each of `count` queries."""
-
-    def within(
-        self, queries: Matrix | None, radii: np.ndarray, by_row: bool, context: RunContext
-    ) -> RadiusGraph:
-        """The rows within each query's radius, nearest first or else `by_row` number."""
+    def search(
+        self,
+        queries: Matrix | None,
+        count: int,
+        k: int,
+        context: RunContext,
+        *,
+        bounds: np.ndarray | None = None,
+    ) -> Neighbours:
+        """The k nearest rows of each of `count` queries. Those beyond `bounds` may be left out."""
 
 
 class Searcher(Protocol):

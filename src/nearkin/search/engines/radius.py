@@ -3,6 +3,7 @@
 Queries that turn out to have k rows or more are asked again with a larger k.
 """
 
+from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -22,6 +23,20 @@ _PAIRS_AT_ONCE = 2**23  # Pairs are held twice while they are put in the queries
 _PILOT_STEP = 64  # At most one query in so many is asked ahead, to tell how many pairs to expect.
 
 
+class PairOrder(Enum):
+    """How each query's rows are listed."""
+
+    DISTANCE = auto()
+    ROW = auto()
+    LATER_ROWS = auto()  # As ROW. The engine's own rows each get only those after them.
+
+    @staticmethod
+    def named(order: str) -> "PairOrder":
+        if order not in ("distance", "row"):
+            raise ValueError(f"There is no order {order!r}. Use 'distance' or 'row'.")
+        return PairOrder.ROW if order == "row" else PairOrder.DISTANCE
+
+
 class RadiusGraph(NamedTuple):
     """The arrays of a CSR graph. SciPy's own class takes longer to make than a small search."""
 
@@ -29,12 +44,6 @@ class RadiusGraph(NamedTuple):
     indices: np.ndarray
     indptr: np.ndarray
     shape: tuple[int, int]
-
-    @staticmethod
-    def empty(shape: tuple[int, int]) -> "RadiusGraph":
-        return RadiusGraph(
-            np.empty(0), np.empty(0, np.int32), np.zeros(shape[0] + 1, np.int64), shape
-        )
 
     def as_csr(self) -> "CsrArray":
         from scipy.sparse import csr_array  # SciPy takes a while to import.
@@ -53,6 +62,33 @@ def refuse_pairs(pairs: int, share: float = 1) -> None:
     )
 
 
+def count_within(
+    job: Job, radii: np.ndarray, own: np.ndarray | None, context: RunContext
+) -> np.ndarray:
+    """How many rows are within each query's radius, leaving out the one that is its `own`."""
+    answers = Answers(
+        np.empty((0, 0)),
+        np.empty((0, 0), np.int64),
+        radii,
+        np.empty(len(radii), np.int32),
+        bounded=1,
+        retries=1,
+        packed=1,
+        skip_own=int(job.own_rows),
+        by_row=0,
+        stop=job.new_stop(),
+        counting=1,
+    )
+    if own is not None:
+        answers = answers._replace(own_rows=own, has_own_rows=1)
+
+    def work(handles: np.ndarray, threads: int) -> None:
+        job.answer(handles, 1, batch_size(job, len(handles), 1, threads), answers)
+
+    run_job(job, USUAL_PAIRS // 4, context, answers.stop, work)
+    return answers.counts
+
+
 class _Piece(NamedTuple):
     """The answers to some queries, one after another."""
 
@@ -64,10 +100,10 @@ class _Piece(NamedTuple):
 class _Round:
     """Answers some of a job's queries, in the searcher's order."""
 
-    def __init__(self, job: Job, radii: np.ndarray, n_rows: int, by_row: bool) -> None:
+    def __init__(self, job: Job, radii: np.ndarray, n_rows: int, order: PairOrder) -> None:
         self._job = job
         self._radii = radii
-        self._by_row = by_row
+        self._order = order
         self._n_rows = n_rows
         self._usual_k = min(_FIRST_K, n_rows + 1)
         self._stop = job.new_stop()
@@ -100,8 +136,9 @@ class _Round:
                 retries=1,
                 packed=1,
                 skip_own=int(job.own_rows),
-                by_row=int(self._by_row),
+                by_row=int(self._order != PairOrder.DISTANCE),
                 stop=self._stop,
+                later_only=int(self._order == PairOrder.LATER_ROWS),
             )
             size = job.answer(some, k, batch_size(job, len(some), k, threads), answers)
             if self._stop[0]:
@@ -123,16 +160,16 @@ class _Round:
 class GraphBuilder:
     """A CSR array that grows by the results of one job after another."""
 
-    def __init__(self, n_queries: int, n_rows: int, by_row: bool) -> None:
+    def __init__(self, n_queries: int, n_rows: int, order: PairOrder) -> None:
         self._shape = n_queries, n_rows
-        self._by_row = by_row
+        self._order = order
         self._starts = np.zeros(n_queries + 1, np.int64)
         self._distances = np.empty(0)
         self._rows = np.empty(0, np.int32)
 
     def add(self, job: Job, first_query: int, radii: np.ndarray, context: RunContext) -> None:
         count = len(radii)
-        asking = _Round(job, radii, self._shape[1], self._by_row)
+        asking = _Round(job, radii, self._shape[1], self._order)
         parts = 1
         if count > _PILOT_STEP and count * self._shape[1] > _PAIRS_AT_ONCE:
             pilot = job.order[:: max(_PILOT_STEP, count // 64)].copy()

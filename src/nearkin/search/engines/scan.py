@@ -10,7 +10,7 @@ import numpy as np
 
 from nearkin.search import inputs
 from nearkin.search.arrays import Matrix, Neighbours
-from nearkin.search.engines.radius import RadiusGraph, refuse_pairs
+from nearkin.search.engines.radius import PairOrder, RadiusGraph, refuse_pairs
 from nearkin.search.kernels import inverted
 from nearkin.search.kernels.jit import compile_budget
 from nearkin.search.kernels.select.row_filter import GROUPS, MASK, RowFilter
@@ -21,7 +21,7 @@ from nearkin.search.metrics import Metric
 from nearkin.search.pairwise import checked_rows, graph_of, measure_pairs
 from nearkin.search.runtime.context import RunContext
 from nearkin.search.runtime.first_run import CompileBudget, announce_compiling
-from nearkin.search.segments.merging import stack_graphs
+from nearkin.search.segments.merging import gather_lines
 
 _MOST_VALUES = 2**22  # Whoever indexes more is better served by waiting for the compiler now.
 _VALUES_AT_ONCE = 2**22  # Read for one block of queries.
@@ -88,21 +88,43 @@ class Scan:
         self,
         queries: Matrix | None,
         radii: np.ndarray,
-        by_row: bool,
+        order: PairOrder,
         context: RunContext,
         row_filter: RowFilter,
     ) -> RadiusGraph | None:
-        graphs = [RadiusGraph.empty((0, self.points.shape[0]))]
+        shape = len(radii), self.points.shape[0]
+        graphs = []
 
         def keep_within(span: slice, matrix: np.ndarray, eligible: np.ndarray) -> None:
-            graphs.append(graph_of(matrix, (matrix <= radii[span, None]) & eligible, by_row))
+            inside = (matrix <= radii[span, None]) & eligible
+            if order == PairOrder.LATER_ROWS:
+                inside = np.triu(inside, span.start)
+            graph = graph_of(matrix, inside, order != PairOrder.DISTANCE)
+            graphs.append((np.arange(span.start, span.stop), graph))
             if span.start == 0:  # The first block tells how many pairs to expect.
-                refuse_pairs(len(graphs[-1].data) * len(radii) // len(matrix), 0.5)
+                refuse_pairs(len(graph.data) * len(radii) // len(matrix), 0.5)
 
         if not self._measure(queries, len(radii), context, row_filter, keep_within):
             return None
-        refuse_pairs(sum(len(graph.data) for graph in graphs))
-        return stack_graphs(graphs)
+        return gather_lines(graphs, shape)
+
+    def count(
+        self,
+        queries: Matrix | None,
+        radii: np.ndarray,
+        context: RunContext,
+        row_filter: RowFilter,
+        own: np.ndarray | None,
+    ) -> np.ndarray | None:
+        counts = np.empty(len(radii), np.int64)
+
+        def count_within(span: slice, matrix: np.ndarray, eligible: np.ndarray) -> None:
+            if own is not None:
+                eligible &= np.arange(matrix.shape[1]) != own[span, None]
+            counts[span] = ((matrix <= radii[span, None]) & eligible).sum(axis=1)
+
+        finished = self._measure(queries, len(radii), context, row_filter, count_within)
+        return counts if finished else None
 
     def _measure(
         self,

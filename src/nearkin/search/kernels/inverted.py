@@ -218,7 +218,7 @@ def search(
         _accumulate(index, query, shared)
         # Rows that share no column tie in these two forms, so only the first k of them matter.
         tie = (index.form == ANGLES or index.form == PRODUCTS) and not best.row_filter.kinds
-        strangers = best.k if tie else index.n_rows + 8
+        strangers = best.k if tie and not out.counting else index.n_rows + 8
         few = measurer.touches_few(index, query)
         for row in range(0, index.n_rows, 8):
             if few and strangers <= 0:

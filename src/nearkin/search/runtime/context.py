@@ -20,10 +20,12 @@ class RunContext(NamedTuple):
         return self._replace(advance=lambda more: advance(more * weight))
 
 
-def run_context(threads: Threads, progress: Progress | None, total: int) -> RunContext:
+def run_context(
+    threads: Threads, progress: Progress | None, total: int, exact: bool = False
+) -> RunContext:
     """A context that calls progress(done, total) with rising numbers, even if work is redone."""
     if progress is None:
-        return RunContext(threads, None)
+        return RunContext(threads, None, exact)
     done = 0.0
     told = 0
 
@@ -34,4 +36,4 @@ def run_context(threads: Threads, progress: Progress | None, total: int) -> RunC
             told = whole
             progress(whole, total)
 
-    return RunContext(threads, advance)
+    return RunContext(threads, advance, exact)

@@ -1,14 +1,31 @@
 """Check the arguments that choose among an index's rows: row numbers, masks and groups."""
 
+from bisect import bisect_left
 from collections.abc import Set
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+if TYPE_CHECKING:
+    from nearkin.search.segments.snapshot import Snapshot
+
+
+class Filters(NamedTuple):
+    """The arguments of a search that choose its rows, as the user gave them."""
+
+    allowed: ArrayLike | None = None
+    groups: ArrayLike | None = None
+    query_groups: ArrayLike | None = None
+    same_group: bool = False
+
+    @property
+    def by_group(self) -> bool:
+        return self.groups is not None or self.query_groups is not None or bool(self.same_group)
+
 
 class Groups(NamedTuple):
-    """Labels as int64. A query gets no row that has its own."""
+    """Labels as int64."""
 
     of_rows: np.ndarray  # By row number.
     of_queries: np.ndarray
@@ -18,49 +35,54 @@ class Groups(NamedTuple):
 
 
 def as_row_numbers(rows: ArrayLike | Set[int]) -> np.ndarray:
-    """The distinct numbers, rising."""
-    numbers = np.asarray(sorted(rows) if isinstance(rows, Set) else rows).ravel()
-    if len(numbers) and numbers.dtype.kind not in "iu":
+    """The numbers as int64, in the shape that they have."""
+    numbers = np.asarray(sorted(rows) if isinstance(rows, Set) else rows)
+    if numbers.size and numbers.dtype.kind not in "iu":
         raise ValueError(
             f"rows holds values of type {numbers.dtype}. Give whole row numbers; for a mask, "
             "give numpy.flatnonzero(mask)."
         )
-    return np.unique(numbers.astype(np.int64))
+    return numbers.astype(np.int64, copy=False)
 
 
-def as_mask(allowed: ArrayLike, needed: int, issued: int) -> np.ndarray:
+def as_mask(allowed: ArrayLike, snapshot: "Snapshot") -> np.ndarray:
+    """The mask may end before the latest rows."""
     mask = np.asarray(allowed)
-    if mask.dtype != bool:
+    if mask.dtype != bool and mask.size:
         raise ValueError(
             f"allowed holds values of type {mask.dtype}. Give True or False for each row number; "
-            f"for a list of rows, give numpy.isin(numpy.arange({issued}), rows)."
+            f"for a list of rows, give numpy.isin(numpy.arange({snapshot.issued}), rows)."
         )
-    return _by_row_number(mask, "allowed", needed, issued)
+    _check_length(mask, "allowed", snapshot, may_be_earlier=True)
+    return mask.astype(bool, copy=False)
 
 
-def as_groups(
-    groups: ArrayLike | None, query_groups: ArrayLike | None, count: int, needed: int, issued: int
-) -> Groups:
-    """`needed` and `issued` are the least and the most row numbers that `groups` may cover."""
-    if groups is None or query_groups is None:
+def as_groups(filters: Filters, own: np.ndarray | None, count: int, snapshot: "Snapshot") -> Groups:
+    """The labels of `count` queries, or of the `own` rows. Those of the rows may end early."""
+    by_own_labels = own is not None and filters.query_groups is None
+    if filters.groups is None or (filters.query_groups is None and not by_own_labels):
         raise ValueError(
-            "groups and query_groups go together. Give the group of each row in groups, and of "
-            "each query in query_groups."
+            "groups and query_groups go together, and same_group needs them. Give the group of "
+            "each row in groups, and of each query in query_groups."
         )
-    of_rows = as_labels(groups, needed, issued)
-    of_queries = np.atleast_1d(query_groups)
+    of_rows = np.asarray(filters.groups)
+    _check_length(of_rows, "groups", snapshot, may_be_earlier=not by_own_labels)
+    of_queries = of_rows[own] if by_own_labels else np.atleast_1d(np.asarray(filters.query_groups))
     if of_queries.shape != (count,):
         raise ValueError(
             f"query_groups has shape {of_queries.shape}. Give one label for each of the "
             f"{count} queries."
         )
-    if not count or all(np.can_cast(x.dtype, np.int64) for x in (of_rows, of_queries)):
-        return Groups(_as_int64(of_rows if count else np.zeros(issued)), _as_int64(of_queries))
+    if not (count and len(of_rows)):
+        return Groups(np.zeros(len(of_rows), np.int64), np.zeros(count, np.int64))
+    if all(np.can_cast(x.dtype, np.int64) for x in (of_rows, of_queries)):
+        return Groups(_as_int64(of_rows), _as_int64(of_queries))
     return _numbered(of_rows, of_queries)
 
 
-def as_labels(groups: ArrayLike | None, needed: int, issued: int) -> np.ndarray:
-    return _by_row_number(np.asarray(groups), "groups", needed, issued)
+def by_row_number(values: np.ndarray, issued: int) -> np.ndarray:
+    """The values, filled up with False or 0 to one for each row number."""
+    return values if len(values) == issued else np.pad(values, (0, issued - len(values)))
 
 
 def _as_int64(labels: np.ndarray) -> np.ndarray:
@@ -84,10 +106,22 @@ def _numbered(of_rows: np.ndarray, of_queries: np.ndarray) -> Groups:
         ) from None
 
 
-def _by_row_number(values: np.ndarray, name: str, needed: int, issued: int) -> np.ndarray:
-    if values.ndim != 1 or not needed <= len(values) <= issued:
-        raise ValueError(
-            f"{name} has shape {values.shape}. Give one value for each row number from 0 to "
-            f"{issued - 1}, those of removed rows included."
-        )
-    return values if len(values) == issued else np.resize(values, issued)
+def _check_length(
+    values: np.ndarray, name: str, snapshot: "Snapshot", may_be_earlier: bool
+) -> None:
+    """Values that `may_be_earlier` than an add have a length that the row numbers once had.
+
+    Any other short length is refused: most likely it counts the rows, and would shift them.
+    """
+    issued = snapshot.issued
+    if values.ndim == 1 and (length := len(values)) <= issued:
+        if length == issued or length >= snapshot.rows_spanned():
+            return
+        earlier = snapshot.catalog.issued_before
+        place = bisect_left(earlier, length)
+        if may_be_earlier and place < len(earlier) and earlier[place] == length:
+            return
+    raise ValueError(
+        f"{name} has shape {values.shape}. Give one value for each row number from 0 to "
+        f"{issued - 1}, those of removed rows included."
+    )

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nearkin.search.arrays import Neighbours
-from nearkin.search.engines.radius import RadiusGraph, refuse_pairs
+from nearkin.search.arrays import EMPTY_PLACE, Neighbours
+from nearkin.search.engines.radius import PairOrder, RadiusGraph, refuse_pairs
 from nearkin.search.kernels.select.merging import merge_into
+from nearkin.search.kernels.select.selection import NO_ROW
 from nearkin.search.runtime.threads import Threads, run_over
 
 
@@ -20,6 +21,24 @@ def merge_nearest(best: Neighbours, new: Neighbours, threads: Threads) -> None:
     run_over(work, count, 3 * count * k, threads)
 
 
+def no_neighbours(count: int, k: int) -> Neighbours:
+    """An answer that any row would improve on."""
+    return np.full((count, k), np.nan), np.full((count, k), NO_ROW)
+
+
+def with_empty_places(found: Neighbours, k: int, bounds: np.ndarray) -> Neighbours:
+    """The answer as users get it: k places, those without a row within the bound marked empty."""
+    distances, rows = found
+    empty = ~(distances <= bounds[:, None])
+    np.putmask(distances, empty, np.inf)
+    np.putmask(rows, empty, EMPTY_PLACE)
+    if rows.shape[1] == k:
+        return found
+    spare = (0, 0), (0, k - rows.shape[1])
+    distances = np.pad(distances, spare, constant_values=np.inf)
+    return distances, np.pad(rows, spare, constant_values=EMPTY_PLACE)
+
+
 def without_own(found: Neighbours, own: np.ndarray) -> Neighbours:
     """Drop each query's own row or, where that is not among its neighbours, the last of them."""
     distances, rows = found
@@ -31,35 +50,48 @@ def without_own(found: Neighbours, own: np.ndarray) -> Neighbours:
     )
 
 
-def join_graphs(graphs: Sequence[RadiusGraph], by_row: bool) -> RadiusGraph:
+def join_graphs(graphs: Sequence[RadiusGraph], order: PairOrder) -> RadiusGraph:
     """One graph of several of one shape, each of which has higher rows than the one before."""
     if len(graphs) == 1:
         return graphs[0]
     starts = np.array([graph.indptr for graph in graphs]).sum(axis=0)
     refuse_pairs(starts[-1], 4)  # Sorting takes as much again, several times over.
-    distances = np.empty(starts[-1])
-    rows = np.empty(starts[-1], np.int64)
+    whole = RadiusGraph(
+        np.empty(starts[-1]), np.empty(starts[-1], np.int64), starts, graphs[0].shape
+    )
     ends = starts[:-1].copy()  # How far each query's entries are filled.
     for graph in graphs:
-        counts = np.diff(graph.indptr)
-        places = np.repeat(ends - graph.indptr[:-1], counts) + np.arange(len(graph.data))
-        distances[places], rows[places] = graph.data, graph.indices
-        ends += counts
-    if not by_row:
-        queries = np.repeat(np.arange(len(ends)), np.diff(starts))
-        order = np.lexsort((distances, queries))
-        distances, rows = distances[order], rows[order]
-    return RadiusGraph(distances, rows, starts, graphs[0].shape)
+        _copy_lines(graph, ends, whole)
+        ends += np.diff(graph.indptr)
+    if order != PairOrder.DISTANCE:
+        return whole
+    queries = np.repeat(np.arange(len(ends)), np.diff(starts))
+    places = np.lexsort((whole.data, queries))
+    return whole._replace(data=whole.data[places], indices=whole.indices[places])
 
 
-def stack_graphs(graphs: Sequence[RadiusGraph]) -> RadiusGraph:
-    """One graph of those for one stretch of queries after another."""
-    if len(graphs) == 1:
-        return graphs[0]
-    distances, rows, starts, shapes = zip(*graphs, strict=True)
-    counts = np.concatenate([[0], *map(np.diff, starts)])
-    shape = len(counts) - 1, shapes[0][1]
-    return RadiusGraph(np.concatenate(distances), np.concatenate(rows), counts.cumsum(), shape)
+def gather_lines(
+    parts: Sequence[tuple[np.ndarray, RadiusGraph]], shape: tuple[int, int]
+) -> RadiusGraph:
+    """A graph of this shape, from parts that each have some rising line numbers and those lines."""
+    counts = np.zeros(shape[0] + 1, np.int64)
+    for lines, graph in parts:
+        counts[lines + 1] = np.diff(graph.indptr)
+    starts = counts.cumsum()
+    if len(parts) == 1:
+        return parts[0][1]._replace(indptr=starts, shape=shape)
+    refuse_pairs(starts[-1], 2)
+    whole = RadiusGraph(np.empty(starts[-1]), np.empty(starts[-1], np.int64), starts, shape)
+    for lines, graph in parts:
+        _copy_lines(graph, starts[lines], whole)
+    return whole
+
+
+def _copy_lines(graph: RadiusGraph, starts: np.ndarray, whole: RadiusGraph) -> None:
+    """Copy each line's entries to its start in `whole`."""
+    shifts = np.repeat(starts - graph.indptr[:-1], np.diff(graph.indptr))
+    places = shifts + np.arange(len(graph.data))
+    whole.data[places], whole.indices[places] = graph.data, graph.indices
 
 
 def graph_without_own(graph: RadiusGraph, own: np.ndarray) -> RadiusGraph:

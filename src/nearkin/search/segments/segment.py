@@ -4,16 +4,16 @@ Invariant: numbers rise within a segment and from one to the next, so an engine'
 tied rows is the index's.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.search.arrays import Matrix, Neighbours
 from nearkin.search.engines.protocol import Engine
-from nearkin.search.engines.radius import RadiusGraph
+from nearkin.search.engines.radius import PairOrder, RadiusGraph
 from nearkin.search.kernels.select.row_filter import GROUPS, MASK, NO_ROW_FILTER, RowFilter
 from nearkin.search.kernels.select.selection import NO_ROW
+from nearkin.search.numbering import Numbers, as_array, places_among
 from nearkin.search.runtime.context import RunContext
 from nearkin.search.segments.filters import Groups
 from nearkin.search.segments.merging import join_graphs, merge_nearest
@@ -23,7 +23,7 @@ _PLACES_AT_ONCE = 2**22  # Of the second answer that is held for merging.
 
 class Segment(NamedTuple):
     engine: Engine
-    numbers: range | np.ndarray  # Of each of the engine's rows.
+    numbers: Numbers  # Of each of the engine's rows.
     size: int  # How many of them are eligible,
     eligible: np.ndarray | None = None  # and which, unless all are.
     mapped: bool = False  # Its rows are in a file.
@@ -33,8 +33,7 @@ class Segment(NamedTuple):
         """The numbers of the eligible rows."""
         if self.eligible is not None:
             return self.renumbered(np.flatnonzero(self.eligible))
-        numbers = self.numbers
-        return np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers
+        return as_array(self.numbers)
 
     def points(self) -> Matrix:
         """A copy of the eligible rows."""
@@ -47,16 +46,14 @@ class Segment(NamedTuple):
 
     def places(self, rows: np.ndarray) -> np.ndarray:
         """Where the engine has the rows with these numbers, or -1 for any that is not eligible."""
-        numbers = self.numbers
-        if isinstance(numbers, range):
-            places = rows - numbers.start
-            known = (places >= 0) & (places < len(numbers))
-        else:
-            places = numbers.searchsorted(rows)
-            known = numbers.take(places, mode="clip") == rows
-        if self.eligible is not None:
-            known &= self.eligible.take(places, mode="clip")
-        return np.where(known, places, -1)
+        places = places_among(self.numbers, rows)
+        return places if self.eligible is None else np.where(self.eligible[places], places, -1)
+
+    def points_of(self, rows: np.ndarray) -> Matrix:
+        """A copy of those of the rows, which are distinct and rise, that are eligible here."""
+        places = self.places(rows)
+        places = places[places >= 0]
+        return self.points() if len(places) == self.size else self.engine.on_cpu().points(places)
 
     def narrowed(self, keep: np.ndarray) -> "Segment":
         """The segment with only those of its eligible rows that a mask keeps."""
@@ -72,6 +69,11 @@ class Segment(NamedTuple):
         if places.max(initial=0) >= NO_ROW:
             rows[places >= NO_ROW] = NO_ROW
         return rows
+
+    def renumbered_graph(self, graph: RadiusGraph, issued: int) -> RadiusGraph:
+        """The engine's graph with a column for each of `issued` row numbers."""
+        rows = self.renumbered(graph.indices.astype(np.int64))
+        return graph._replace(indices=rows, shape=(graph.shape[0], issued))
 
     def row_filter(self, groups: Groups | None, signals: np.ndarray) -> RowFilter:
         row_filter = NO_ROW_FILTER._replace(signals=signals)
@@ -89,40 +91,38 @@ class Segment(NamedTuple):
 Segments = tuple[Segment, ...]
 
 
-def compact_numbers(rows: np.ndarray) -> range | np.ndarray:
-    """Rising row numbers, as a range if they have no gaps."""
-    return range(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else rows
-
-
 def nearest_among(
-    segments: Sequence[Segment],
     queries: Matrix,
-    k: int,
+    bounds: np.ndarray | None,
     groups: Groups | None,
+    k: int,
+    segments: Segments,
     signals: np.ndarray,
     context: RunContext,
 ) -> Neighbours:
-    """Each query's k nearest eligible rows, with NO_ROW in the places that none is left for."""
+    """Each query's k nearest eligible rows, with NO_ROW in the places that none is left for.
+
+    Rows beyond a query's bound may be left out.
+    """
     count = queries.shape[0]
-    total = sum(segment.size for segment in segments)
-    largest, *others = sorted(segments, key=lambda segment: -segment.size)
+    (largest, share), *others = sorted(_shares(segments, context), key=lambda one: -one[0].size)
     row_filter = largest.row_filter(groups, signals)
-    share = context.share(largest.size / total)
     if row_filter.kinds or k > largest.size:
-        distances, places = largest.engine.on_cpu().search(queries, count, k, share, row_filter)
+        engine = largest.engine.on_cpu()
+        distances, places = engine.search(queries, count, k, share, row_filter, bounds)
     else:
-        distances, places = largest.engine.search(queries, count, k, share)
+        distances, places = largest.engine.search(queries, count, k, share, bounds=bounds)
     rows = largest.renumbered(places)
     step = _PLACES_AT_ONCE // k + 1
-    for segment in others:  # Each need only look as far as the k-th row found so far.
+    for segment, share in others:  # Each need only look as far as the k-th row found so far.
         row_filter = segment.row_filter(groups, signals)
-        share = context.share(segment.size / total)
         for first in range(0, count, step):
             part = slice(first, first + step)
-            bounds = distances[part, -1].copy()
+            kth = distances[part, -1]
+            limits = kth.copy() if bounds is None else np.fmin(kth, bounds[part])
             part_filter = row_filter._replace(query_groups=row_filter.query_groups[part])
             nearer, places = segment.engine.on_cpu().search(
-                queries[part], len(bounds), k, share, part_filter, bounds
+                queries[part], len(limits), k, share, part_filter, limits
             )
             new = nearer, segment.renumbered(places)
             merge_nearest((distances[part], rows[part]), new, context.threads)
@@ -130,22 +130,43 @@ def nearest_among(
 
 
 def within_among(
-    segments: Sequence[Segment],
     queries: Matrix,
     radii: np.ndarray,
     shape: tuple[int, int],
-    by_row: bool,
+    order: PairOrder,
     groups: Groups | None,
+    segments: Segments,
     signals: np.ndarray,
     context: RunContext,
 ) -> RadiusGraph:
     """The graph, of this shape, from each query to the eligible rows within its radius."""
-    total = sum(segment.size for segment in segments)
     graphs = []
-    for segment in segments:
-        share = context.share(segment.size / total)
+    for segment, share in _shares(segments, context):
         row_filter = segment.row_filter(groups, signals)
-        graph = segment.engine.on_cpu().within(queries, radii, by_row, share, row_filter)
-        rows = segment.renumbered(graph.indices.astype(np.int64))
-        graphs.append(graph._replace(indices=rows, shape=shape))
-    return join_graphs(graphs, by_row) if graphs else RadiusGraph.empty(shape)
+        graph = segment.engine.on_cpu().within(queries, radii, order, share, row_filter)
+        graphs.append(segment.renumbered_graph(graph, shape[1]))
+    return join_graphs(graphs, order)
+
+
+def count_among(
+    queries: Matrix,
+    radii: np.ndarray,
+    own: np.ndarray | None,
+    groups: Groups | None,
+    segments: Segments,
+    signals: np.ndarray,
+    context: RunContext,
+) -> np.ndarray:
+    """How many eligible rows are within each query's radius, its `own` row aside."""
+    counts = np.zeros(len(radii), np.int64)
+    for segment, share in _shares(segments, context):
+        row_filter = segment.row_filter(groups, signals)
+        own_places = None if own is None else segment.places(own)
+        counts += segment.engine.on_cpu().count(queries, radii, share, row_filter, own_places)
+    return counts
+
+
+def _shares(segments: Segments, context: RunContext) -> list[tuple[Segment, RunContext]]:
+    """Each segment, with the context for its share of the work."""
+    total = sum(segment.size for segment in segments)
+    return [(segment, context.share(segment.size / total)) for segment in segments]

@@ -14,16 +14,19 @@ from typing import TypeVar
 import numpy as np
 
 from nearkin.forks import fork_safe_lock
-from nearkin.search import inputs
+from nearkin.search import frames, inputs
 from nearkin.search.arrays import Matrix
 from nearkin.search.kernels.select.row_filter import BUDGET, make_signals
+from nearkin.search.numbering import compact_numbers
 from nearkin.search.runtime.context import RunContext
 from nearkin.search.runtime.jobs import NEIGHBOUR_COST, OverBudget
 from nearkin.search.runtime.threads import Threads
-from nearkin.search.segments.segment import Segment, Segments, compact_numbers
+from nearkin.search.segments.catalog import Catalog
+from nearkin.search.segments.segment import Segment, Segments
 from nearkin.search.segments.spec import IndexSpec
 
 Result = TypeVar("Result")
+Ask = Callable[[Segments, np.ndarray, RunContext], Result]  # The array is a row filter's signals.
 
 _CALL_COST = 6e4  # Rough nanoseconds to call an engine,
 REJECTION_COST = 10  # and to turn down a row.
@@ -37,11 +40,18 @@ _MOST_MAPPED_VALUES = 2**24  # No more than this is ever copied from a file into
 
 class Snapshot:
     def __init__(
-        self, spec: IndexSpec, segments: Segments, issued: int, waste: float = 0, changed: int = 0
+        self,
+        spec: IndexSpec,
+        segments: Segments,
+        issued: int,
+        catalog: Catalog,
+        waste: float = 0,
+        changed: int = 0,
     ) -> None:
         """`issued` row numbers have been given out, and `changed` rows have come or gone."""
         self.spec = spec
         self.issued = issued
+        self.catalog = catalog
         self._waste = waste
         self._changed = changed
         self.segments = tuple(segment for segment in segments if segment.size)
@@ -68,19 +78,48 @@ class Snapshot:
         return int(last.numbers[highest]) + 1
 
     def points(self) -> Matrix:
-        return self.spec.stacked([segment.points() for segment in self.segments])
+        parts = [segment.points() for segment in self.segments]
+        return self.spec.stacked(parts, self.catalog.stored_type)
 
-    def with_added(self, matrix: Matrix, threads: Threads) -> "Snapshot":
-        """Segments stay at least twice as large as the next, so each row is built log n times."""
+    def points_of(self, rows: np.ndarray) -> Matrix:
+        """A copy of the rows with these distinct, rising numbers."""
+        parts = []
+        for segment in self.segments:
+            low, high = rows.searchsorted([segment.numbers[0], segment.numbers[-1] + 1])
+            if low < high:
+                parts.append(segment.points_of(rows[low:high]))
+        return self.spec.stacked(parts, self.catalog.stored_type)
+
+    def holds(self, rows: np.ndarray) -> np.ndarray:
+        """For each number, whether its row is here."""
+        held = np.zeros(len(rows), bool)
+        for segment in self.segments:
+            held |= segment.places(rows) >= 0
+        return held
+
+    def why_absent(self, row: int) -> str:
+        cause = "was removed already" if 0 <= row < self.issued else "was never in the index"
+        return f"Row {row} {cause}"
+
+    def as_queries(self, data: object, name: str = "queries") -> Matrix:
+        """The user's rows as a matrix with the columns of these."""
+        data = frames.in_order(data, self.catalog.columns, name)
+        return inputs.as_queries(data, self.spec.width, name)
+
+    def with_added(self, matrix: Matrix, catalog: Catalog, threads: Threads) -> "Snapshot":
+        """With these checked rows too, which the catalog knows already.
+
+        Segments stay at least twice as large as the next, so each row is built log n times.
+        """
         spec = self.spec
         count = matrix.shape[0]
         kept = list(self.segments)
         if self.size + count > inputs.MOST_ROWS and not any(part.mapped for part in kept):
             raise ValueError(f"An index in memory holds {inputs.MOST_ROWS:,} rows. Split the rows.")
         issued = self.issued + count
-        # The new segment takes in the last ones. Errors count rows before those go on top.
+        # The new segment takes in the last ones.
         rows = [np.arange(self.issued, issued)]
-        matrices = [spec.checked(matrix)]
+        matrices = [matrix]
         size = count
         while kept and kept[-1].size < 2 * size and not kept[-1].mapped:
             last = kept.pop()
@@ -89,7 +128,7 @@ class Snapshot:
             size += last.size
         new = spec.build(spec.stacked(matrices), compact_numbers(np.concatenate(rows)), threads)
         waste = self._waste if kept else 0
-        return Snapshot(spec, (*kept, new), issued, waste, self._changed + count)
+        return Snapshot(spec, (*kept, new), issued, catalog, waste, self._changed + count)
 
     def without(self, rows: np.ndarray, threads: Threads) -> "Snapshot":
         """A segment is built anew, which frees their memory, once enough of its rows are gone."""
@@ -108,17 +147,27 @@ class Snapshot:
                     waste = 0
             segments.append(segment)
         if unknown.any():
-            row = rows[unknown][0]
-            cause = "was removed already" if 0 <= row < self.issued else "was never in the index"
-            raise ValueError(f"Row {row} {cause}, so none was removed. Give numbers in index.rows.")
-        return Snapshot(self.spec, tuple(segments), self.issued, waste, self._changed + len(rows))
+            cause = self.why_absent(rows[unknown][0])
+            raise ValueError(f"{cause}, so none was removed. Give numbers in index.rows.")
+        changed = self._changed + len(rows)
+        return Snapshot(self.spec, tuple(segments), self.issued, self.catalog, waste, changed)
+
+    def narrowed(self, mask: np.ndarray) -> "Snapshot":
+        """A view of the rows that a mask, by row number, allows."""
+        segments = tuple(part.narrowed(part.own_part(mask)) for part in self.segments)
+        return Snapshot(self.spec, segments, self.issued, self.catalog)
+
+    def indexed_apart(self, rows: np.ndarray, threads: Threads) -> "Snapshot":
+        """A view of a few rising rows, with a small exact index of its own."""
+        spec = self.spec._replace(device="cpu", recall=None)
+        segment = spec.build(self.points_of(rows), rows, threads)
+        return Snapshot(spec, (segment,), self.issued, self.catalog)
 
     def allowing(self, mask: np.ndarray) -> "Snapshot":
-        """The rows that a mask allows. The last view is kept, since a mask is often used again."""
+        """As `narrowed`. The last view is kept, since a mask is often used again."""
         last = self._last_view
         if last is None or not np.array_equal(last[0], mask):
-            segments = tuple(part.narrowed(part.own_part(mask)) for part in self.segments)
-            view = Snapshot(self.spec, segments, self.issued)
+            view = self.narrowed(mask)
             if view.size == self.size:
                 return self
             last = self._last_view = mask.copy(), view
@@ -126,7 +175,7 @@ class Snapshot:
 
     def run_search(
         self,
-        ask: Callable[[Segments, np.ndarray, RunContext], Result],
+        ask: Ask[Result],
         count: int,
         k: int,
         grouped: bool,

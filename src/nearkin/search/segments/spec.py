@@ -13,9 +13,10 @@ from nearkin.search.engines.packing import PackedRows, pack, packing_cost
 from nearkin.search.engines.protocol import Engine
 from nearkin.search.engines.recall.engine import RecallEngine, build_engine, gains_from_recall
 from nearkin.search.metrics import RECALL_METRICS, Metric
+from nearkin.search.numbering import compact_numbers
 from nearkin.search.pairwise import checked_rows
 from nearkin.search.runtime.threads import Threads
-from nearkin.search.segments.segment import Segment, compact_numbers
+from nearkin.search.segments.segment import Segment
 
 # Rough nanoseconds: to build any segment, and for each of its rows if they are sparse.
 _BUILD_COST = 1e5
@@ -70,11 +71,12 @@ class IndexSpec(NamedTuple):
         """New rows, dense or sparse as the index is, unless the metric cannot measure one."""
         return checked_rows(matrix, self.metric, "points", self.sparse)
 
-    def stacked(self, matrices: list[Matrix]) -> Matrix:
+    def stacked(self, matrices: list[Matrix], dtype: np.dtype | None = None) -> Matrix:
+        """One matrix of the rows. Without any, a dense one has this type."""
         if len(matrices) == 1:
             return matrices[0]
         if not self.sparse:
-            return np.concatenate(matrices or [np.empty((0, self.width))])
+            return np.concatenate(matrices or [np.empty((0, self.width), dtype)])
         from scipy import sparse  # SciPy takes a while to import.
 
         return sparse.vstack(matrices or [sparse.csr_array((0, self.width))], format="csr")

@@ -18,6 +18,7 @@ from nearkin.search.engines.cpu import CpuEngine
 from nearkin.search.engines.dense import in_row_order
 from nearkin.search.kernels.rows import STORED_TYPES
 from nearkin.search.runtime.threads import Threads, split_range
+from nearkin.search.segments.catalog import Catalog
 from nearkin.search.segments.segment import Segment
 from nearkin.search.segments.snapshot import Snapshot
 from nearkin.search.segments.spec import IndexSpec
@@ -30,6 +31,7 @@ from nearkin.search.storage.cache import (
     require,
     restore_cache,
 )
+from nearkin.search.storage.catalog import describe_catalog, restore_catalog
 
 _PART_BYTES = 2**28  # What building one part of a file may take.
 _ARRAYS_PER_PART = 9
@@ -47,11 +49,23 @@ def save(path: FilePath, snapshot: Snapshot, settings: Settings, threads: Thread
         return segment if as_it_is else spec.rebuilt([segment], threads)
 
     builders = [partial(clean, segment) for segment in snapshot.segments]
-    _write(path, builders, spec, snapshot.issued, settings)
+    _write(
+        path,
+        builders,
+        spec,
+        snapshot.issued,
+        settings,
+        describe_catalog(snapshot.catalog, snapshot.rows),
+    )
 
 
 def build_in_file(
-    path: FilePath, matrix: Matrix, spec: IndexSpec, settings: Settings, threads: Threads
+    path: FilePath,
+    matrix: Matrix,
+    spec: IndexSpec,
+    settings: Settings,
+    catalog: Catalog,
+    threads: Threads,
 ) -> Snapshot:
     """Build from a part of the rows at a time into the file, and map it."""
     if spec.sparse or spec.device != "cpu":
@@ -64,9 +78,16 @@ def build_in_file(
     copies = 1 if inputs.is_storable(matrix) else 2
     row_bytes = spec.width * (copies * itemsize + 1.5) + 48
 
-    spans = split_range(n_rows, int(n_rows * row_bytes // _PART_BYTES) + 1)
+    spans = split_range(n_rows, int(n_rows * row_bytes // _PART_BYTES) + 1) if n_rows else []
     builders = [partial(spec.build_part, matrix, range(*span), threads) for span in spans]
-    _write(path, builders, spec, n_rows, settings)
+    _write(
+        path,
+        builders,
+        spec,
+        n_rows,
+        settings,
+        describe_catalog(catalog, partial(np.arange, n_rows)),
+    )
     return restore(path, read_archive(path, mapped=True).content, spec, mapped=True)
 
 
@@ -83,7 +104,12 @@ def _refuse_own_source(path: FilePath, matrix: Matrix) -> None:
 
 
 def _write(
-    path: FilePath, builders: Builders, spec: IndexSpec, issued: int, settings: Settings
+    path: FilePath,
+    builders: Builders,
+    spec: IndexSpec,
+    issued: int,
+    settings: Settings,
+    catalog: dict[str, Any],
 ) -> None:
     options = {
         name: value if np.ndim(value) == 0 else np.asarray(value, np.float64)
@@ -97,9 +123,11 @@ def _write(
             "issued": issued,
             "cache_tag": cache_tag(spec.metric),
             "parts": [archive.store(_describe(build())) for build in builders],
+            "catalog": catalog,
         }
-        # Only a recall needs format 2, so earlier releases can open every other index.
-        archive.finish("Index", content, format=1 if spec.recall is None else 2)
+        # Only these need format 2, so earlier releases can open every other index.
+        needs_2 = spec.recall is not None or catalog.get("ids") is not None
+        archive.finish("Index", content, format=2 if needs_2 else 1)
 
 
 def _describe(segment: Segment) -> dict[str, Any]:
@@ -141,14 +169,17 @@ def restore(path: FilePath, document: Any, spec: IndexSpec, mapped: bool) -> Sna
         issued = document["issued"]
         cached = fits_cache(document["cache_tag"], spec.metric)
         builders = [partial(_segment, part, on_cpu, cached, mapped) for part in document["parts"]]
-        _check_numbers(map(_numbers, document["parts"]), issued)
+        numbers = [_numbers(part) for part in document["parts"]]
+        _check_numbers(numbers, issued)
+        row_types = [part["points"].dtype for part in document["parts"] if "points" in part]
+        catalog = restore_catalog(document.get("catalog", {}), numbers, row_types)
         if cached or not mapped:
             segments = tuple(build() for build in builders)
     if mapped and not cached:
         return _through_scratch_file(path, builders, spec, document)
     if spec.device != "cpu" and segments:  # Only now, so that no fault of it is the file's.
         segments = (spec.rebuilt(segments, None),)
-    return Snapshot(spec, segments, issued)
+    return Snapshot(spec, segments, issued, catalog)
 
 
 def _through_scratch_file(
@@ -171,7 +202,14 @@ def _through_scratch_file(
     with tempfile.TemporaryDirectory(prefix="nearkin-", ignore_cleanup_errors=True) as folder:
         scratch = Path(folder, "index")
         builders = [partial(checked, build) for build in builders]
-        _write(scratch, builders, spec, document["issued"], document["settings"])
+        _write(
+            scratch,
+            builders,
+            spec,
+            document["issued"],
+            document["settings"],
+            document.get("catalog", {}),
+        )
         return restore(path, read_archive(scratch, mapped=True).content, spec, mapped=True)
 
 

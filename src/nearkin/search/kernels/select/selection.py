@@ -54,9 +54,8 @@ MOST_OFFERS = 384  # Between two looks at `crowded`.
 NO_ROW = 2**62  # From here on, row numbers fill the places of an answer that is short of rows.
 _COPIED, _POSITION = 2**31, 2**31 - 1  # The low half of a tag.
 
-STATE = np.dtype(
-    [("reach", "f8"), *((name, "i8") for name in ("bound", "waiting", "kept", "collects", "group"))]
-)
+_WHOLE_FIELDS = "bound", "waiting", "kept", "collects", "group", "counts", "own"
+STATE = np.dtype([("reach", "f8"), *((name, "i8") for name in _WHOLE_FIELDS)])
 
 
 Source = TypeVar("Source", contravariant=True)
@@ -103,6 +102,10 @@ class Answers(NamedTuple):
     skip_own: int  # Queries are stored rows, and leave themselves out.
     by_row: int
     stop: Span  # Set by another thread to end the search early.
+    counting: int = 0  # Radius search: only `counts` is written, and k sets no limit.
+    later_only: int = 0  # Radius search: stored rows leave out those before them too.
+    own_rows: Span = np.empty(0, np.int64)  # If any, a row for each query not to count, or -1.
+    has_own_rows: int = 0
 
 
 def make_pool(batch: int, k: int, patience: int, rows: np.ndarray, copies: float) -> CandidatePool:
@@ -153,6 +156,10 @@ def start(
     state = pool.states[query]
     state.bound, state.reach, state.waiting, state.kept = LAST_KEY, UNBOUNDED, 0, 0
     state.collects = answers.packed
+    state.counts = answers.counting
+    state.own = number if answers.skip_own else -1
+    if answers.has_own_rows:
+        state.own = answers.own_rows[number]
     if pool.row_filter.kinds & GROUPS:
         state.group = pool.row_filter.query_groups[number]
     if answers.bounded:
@@ -227,6 +234,18 @@ def _bound_of(pool: CandidatePool, group: int, keys: Span, tags: Span, kept: int
     return LAST_KEY
 
 
+@inline
+def _count_rows(pool: CandidatePool, query: int, tags: Span, count: int) -> int:
+    """How many eligible rows the tags stand for, copies included, besides the query's own."""
+    state, found = pool.states[query], 0
+    for i in range(count):
+        position = tags[i] & _POSITION
+        while position >= 0:
+            found += row_at(pool.rows, position) != state.own
+            position = next_copy(pool.row_filter, state.group, pool.rows, position)
+    return found
+
+
 @inner
 def _measure_picked(
     measurer: Measurer[Source], source: Source, pool: CandidatePool, query: int, picked: int
@@ -242,6 +261,9 @@ def _measure_picked(
         keys[count], tags[count] = key, row_at(pool.rows, position) << 32 | copied | position
         count += key <= bound
     if count == 0:
+        return
+    if state.counts:
+        state.kept += _count_rows(pool, query, tags, count)
         return
     best_keys = pool.best + query * 2 * (pool.k + 1)
     best_tags = best_keys + (pool.k + 1)
@@ -287,7 +309,7 @@ def settle(
 ) -> None:
     """Measure waiting rows, the most promising first, until at most `patience` are left."""
     state, at = pool.states[query], _waiting_at(pool, query)
-    wanted = pool.wanted
+    wanted = state.waiting if state.collects else pool.wanted
     if pool.row_filter.kinds:
         _drop_ineligible(pool, query)
     while state.waiting:
@@ -331,6 +353,17 @@ def _spell_out(pool: CandidatePool, group: int, keys: Span, tags: Span, kept: in
 
 
 @inline
+def _keep_later(keys: Span, tags: Span, count: int, row: int) -> int:
+    """Move the rows after this one to the front, and return their number."""
+    kept = 0
+    for i in range(count):
+        tag = tags[i]
+        keys[kept], tags[kept] = keys[i], tag
+        kept += tag >> 32 > row
+    return kept
+
+
+@inline
 def prefetch_answer(pool: CandidatePool, answers: Answers, number: int) -> None:
     size = pool.k - answers.skip_own
     for at in (number * size, number * size + size - 1):
@@ -342,6 +375,9 @@ def prefetch_answer(pool: CandidatePool, answers: Answers, number: int) -> None:
 def deliver(pool: CandidatePool, query: int, answers: Answers, number: int, packed: int) -> int:
     """Write a settled query's rows, after `packed` others if they are packed. Return how many."""
     count, room = pool.states[query].kept, pool.capacity + pool.k
+    if answers.counting:
+        answers.counts[number] = count
+        return 0
     keys = pool.best + query * 2 * (pool.k + 1)
     tags = keys + (pool.k + 1)
     if _any_copied(pool, tags, count):
@@ -354,6 +390,8 @@ def deliver(pool: CandidatePool, query: int, answers: Answers, number: int, pack
     if answers.retries and (count == pool.k) == answers.packed:
         answers.counts[number] = -1
         return 0
+    if answers.later_only:
+        count = _keep_later(keys, tags, count, number)
     if answers.packed:
         first, second = (tags, keys) if answers.by_row else (keys, tags)
         sort(first, second, count, pool.stage + 2 * room)
