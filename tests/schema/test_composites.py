@@ -163,7 +163,7 @@ CELLS = st.lists(st.sampled_from([None, "a b", "b c", "é d", "c d", "猫 犬"])
 @given(CELLS, CELLS)
 def test_new_cells_travel_with_their_rows(first, second):
     read, composite = fitted(["a b", "c d"], "words")
-    matrix = pickle.loads(pickle.dumps(stacked([read(first), read(second)], [composite])))
+    matrix = pickle.loads(pickle.dumps(stacked([read(first), read(second)], [composite], 0)))
     backwards = np.arange(len(matrix))[::-1]
     assert composite.cells(matrix[backwards].copy(), 0).to_list() == (first + second)[::-1]
     assert composite.cells(with_cells_of(matrix + 0, matrix), 0).to_list() == first + second

@@ -9,6 +9,7 @@ import polars as pl
 from nearkin.cli.options import Certainty, top_choice
 from nearkin.messages import OptionError, counted, quietly, remark
 from nearkin.schema.columns import label_text
+from nearkin.schema.matrix import MatrixColumns
 from nearkin.schema.names import free_name, match_column
 from nearkin.schema.table import Table
 from nearkin.tables.model import Novelties, TableModel
@@ -82,13 +83,14 @@ class Answers:
 
     def best_of(self, batches: Iterable[Batch], top: int) -> Batch:
         """Return the rows that are likeliest of the ranked class, or have the highest number."""
+        columns = MatrixColumns.of(self.model.schema, self.model.roles)
         batches = iter(batches)
         best, scores = self._best(next(batches), np.empty(0), top)
         for batch in batches:
             frames = [best.table.frame, batch.table.frame]
             table = replace(batch.table, frame=pl.concat(frames, how="vertical_relaxed"))
             rows = np.concatenate([best.rows, batch.rows])
-            joined = Batch(table, rows, np.concatenate([best.matrix, batch.matrix]))
+            joined = Batch(table, rows, columns.stacked([best.matrix, batch.matrix]))
             best, scores = self._best(joined, scores, top)
         return best
 

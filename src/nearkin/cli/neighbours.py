@@ -8,6 +8,7 @@ from nearkin.cli.options import Columns, Distance, pair
 from nearkin.cli.output.destination import Destination
 from nearkin.cli.output.terminal import labelled
 from nearkin.schema.cells import cells_of
+from nearkin.schema.composites import Composite
 from nearkin.schema.roles import named_columns
 from nearkin.schema.table import Table
 from nearkin.tables.settings import Settings
@@ -76,6 +77,8 @@ def send_similar(
         show_with_reasons(result, row, names, viewed, [distance], labels, destination, bool(show))
     else:
         order = [row, *names, distance, alike, differs, *viewed, *([] if show else own)]
+        # Nobody reads an embedding, and a cell may not hold one.
+        order = [name for name in order if name in show or name not in finder.roles.embeddings]
         destination.send(result[list(dict.fromkeys(order))])
 
 
@@ -122,6 +125,9 @@ def _as_read(found: Found, result: pl.DataFrame) -> pl.DataFrame:
     for at, name in enumerate(space.roles.used):
         column, values = space.schema[name], found.matrix[:, at]
         is_unseen = column.labels is not None and not values[0] < len(column.labels)
+        if column.kind == "tags" and result[name].dtype != pl.String:
+            cells.append(Composite(column).cells(found.matrix, at))
+            continue
         cell = found.query[name] if is_unseen else cells_of(values, column, pl.Series([0]))
         cells.append(
             cell if column.kind == "number" else cell.cast(result[name].dtype, strict=False)

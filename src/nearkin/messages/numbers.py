@@ -9,10 +9,24 @@ _MOST_PLACES = 8
 
 
 def cell_text(value: object) -> str:
-    """Write a cell for reading. A gap is empty, and a float keeps about six digits."""
+    """Write a cell for reading. A gap is empty, and a float keeps about six digits.
+
+    >>> cell_text(["Crime", "War"]), cell_text([0.123456, -1.0, 0.5, 2.25])
+    ('Crime, War', '[0.123, -1, ... 4 numbers]')
+    """
+    if hasattr(value, "to_list"):  # how Polars gives a cell of a list column
+        value = value.to_list()
+    if isinstance(value, list):
+        return _list_text(value)
     if isinstance(value, float):
         return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
     return "" if value is None else str(value)
+
+
+def _list_text(items: list[object]) -> str:
+    if len(items) > 3 and all(isinstance(item, float) for item in items):
+        return f"[{items[0]:.3g}, {items[1]:.3g}, ... {len(items):,} numbers]"
+    return ", ".join(map(cell_text, items))
 
 
 def short_texts(values: Collection[float]) -> list[str]:

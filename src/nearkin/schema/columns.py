@@ -28,6 +28,7 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 QUANTITY_KINDS = ("number", "date", "time", "ordered")
 LABEL_KINDS = ("flag", "labels", "text", "category")
 COMPOSITE_KINDS: tuple[CompositeKind, ...] = get_args(CompositeKind)
+STATED_KINDS = ("number", "category", "date", "text", "words", "tags")  # that a user may name
 GAP_LABEL = ""  # Among labels, a gap is a value of its own.
 ANY_ZONE = "*"  # for dates that may or may not have had a time zone
 CATEGORY_TYPES = (pl.Categorical, pl.Enum)

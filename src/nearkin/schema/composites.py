@@ -114,12 +114,14 @@ class Composite:
         return np.where(np.isnan(codes), self.n_known + 1, np.minimum(codes, self.n_known))
 
 
-def stacked(matrices: Sequence[np.ndarray], composites: Sequence[Composite]) -> np.ndarray:
-    """Join rows that were read apart. The composites are the last columns."""
+def stacked(
+    matrices: Sequence[np.ndarray], composites: Sequence[Composite], start: int
+) -> np.ndarray:
+    """Join rows that were read apart. The composites' columns begin at `start`."""
     whole = np.concatenate([np.asarray(matrix) for matrix in matrices])
     parts = np.split(whole, np.cumsum([len(matrix) for matrix in matrices])[:-1])
     unseen = {}
-    for position, composite in enumerate(composites, whole.shape[1] - len(composites)):
+    for position, composite in enumerate(composites, start):
         kept: list[Cells] = []
         for matrix, part in zip(matrices, parts, strict=True):
             codes = part[:, position]

@@ -7,6 +7,7 @@ Words, tags and embeddings come last, as `composites.py` describes.
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -24,7 +25,7 @@ from nearkin.schema.columns import (
     kind_of,
     label_text,
 )
-from nearkin.schema.composites import Composite, composite_codes, with_cells, with_unseen
+from nearkin.schema.composites import Composite, composite_codes, stacked, with_cells, with_unseen
 from nearkin.schema.frames import select_by_name
 from nearkin.schema.parsing.body import Body, trimmed
 from nearkin.schema.parsing.columns import ColumnReader
@@ -61,6 +62,10 @@ class MatrixColumns:
             place = roles.numbers.index(roles.place[0]), roles.numbers.index(roles.place[1])
         composites = [Composite(schema[name]) for name in roles.composites]
         return cls(len(roles.numbers), dates, n_labels, roles.used, place, composites)
+
+    def stacked(self, matrices: Sequence[np.ndarray]) -> np.ndarray:
+        """Join rows that were read apart, and so number their new cells each in their own way."""
+        return stacked(matrices, self.composites, self.n_plain)
 
     def take(self, positions: np.ndarray) -> "MatrixColumns":
         """Describe some of the columns, given in rising order."""

@@ -123,11 +123,13 @@ def assign_roles(
     *,
     schema: Schema | None = None,
     purpose: Purpose | None = None,
+    bar_to_words: str | None = None,
 ) -> Roles:
     """Use every offered column that can tell rows apart, except identifiers. Say what is left out.
 
     A column that is named in `columns`, or among the `measures`, is never taken for an identifier.
     `schema` has the kinds that the user stated. Without a `purpose`, no cell is taken apart.
+    With a `bar_to_words`, which spells an option, words are labels or else are left out.
     """
     if frame.is_empty():
         raise ValueError("The table has no rows. Give it at least two.")
@@ -156,10 +158,16 @@ def assign_roles(
     identifiers = [] if are_chosen else _identifiers(frame, distinct, kinds, given)
     is_alone = len(identifiers) == len(kinds)
     spelled = _measured_names(frame, kinds, distinct, purpose, are_chosen or is_alone)
+    kinds |= dict.fromkeys(spelled, "words")
     if unmeasured := [name for name in identifiers if name not in spelled]:
         left_out = {"identifier": unmeasured} | left_out
-    kinds |= dict.fromkeys(spelled, "words")
     used = [name for name in kinds if name not in unmeasured]
+    if bar_to_words:
+        worded = [name for name in used if kinds[name] == "words" and name not in stated]
+        kinds |= dict.fromkeys(worded)
+        if lost := [name for name in worded if name in distinct and not are_chosen]:
+            left_out[f"words, which {bar_to_words} cannot measure"] = lost
+            used = [name for name in used if name not in lost]
 
     roles = Roles.by_kind(frame, [name for name in used if kinds[name] is None])
     roles.words = [name for name in used if kinds[name] == "words"]
@@ -170,7 +178,7 @@ def assign_roles(
     # The first identifier names the rows in results, which have row numbers already.
     roles.identifiers = given + sorted(identifiers, key=has_row_number_name)
     _report(left_out, roles, frame.height)
-    _report_composites(roles.only([name for name in used if name not in stated]))
+    _report_composites(roles.only([name for name in used if name not in stated]), frame)
     return roles
 
 
@@ -232,10 +240,10 @@ def _report(left_out: dict[str, list[str]], roles: Roles, n_rows: int) -> None:
         remark(f"Left out {reasons}.{remedy}")
 
 
-def _report_composites(roles: Roles) -> None:
+def _report_composites(roles: Roles, frame: pl.DataFrame) -> None:
     ways = {"as words": roles.words, "as tags": roles.tags, "as embeddings": roles.embeddings}
     if said := [f"{listing(names)} {way}" for way, names in ways.items() if names]:
-        text = roles.words + roles.tags
+        text = [name for name in roles.words + roles.tags if frame[name].dtype == pl.String]
         remedy = option("types", "category", column=text[0]) if text else option("ignore")
         effect = "compares whole cells" if text else "leaves a column out"
         remark(f"Measured {'; '.join(said)}. {remedy} {effect}.")

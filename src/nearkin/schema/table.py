@@ -1,6 +1,6 @@
 """A table together with its schema, from a file or from a frame."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.messages import frame_spelling, listing, remark
-from nearkin.schema.columns import Column, Schema
+from nearkin.messages import OptionError, check_choice, frame_spelling, listing, option, remark
+from nearkin.schema.columns import STATED_KINDS, Column, Schema
 from nearkin.schema.frames import as_frame, is_pandas
+from nearkin.schema.names import find_column
 from nearkin.schema.parsing.body import Body, trimmed
 from nearkin.schema.parsing.columns import ColumnReader
 from nearkin.schema.values import category_values
+
+Types = Mapping[str, str] | None  # a kind, from STATED_KINDS, for some columns
 
 _GLIMPSE = 20  # rows, which are enough to rule most columns out
 
@@ -66,13 +69,20 @@ def in_words(flags: pl.Series, column: Column) -> pl.Series:
     return flags.replace_strict(words, default=None, return_dtype=pl.String)
 
 
-def as_table(table: Any, to_type: Callable[[pl.DataFrame], Collection[str]] | None = None) -> Table:
+def as_table(
+    table: Any,
+    to_type: Callable[[pl.DataFrame], Collection[str]] | None = None,
+    types: Types = None,
+) -> Table:
     """Type a frame's text, or a Parquet file's, as the text of any other file is typed.
 
     `to_type` names the columns that may be measured. The others' text stays as it is for now.
+    `types` has the kinds that the user states.
     """
     if not isinstance(table, Table):
         table = _as_given(table)
+    if types:
+        table = _with_stated_kinds(table, types)
     if not table.untyped:
         return table
     offered = set(to_type(table.frame) if to_type else table.untyped)
@@ -103,6 +113,31 @@ def as_table(table: Any, to_type: Callable[[pl.DataFrame], Collection[str]] | No
     typed_columns = schema.with_columns(columns).columns
     schema = Schema(typed_columns, found.decimal, found.dates or schema.dates)
     return Table(table.frame.with_columns(typed.get_columns()), schema, table.as_written, left)
+
+
+def check_types(types: Types) -> None:
+    if types is not None and not isinstance(types, Mapping):
+        raise OptionError(
+            f"{option('types', types)} is not a mapping, such as {{'notes': 'words'}}."
+        )
+    for kind in (types or {}).values():
+        check_choice("types", kind, STATED_KINDS)
+
+
+def _with_stated_kinds(table: Table, types: Mapping[str, str]) -> Table:
+    kinds = {find_column(name, table.frame.columns, "types"): kind for name, kind in types.items()}
+    schema = table.schema
+    body = Body(trimmed(table.frame[list(kinds)]))
+    typed, found = ColumnReader(body, dates=schema.dates, fallback_decimal=schema.decimal).read(
+        kinds
+    )
+    columns = (replace(column, gaps=schema[name].gaps) for name, column in found.columns.items())
+    return Table(
+        table.frame.with_columns(typed.get_columns()),
+        replace(schema.with_columns(columns), decimal=found.decimal, dates=found.dates),
+        table.as_written,
+        [name for name in table.untyped if name not in kinds],
+    )
 
 
 def _as_given(table: Any) -> Table:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from nearkin.messages import OptionError, check_choice, option
+from nearkin.schema.columns import STATED_KINDS
 
-KINDS = ("number", "category", "date", "text", "words", "tags")
 WHITESPACE = " "
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": WHITESPACE, "whitespace": WHITESPACE}
 
@@ -28,7 +28,7 @@ class ReadOptions:
         check_choice("decimal", self.decimal, (".", ","))
         check_choice("dates", self.dates, ("dmy", "mdy"))
         for kind in self.types.values():
-            check_choice("types", kind, KINDS)
+            check_choice("types", kind, STATED_KINDS)
         if self.header not in (None, "none") and (type(self.header) is not int or self.header < 1):
             raise OptionError(
                 f"{option('header', self.header)} is not a line number. "

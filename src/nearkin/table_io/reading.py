@@ -48,7 +48,8 @@ def read_table(
     dates : "dmy" or "mdy"
     header : the header's line, counted from 1, or "none"
     na : more gap markers: a value, a list, or a mapping from column to either
-    types : a mapping from column to "number", "category", "date" or "text"
+    types : a mapping from column to "number", "category", "date", "text", "words" or "tags";
+        a frame cannot keep the last two, so give them to the model's own `types`
     like : a table whose column names, types and labels these rows are to follow
 
     Examples

@@ -14,7 +14,7 @@ from nearkin.archive.container import FilePath
 from nearkin.schema.frames import as_frame
 from nearkin.schema.places import PlaceChoice
 from nearkin.schema.roles import ColumnNames, Roles
-from nearkin.schema.table import Table
+from nearkin.schema.table import Table, Types
 from nearkin.schema.target import labelled_rows, target_values
 from nearkin.tables.explain.lines import explain
 from nearkin.tables.filters.eligibility import Filter
@@ -47,6 +47,7 @@ class _TableEstimator(BaseEstimator):
         columns: ColumnNames = None,
         ignore: ColumnNames = None,
         id: str | None = None,
+        types: Types = None,
         place: PlaceChoice = None,
         group: str | None = None,
         time: str | None = None,
@@ -61,6 +62,7 @@ class _TableEstimator(BaseEstimator):
         self.columns = columns
         self.ignore = ignore
         self.id = id
+        self.types = types
         self.place = place
         self.group = group
         self.time = time
@@ -189,6 +191,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     missing : "mean" keeps training rows with gaps; "drop" leaves them out
     columns, ignore : the only columns to measure, or those to leave out
     id : a column that names the rows in `explain` and never enters the distance
+    types : a mapping from column to "words", "tags", "category" or another type of `read_table`
     place : the latitude and longitude, which the textbook kNN measures as one position on the
         globe; by default they are found by name, and False leaves them plain numbers
     group : a column, such as a patient's number, whose rows must not vouch for each other
@@ -220,6 +223,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         columns: ColumnNames = None,
         ignore: ColumnNames = None,
         id: str | None = None,
+        types: Types = None,
         place: PlaceChoice = None,
         group: str | None = None,
         time: str | None = None,
@@ -236,6 +240,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
             columns=columns,
             ignore=ignore,
             id=id,
+            types=types,
             place=place,
             group=group,
             time=time,

@@ -7,6 +7,7 @@ from numbers import Integral
 from nearkin.messages import OptionError, check_choice, check_device, check_seed, counted, option
 from nearkin.schema.places import PlaceChoice
 from nearkin.schema.roles import ColumnNames, Selection
+from nearkin.schema.table import Types, check_types
 from nearkin.tables.threshold import Threshold, check_threshold
 from nearkin.voting.weights import WEIGHT_NAMES, Weights
 
@@ -40,6 +41,7 @@ class Settings:
     columns: ColumnNames = None
     ignore: ColumnNames = None
     id: str | None = None
+    types: Types = None
     place: PlaceChoice = None
     group: str | None = None
     time: str | None = None
@@ -53,6 +55,7 @@ class Settings:
         check_choice("metric", self.metric, METRICS)
         check_choice("scale", self.scale, ("z", "none"))
         check_choice("missing", self.missing, ("mean", "drop"))
+        check_types(self.types)
         check_threshold(self.threshold)
         check_seed(self.seed)
         check_device(self.device)

@@ -3,11 +3,12 @@
 Two different categories differ in two indicators, so they add 2 to the squared distance. A gap is
 a category of its own, and each column has a spare indicator for categories that training lacked.
 Where indicators would be many, the `mixed` metric measures the same from each category's number.
-A latitude and a longitude are one position on the globe.
+A latitude and a longitude are one position on the globe. A point has the numbers first, then any
+embeddings, the categories, and the terms of words and tags, which `textbook_composites.py` encodes.
 """
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 
@@ -20,7 +21,11 @@ from nearkin.tables.globe import Globe, arcs
 from nearkin.tables.settings import Settings
 from nearkin.voting.ties import Points
 
+if TYPE_CHECKING:
+    from nearkin.tables.textbook_composites import CompositeEncoder, TermEncoder
+
 _MIXED_POWERS = {"euclidean": 2, "manhattan": 1}
+SPARSE_METRICS = (*_MIXED_POWERS, "cosine")  # Only these can measure words.
 _FEW_INDICATORS = 32
 # Dense rows search faster than sparse ones, until most of what they hold is zeros.
 _DENSE_INDICATORS = 256
@@ -40,6 +45,7 @@ class TextbookEncoder:
     layout: str  # one of LAYOUTS
     globe: Globe | None = None
     weights: np.ndarray | None = None  # for each column of the matrix, unless all are 1
+    composites: list["CompositeEncoder"] = field(default_factory=list)
 
     @classmethod
     def fit(cls, matrix: np.ndarray, columns: MatrixColumns, settings: Settings) -> Self:
@@ -52,12 +58,25 @@ class TextbookEncoder:
             squares = np.nansum((values - means) ** 2, axis=0)
             spreads = np.sqrt(squares / np.maximum(n_known - 1, 1))
             spreads = np.where(spreads > 0, spreads, 1.0)
-        layout = _layout(settings.metric or "euclidean", columns, len(matrix))
+        composites = _fit_composites(matrix, columns, settings) if columns.composites else []
+        layout = _layout(settings.metric or "euclidean", columns, composites, len(matrix))
         globe = None
         if columns.place:
             in_km = settings.scale == "none" or matrix.shape[1] == len(columns.place)
             globe = Globe.fit(matrix, columns.place, in_km)
-        return cls(units, means, spreads, indicator_starts(columns), layout, globe)
+        return cls(
+            units, means, spreads, indicator_starts(columns), layout, globe, None, composites
+        )
+
+    @property
+    def categories(self) -> slice:
+        """Their columns in the matrix."""
+        return slice(len(self.units), len(self.units) + len(self.starts) - 1)
+
+    @property
+    def term_encoders(self) -> list["TermEncoder"]:
+        encoders = [each for each in self.composites if each.composite.kind != "embedding"]
+        return cast("list[TermEncoder]", encoders)
 
     def with_indicators(self, n_rows: int) -> Self:
         """Return an encoder whose points can be averaged, and its categories weighted."""
@@ -69,7 +88,7 @@ class TextbookEncoder:
 
     def weighted(self, weights: np.ndarray, n_rows: int) -> Self:
         """Multiply each column's differences. A place goes by its latitude's weight."""
-        needs_indicators = (weights[len(self.units) :] != 1).any()
+        needs_indicators = (weights[self.categories] != 1).any()
         return replace(self.with_indicators(n_rows) if needs_indicators else self, weights=weights)
 
     def index(self, matrix: np.ndarray, settings: Settings) -> Index:
@@ -102,32 +121,53 @@ class TextbookEncoder:
 
     def transform(self, matrix: np.ndarray) -> tuple[Points, None]:
         """Return the points that are searched. This encoding has no base model to go with them."""
+        parts = [self.composite_points(matrix, each) for each in self.composites]
+        embeddings = [part for part in parts if isinstance(part, np.ndarray)]
+        terms = [part for part in parts if not isinstance(part, np.ndarray)]
         numbers = self.numbers(matrix)
-        codes = matrix[:, len(self.units) :]
+        numbers = np.hstack([numbers, *embeddings]) if embeddings else numbers
+        points = self._with_categories(numbers, matrix[:, self.categories])
+        if not terms:
+            return points, None
+        if self.layout == "dense":
+            return np.hstack([points, *(part.toarray() for part in terms)]), None
+
+        from scipy import sparse
+
+        return sparse.hstack([sparse.csr_array(points), *terms], format="csr"), None
+
+    def composite_points(self, matrix: np.ndarray, encoder: "CompositeEncoder") -> Points:
+        """Return one column's part of the points: dense for an embedding, else sparse."""
+        points = encoder.transform(matrix)
+        return points if self.weights is None else points * self.weights[encoder.position]
+
+    def _with_categories(self, numbers: np.ndarray, codes: np.ndarray) -> Points:
         if not codes.shape[1]:
-            return np.ascontiguousarray(numbers), None
+            return np.ascontiguousarray(numbers)
         if self.layout == "mixed":
-            return np.ascontiguousarray(np.hstack([numbers, codes])), None
+            return np.ascontiguousarray(np.hstack([numbers, codes]))
         n_rows, n_numbers = numbers.shape
         starts = self.starts - self.starts[0] + n_numbers
-        heights = 1.0 if self.weights is None else self.weights[len(self.units) :]
+        heights = 1.0 if self.weights is None else self.weights[self.categories]
         indicators = codes.astype(np.int64) + starts[:-1]  # (rows, categories)
         if self.layout == "dense":
             points = np.zeros((n_rows, starts[-1]))
             points[:, :n_numbers] = numbers
             np.put_along_axis(points, indicators, heights, axis=1)
-            return points, None
+            return points
 
         from scipy import sparse  # slow to import, and seldom needed
 
         values = np.hstack([numbers, np.broadcast_to(heights, codes.shape)])
         places = np.hstack([np.broadcast_to(np.arange(n_numbers), numbers.shape), indicators])
         parts = values.ravel(), places.ravel(), np.arange(n_rows + 1) * values.shape[1]
-        return sparse.csr_array(parts, shape=(n_rows, starts[-1])), None
+        return sparse.csr_array(parts, shape=(n_rows, starts[-1]))
 
     def reported(self, distances: np.ndarray, metric: str) -> np.ndarray:
         """Where a place is all that is measured, go over the globe and not through it."""
-        if self.globe is None or self.starts[-1] > len(self.globe.columns) or metric != "euclidean":
+        if self.globe is None or self.composites or metric != "euclidean":
+            return distances
+        if self.starts[-1] > len(self.globe.columns):
             return distances
         return arcs(distances, self.globe.radius * self._place_weight(self.globe))
 
@@ -148,17 +188,48 @@ def indicator_starts(columns: MatrixColumns) -> np.ndarray:
     return np.cumsum([columns.n_numbers, *(count + 1 for count in columns.n_labels)])
 
 
-def _layout(metric: str, columns: MatrixColumns, n_rows: int) -> str:
-    indicators = sum(columns.n_labels) + len(columns.n_labels)
+def bar_to_words(settings: Settings) -> str | None:
+    """Return the option that keeps words from being measured, if there is one."""
+    return None if settings.metric in (None, *SPARSE_METRICS) else option("metric", settings.metric)
+
+
+def _fit_composites(
+    matrix: np.ndarray, columns: MatrixColumns, settings: Settings
+) -> list["CompositeEncoder"]:
+    # These import SciPy, which is slow.
+    from nearkin.tables.textbook_composites import EmbeddingEncoder, TermEncoder
+
+    metric = settings.metric or "euclidean"
+    encoders: list[CompositeEncoder] = []
+    for position, composite in enumerate(columns.composites, columns.n_plain):
+        if composite.kind == "embedding":
+            is_scaled = settings.scale != "none"
+            encoders.append(EmbeddingEncoder.fit(matrix, composite, position, metric, is_scaled))
+        elif composite.kind == "words" and (bar := bar_to_words(settings)):
+            raise ValueError(
+                f"{bar} cannot measure the words in {composite.name!r}. Use one of "
+                f"{listing(SPARSE_METRICS)}, or {option('ignore', composite.name)}."
+            )
+        else:
+            encoders.append(TermEncoder.fit(matrix, composite, position, metric))
+    return encoders
+
+
+def _layout(
+    metric: str, columns: MatrixColumns, composites: list["CompositeEncoder"], n_rows: int
+) -> str:
+    terms = {e.position: e.width for e in composites if e.composite.kind != "embedding"}
+    widths = dict(enumerate((count + 1 for count in columns.n_labels), columns.n_numbers)) | terms
+    indicators = sum(widths.values())
     too_large = indicators * n_rows > _DENSE_VALUES
-    if metric in _MIXED_POWERS and (too_large or indicators > _FEW_INDICATORS):
+    if metric in _MIXED_POWERS and not terms and (too_large or indicators > _FEW_INDICATORS):
         return "mixed"
-    if metric == "cosine" and (too_large or indicators > _DENSE_INDICATORS):
+    if metric in SPARSE_METRICS and (too_large or indicators > _DENSE_INDICATORS):
         return "sparse"
     if too_large:
-        widest = columns.names[columns.n_numbers + int(np.argmax(columns.n_labels))]
+        widest = columns.names[max(widths, key=widths.__getitem__)]
         raise ValueError(
             f"{option('metric', metric)} needs too much memory for {indicators:,} categories. "
-            f"Use one of {listing([*_MIXED_POWERS, 'cosine'])}, or {option('ignore', widest)}."
+            f"Use one of {listing(SPARSE_METRICS)}, or {option('ignore', widest)}."
         )
     return "dense"

@@ -90,7 +90,7 @@ def typed_table(X: Any, y: Any, settings: Settings) -> tuple[Table, str | None]:
         names += named_columns(settings.time, frame.columns, "time")
         return [name for name in names if name != target]
 
-    table = as_table(X, offered)
+    table = as_table(X, offered, settings.types)
     return table, find_target(y, table.frame) if isinstance(y, str) else None
 
 

@@ -8,7 +8,7 @@ from datetime import time
 import polars as pl
 from rich.cells import cell_len, set_cell_size
 
-from nearkin.messages import column_format, common_format, printable
+from nearkin.messages import cell_text, column_format, common_format, printable
 
 _GUTTER = "  "
 _WIDEST_CELL = 28
@@ -21,6 +21,8 @@ def _cells(column: pl.Series) -> list[str]:
     if column.dtype.is_float():
         write = _float_format(column.drop_nulls().to_list())
         return ["" if value is None else write(value) for value in column.to_list()]
+    if column.dtype in (pl.List, pl.Array):
+        return [printable(cell_text(value)) for value in column.to_list()]
     if column.dtype == pl.Datetime and (column.dt.time() == time()).all():
         column = column.dt.date()
     return ["" if value is None else printable(str(value)) for value in column.to_list()]

@@ -15,6 +15,7 @@ from nearkin.evaluation.validation.textbook import (
     FoldQueries,
 )
 from nearkin.messages import counted, option, quietly
+from nearkin.schema.composites import with_cells
 from nearkin.schema.matrix import MatrixColumns, read_columns, with_gap_codes
 from nearkin.tables.settings import Settings
 from nearkin.voting.ties import distinct_rows
@@ -105,8 +106,14 @@ def _encoded_rows(fitted: FittedModel, train: np.ndarray, test: np.ndarray) -> E
     rows = np.concatenate([train, test])
     known = fitted.training.frame[roles.used][np.searchsorted(fitted.train, train)]
     schema = fitted.training.schema.with_labels(known, roles.categories)
+    frame = fitted.table.frame[roles.used][rows]
     with quietly():
-        matrix = read_columns(fitted.table.frame[roles.used][rows], schema, roles)
+        # This only numbers the cells. Each fold learns their terms from its own rows.
+        schema = schema.with_columns(
+            with_cells(fitted.model.schema[name], frame[name], kind)
+            for name, kind in roles.composite_kinds.items()
+        )
+        matrix = read_columns(frame, schema, roles)
     complete = ~np.isnan(matrix).any(axis=1)
     matrix = np.ascontiguousarray(with_gap_codes(matrix, schema, roles))
     return EncodedRows(matrix, complete, MatrixColumns.of(schema, roles), fitted.target.take(rows))

@@ -123,7 +123,7 @@ class PatchedFile:
 
     def _holds_labels(self, name: str) -> bool:
         return self._table.frame[name].dtype != pl.Boolean and (
-            self._table.schema[name].kind in (*LABEL_KINDS, "empty")
+            self._table.schema[name].kind in (*LABEL_KINDS, "words", "tags", "empty")
         )
 
     def _patched(self, name: str, cells: pl.Series, patch: pl.Series | None = None) -> pl.Series:

@@ -7,6 +7,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from nearkin.schema.parsing.labels import FORMULA_START
+from nearkin.schema.parsing.lists import is_list, item_type
 from nearkin.table_io.dialect import Dialect
 from nearkin.table_io.output.spelling import moments_as_text
 from nearkin.table_io.shelf import temporary_shelf
@@ -31,7 +32,11 @@ def guarded(text: pl.Series) -> pl.Series:
 
 
 def spelled_out(column: pl.Series) -> pl.Series:
-    """Turn the types that CSV and sheets lack into text."""
+    """Turn the types that CSV and sheets lack into text, which is read back as it was."""
+    if is_list(column.dtype) and item_type(column.dtype).is_float():  # in their fewest digits
+        numbers = column.cast(pl.List(item_type(column.dtype))).cast(pl.List(pl.String))
+        text = numbers.list.eval(pl.element().fill_null("nan")).list.join(", ")
+        return ("[" + text + "]").rename(column.name)
     if column.dtype.is_nested() or column.dtype in (pl.Duration, pl.Binary):
         cells = [None if value is None else str(value) for value in column.to_list()]
         return pl.Series(column.name, cells, pl.String)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.messages import OptionError, listing, option, quietly
-from nearkin.schema.columns import Column, kind_of
+from nearkin.schema.columns import COMPOSITE_KINDS, Column, kind_of
 from nearkin.schema.frames import matching_names
 from nearkin.schema.matrix import read_columns
 from nearkin.schema.roles import ColumnNames, Roles, named_columns
@@ -61,6 +61,8 @@ class KeyColumns:
                 raise ValueError(f"Column {name!r} has no values to compare. Choose another.")
             if cells.dtype.is_integer() and (cells.cast(pl.Float64).abs() >= _LARGEST_EXACT).any():
                 codes.append(Column(name, "category"))
+            elif table.schema[name].kind in COMPOSITE_KINDS:  # Whole cells are compared.
+                codes.append(replace(table.schema[name], kind="labels"))
         self._schema = table.schema.with_columns(codes).with_labels(table.frame, self.names)
 
     def of_table(self) -> np.ndarray:

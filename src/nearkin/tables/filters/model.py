@@ -9,6 +9,7 @@ import polars as pl
 
 from nearkin.messages import cell_text, counted, listing, option, quietly, remark
 from nearkin.schema.cells import cells_of
+from nearkin.schema.composites import with_cells_of
 from nearkin.schema.frames import as_frame, select_by_name
 from nearkin.schema.matrix import MatrixColumns
 from nearkin.schema.table import Table
@@ -53,7 +54,7 @@ class FilteredModel(TableModel):
                 f"With {self.chosen}, {counted(n_short, 'row')} got fewer neighbours than "
                 f"{self.knn.k}; the fewest was {counts.min()}."
             )
-        return np.hstack([matrix, keys])
+        return with_cells_of(np.hstack([matrix, keys]), matrix)
 
 
 def filtered(model: TableModel, chosen: Filter) -> TableModel:

@@ -52,6 +52,9 @@ def write_model(model: TableModel) -> Document:
         "roles": {
             "numbers": model.roles.numbers,
             "categories": model.roles.categories,
+            "words": model.roles.words,
+            "tags": model.roles.tags,
+            "embeddings": model.roles.embeddings,
             "identifiers": model.roles.identifiers,
             "place": None if model.roles.place is None else list(model.roles.place),
         },
@@ -109,6 +112,9 @@ def _write_settings(settings: Settings, target: Target) -> Document:
         "columns": names(settings.columns),
         "ignore": names(settings.ignore),
         "id": None if settings.id is None else str(settings.id),
+        "types": [
+            {"column": str(name), "type": kind} for name, kind in (settings.types or {}).items()
+        ],
         "place": "none" if settings.place is False else names(settings.place),
         "group": None if settings.group is None else str(settings.group),
         "time": None if settings.time is None else str(settings.time),
@@ -130,6 +136,7 @@ def _read_settings(fields: Fields, target: Target) -> Settings:
         label = target.decode(np.array([part.value("class", int)]))[0]
         threshold[label] = part.value("probability", float)
     class_thresholds(threshold, target)
+    types = fields.parts("types") if fields.has("types") else []
     return Settings(
         k=fields.optional("k", int),
         metric=fields.optional("metric", str),
@@ -139,6 +146,7 @@ def _read_settings(fields: Fields, target: Target) -> Settings:
         columns=names("columns"),
         ignore=names("ignore"),
         id=fields.optional("id", str),
+        types={part.value("column", str): part.value("type", str) for part in types} or None,
         place=names("place"),
         group=fields.optional("group", str),
         time=fields.optional("time", str),
@@ -159,6 +167,8 @@ def _write_column(column: Column) -> Document:
         "zone": column.zone,
         "pivot": column.pivot,
         "labels": None if column.labels is None else column.labels.to_list(),
+        "separator": column.separator,
+        "vectors": column.vectors,
     }
 
 
@@ -171,7 +181,10 @@ def _read_column(fields: Fields) -> Column:
     labels = None
     if fields.has("labels"):
         labels = pl.Series(fields.values("labels", str), dtype=pl.String)
-        require(kind in (*LABEL_KINDS, "ordered") and labels.is_unique().all(), "labels")
+        require(
+            kind in (*LABEL_KINDS, "ordered", "words", "tags") and labels.is_unique().all(),
+            "labels",
+        )
         require(kind == "ordered" or GAP_LABEL not in labels[1:], "labels")
     return Column(
         name=fields.value("name", str),
@@ -183,6 +196,8 @@ def _read_column(fields: Fields) -> Column:
         zone=fields.optional("zone", str),
         pivot=pivot,
         labels=labels,
+        separator=fields.optional("separator", str),
+        vectors=fields.array("vectors", "f", 2) if fields.has("vectors") else None,
     )
 
 
@@ -203,6 +218,10 @@ def _read_roles(fields: Fields, schema: Schema) -> Roles:
         fields.values("categories", str),
         fields.values("identifiers", str),
     )
+    if fields.has("words"):
+        roles.words = fields.values("words", str)
+        roles.tags = fields.values("tags", str)
+        roles.embeddings = fields.values("embeddings", str)
     if fields.has("place"):
         latitude, longitude = fields.values("place", str)
         require(latitude != longitude and {latitude, longitude} <= {*roles.numbers}, "columns")
@@ -213,6 +232,9 @@ def _read_roles(fields: Fields, schema: Schema) -> Roles:
     require(all(schema[name].kind in LABEL_KINDS for name in roles.categories), "columns")
     labelled = roles.categories + [n for n in roles.numbers if schema[n].kind == "ordered"]
     require(all(len(schema.labels(name)) for name in labelled), "labels")
+    for name, kind in roles.composite_kinds.items():
+        cells = schema[name].vectors if kind == "embedding" else schema[name].labels
+        require(schema[name].kind == kind and cells is not None, "columns")
     return roles
 
 

@@ -17,6 +17,7 @@ from nearkin.tables.formats.auto_encoder import (
     write_smoothing,
 )
 from nearkin.tables.formats.fields import Document, Fields, are_indices, require
+from nearkin.tables.formats.textbook_composites import read_composites, write_composite
 from nearkin.tables.formats.uncertainty import read_calibration, write_calibration
 from nearkin.tables.globe import Globe
 from nearkin.tables.knn import Adjuster, FittedKnn, RowSample
@@ -110,6 +111,7 @@ def _write_textbook(encoder: TextbookEncoder) -> Document:
         "starts": encoder.starts,
         "layout": encoder.layout,
         "globe": None if encoder.globe is None else _write_globe(encoder.globe),
+        "composites": [write_composite(each) for each in encoder.composites],
     }
 
 
@@ -134,6 +136,8 @@ def _read_textbook(fields: Fields, columns: MatrixColumns) -> TextbookEncoder:
         layout=fields.value("layout", str),
         globe=_read_globe(fields.part("globe"), columns) if fields.has("globe") else None,
     )
+    if columns.composites:
+        encoder.composites = read_composites(fields.parts("composites"), columns)
     require(np.array_equal(encoder.starts, indicator_starts(columns)), "categories")
     require(len(encoder.units) == len(encoder.means) == columns.n_numbers, "columns")
     require(encoder.layout in LAYOUTS, "columns")
@@ -195,8 +199,10 @@ def _read_sample(fields: Fields, columns: MatrixColumns, n_rows: int) -> RowSamp
 def _read_matrix(fields: Fields, columns: MatrixColumns, n_rows: int) -> np.ndarray:
     matrix = fields.array("matrix", "f", 2, finite=False)
     require(matrix.shape == (n_rows, len(columns.names)) and not np.isinf(matrix).any(), "values")
-    codes = matrix[:, columns.n_numbers :]
+    codes = matrix[:, columns.n_numbers : columns.n_plain]
     require(((codes >= 0) & (codes <= columns.n_labels)).all(), "values")
+    for cells, composite in zip(matrix.T[columns.n_plain :], columns.composites, strict=True):
+        require(are_indices(cells[~np.isnan(cells)], composite.n_known), "values")
     return matrix
 
 

@@ -14,7 +14,7 @@ from nearkin.schema.columns import label_text
 from nearkin.schema.frames import as_frame, is_pandas, matching_names
 from nearkin.schema.names import valid_text
 from nearkin.schema.roles import ColumnNames, Roles
-from nearkin.schema.table import as_table
+from nearkin.schema.table import Types, as_table
 from nearkin.schema.values import in_own_type
 from nearkin.table_io.output.spelling import spelled_like
 from nearkin.tables.impute.filler import GapFiller
@@ -35,6 +35,7 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     ----------
     columns, ignore : the only columns to use and fill, or those to leave alone
     id : a column that names the rows
+    types : a mapping from column to "words", "tags", "category" or another type of `read_table`
     seed : the same seed gives the same values
     device : "cpu", "cuda" or a GPU's number, as in "cuda:1"
 
@@ -55,21 +56,28 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         columns: ColumnNames = None,
         ignore: ColumnNames = None,
         id: str | None = None,
+        types: Types = None,
         seed: int = 0,
         device: str = "cpu",
     ) -> None:
         self.columns = columns
         self.ignore = ignore
         self.id = id
+        self.types = types
         self.seed = seed
         self.device = device
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep the rows that gaps will be filled from. `y` is not used."""
         settings = Settings(
-            columns=self.columns, ignore=self.ignore, id=self.id, seed=self.seed, device=self.device
+            columns=self.columns,
+            ignore=self.ignore,
+            id=self.id,
+            types=self.types,
+            seed=self.seed,
+            device=self.device,
         )
-        table = as_table(X, lambda frame: settings.selection.offered(frame.columns))
+        table = as_table(X, lambda frame: settings.selection.offered(frame.columns), settings.types)
         self._filler = GapFiller(table, settings)
         self.roles_ = self._filler.roles
         titles = [valid_text(str(t)) for t in X.columns] if is_pandas(X, "DataFrame") else []

@@ -39,7 +39,7 @@ def balance(
     """
     sides = matrix, space.matrix, matrix[queries], space.matrix[positions]
     parts = [pl.DataFrame(schema=_SCHEMA)]
-    for at, name in enumerate(space.roles.used):
+    for at, name in enumerate(space.roles.numbers + space.roles.categories):
         columns = [side[:, at] for side in sides]
         labels: list[str | None] = [None]
         if name in space.roles.categories:

@@ -9,7 +9,7 @@ import polars as pl
 from nearkin.messages import OptionError, counted, listing, option, remark
 from nearkin.schema.columns import GAP_LABEL, Schema, kind_of, label_text
 from nearkin.schema.identifiers import is_identifier
-from nearkin.schema.matrix import MatrixColumns, to_matrix
+from nearkin.schema.matrix import MatrixColumns, fitted_schema, to_matrix
 from nearkin.schema.names import find_column
 from nearkin.schema.places import find_place
 from nearkin.schema.roles import Roles, assign_roles, named_columns
@@ -20,7 +20,7 @@ from nearkin.tables.rows.gaps import eligible_rows
 from nearkin.tables.rows.partial_copies import find_partial_copies
 from nearkin.tables.rows.training import TrainingRows
 from nearkin.tables.settings import Settings
-from nearkin.tables.textbook import report_place
+from nearkin.tables.textbook import bar_to_words, report_place
 
 _LIGHTEST = 1e-30  # A smaller share of the largest sample weight counts as 0.
 
@@ -62,7 +62,16 @@ def select_rows(
     times = []
     if settings.time is not None:
         times.append(special_column(frame, settings.time, "time", target_name).name)
-    roles = assign_roles(frame, settings.selection, values.gather(rows), barred, measures=times)
+    roles = assign_roles(
+        frame,
+        settings.selection,
+        values.gather(rows),
+        barred,
+        measures=times,
+        schema=table.schema,
+        purpose=None if settings.is_automatic else "likeness",
+        bar_to_words=bar_to_words(settings),
+    )
     roles.place = find_place(frame, roles.numbers, settings.place)
     if not settings.is_automatic:
         report_place(roles)
@@ -71,7 +80,7 @@ def select_rows(
 
     frame, eligible = eligible_rows(frame[roles.used], settings.missing)
     rows = rows[eligible]
-    schema = table.schema.with_labels(frame, roles.categories)
+    schema = fitted_schema(table.schema, frame, roles)
     values = values.gather(rows)
     target = Target.fit(values, classify)
     training = TrainingRows(
@@ -176,7 +185,9 @@ def _without_identifiers(selected: Selected, table: Table, settings: Settings) -
     """Among copies, a column of names or serial numbers repeats, and so passed for a measure."""
     roles = selected.roles
     times = named_columns(settings.time, table.frame.columns, "time")
-    frame = table.frame[[name for name in roles.used if name not in times]][selected.rows]
+    frame = table.frame[[name for name in roles.used if name not in times + roles.composites]][
+        selected.rows
+    ]
     found = [column.name for column in frame if is_identifier(column)]
     if len(found) in (0, len(roles.used)):
         return selected

@@ -3,27 +3,31 @@
 A column's part is what it adds to the squared distance in the textbook encoding. A column makes
 two rows alike by how much less it adds for them than for the query and an average row. So two
 rows are alike in being very tall sooner than in being of middling height. A place has one part,
-under its latitude.
+under its latitude. Words and tags can be both alike and different, and say in which terms.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
 import numpy as np
 import polars as pl
 
-from nearkin.messages import cell_text, short_texts
+from nearkin.messages import cell_text, clipped, short_texts
 from nearkin.schema.names import free_name
 from nearkin.schema.table import Table
 from nearkin.tables.globe import kilometres_apart
 from nearkin.tables.similar.space import TableSpace
+from nearkin.voting.ties import Points
 
 _NAMED = 3  # columns
 _ALIKE_SHARE = 0.25  # of the usual part: half as far apart as usual
+_RELATED_TERMS = 1.8  # a cosine of 0.1, since texts on one subject are still far apart
+_LONGEST_QUOTE = 40  # characters
 _NOTABLE_SHARE = 0.1  # of the largest part
 _OTHER_CATEGORY = 2.0
 _CELLS_AT_ONCE = 2_000_000
+_CELLS_OF_A_COMPOSITE = 200  # roughly
 
 
 @dataclass(frozen=True)
@@ -38,15 +42,20 @@ class Contrasts:
     def __init__(self, table: Table, space: TableSpace) -> None:
         self.table = table.as_written
         self.space = space
+        self.encoder = space.euclidean_encoder
         self.names = space.roles.used
         self.titles = list(self.names)
         self.n_numbers = len(space.roles.numbers)
-        self.place = space.encoder.globe.columns if space.encoder.globe else None
+        self.place = self.encoder.globe.columns if self.encoder.globe else None
         if self.place:
             self.titles[self.place[0]] = free_name("place", self.table.columns)
-        weights = space.encoder.weights
+        weights = self.encoder.weights
         weights = np.ones(len(self.names)) if weights is None else weights
-        self.other_category = _OTHER_CATEGORY * weights[self.n_numbers :] ** 2
+        self.other_category = _OTHER_CATEGORY * weights[self.encoder.categories] ** 2
+        self.of_terms = self.encoder.term_encoders
+        self.related = np.full(len(self.names), -np.inf)  # the part up to which terms are named
+        for encoder in self.of_terms:
+            self.related[encoder.position] = _RELATED_TERMS * weights[encoder.position] ** 2
 
     def of_pairs(
         self, queries: pl.DataFrame, matrix: np.ndarray, asked: np.ndarray, found: np.ndarray
@@ -54,25 +63,38 @@ class Contrasts:
         """Say `alike` and `differs` for each of `found` and the query that `asked` numbers."""
         usual = self._usual_parts(matrix)
         alike, differs = [], []
-        for some in self._slices(len(found), len(self.names)):
+        shared: dict[int, list[str]] = {encoder.position: [] for encoder in self.of_terms}
+        unshared: dict[int, list[str]] = {encoder.position: [] for encoder in self.of_terms}
+        width = len(self.names) + _CELLS_OF_A_COMPOSITE * len(self.encoder.composites)
+        for some in self._slices(len(found), width):
             own, other = matrix[asked[some]], self.space.matrix[found[some]]
             parts = self._parts(own, other)
-            close = parts <= _ALIKE_SHARE * usual[asked[some]]
-            close &= ~self.space.gaps(own) & ~self.space.gaps(other)
+            are_known = ~self.space.gaps(own) & ~self.space.gaps(other)
+            related = are_known & (parts <= self.related)
+            close = are_known & (parts <= _ALIKE_SHARE * usual[asked[some]])
             with np.errstate(invalid="ignore"):
-                alike += _largest(np.where(close, usual[asked[some]] - parts, 0), 0)
+                gains = usual[asked[some]] - parts
+            gains = np.where(related, gains.clip(np.finfo(float).tiny), np.where(close, gains, 0))
+            alike += _largest(gains, 0)
             differs += _largest(np.where(close, 0, parts), _NOTABLE_SHARE)
+            for column, (common, apart) in self._terms(other, own).items():
+                shared[column] += common
+                unshared[column] += apart
         ours = [queries[name] for name in self.names]
         theirs = [self.table[name] for name in self.names]
-        phrases = []
-        for query, position, columns in zip(asked.tolist(), found, differs, strict=True):
-            row = int(self.space.rows[position])
-            pair = self.space.matrix[position], matrix[query]
-            phrases.append(
-                ", ".join(self._versus(c, theirs[c][row], ours[c][query], *pair) for c in columns)
-            )
-        shared = [", ".join(self.titles[c] for c in columns) for columns in alike]
-        texts = [pl.Series("alike", shared, pl.String), pl.Series("differs", phrases, pl.String)]
+
+        def likeness(pair: int, c: int) -> str:
+            terms = shared[c][pair] if c in shared else ""
+            return f"{self.titles[c]} ({terms})" if terms else self.titles[c]
+
+        def difference(pair: int, c: int) -> str:
+            if c in unshared and unshared[c][pair]:
+                return f"{self.titles[c]} ({unshared[c][pair]})"
+            query, position = int(asked[pair]), found[pair]
+            cells = theirs[c][int(self.space.rows[position])], ours[c][query]
+            return self._versus(c, *cells, self.space.matrix[position], matrix[query])
+
+        texts = [_phrases("alike", alike, likeness), _phrases("differs", differs, difference)]
         return Reasons(texts, self._cited([*alike, *differs]))
 
     def ratios(self, matrix: np.ndarray, asked: np.ndarray, found: np.ndarray) -> np.ndarray:
@@ -92,7 +114,7 @@ class Contrasts:
         matrix, rows = self.space.matrix, self.space.rows
         reasons, named = [], []
         for position, others in zip(found, neighbours, strict=True):
-            own = matrix[[position]]
+            own = matrix[np.full(len(others), position)]
             parts = np.where(self.space.gaps(own), 0, self._parts(own, matrix[others]))
             named.append(_largest(parts.mean(axis=0, keepdims=True), _NOTABLE_SHARE)[0])
             phrases = []
@@ -104,6 +126,18 @@ class Contrasts:
             reasons.append(", ".join(phrases))
         return Reasons([pl.Series("why", reasons, pl.String)], self._cited(named))
 
+    def _terms(self, found: np.ndarray, own: np.ndarray) -> dict[int, tuple[list[str], list[str]]]:
+        """For each column of words or tags, say what each pair shares and, if it does, what not."""
+        if not self.of_terms:
+            return {}
+        from nearkin.tables.similar.terms import compare_terms  # It imports SciPy, which is slow.
+
+        said = {}
+        for encoder in self.of_terms:
+            lists = compare_terms(encoder, found, own)
+            said[encoder.position] = lists.shared, lists.differences()
+        return said
+
     def _versus(
         self, column: int, one: object, other: object, values: np.ndarray, others: np.ndarray
     ) -> str:
@@ -112,7 +146,12 @@ class Contrasts:
             km = kilometres_apart(values[list(self.place)], others[list(self.place)])
             apart = "empty" if np.isnan(km) else f"{short_texts([km])[0]} km away"
             return f"{self.titles[column]} ({apart})"
-        if isinstance(one, float) and isinstance(other, float):
+        if self.names[column] in self.space.roles.embeddings:
+            is_empty = np.isnan(values[column]) or np.isnan(others[column])
+            return self.titles[column] + (" (empty)" if is_empty else "")
+        if self.names[column] in self.space.roles.composites:
+            texts = [clipped(_brief(cell), _LONGEST_QUOTE) for cell in (one, other)]
+        elif isinstance(one, float) and isinstance(other, float):
             texts = short_texts([one, other])
         else:
             texts = [_brief(one), _brief(other)]
@@ -129,24 +168,34 @@ class Contrasts:
         return [self.names[c] for c in chain.from_iterable(columns)]
 
     def _parts(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
-        numbers = self.space.encoder.numbers
+        encoder = self.encoder
         with np.errstate(over="ignore"):
-            squares = (numbers(one) - numbers(other)) ** 2
-        is_unlike = one[:, self.n_numbers :] != other[:, self.n_numbers :]
-        return np.hstack([self._by_column(squares), self.other_category * is_unlike])
+            squares = (encoder.numbers(one) - encoder.numbers(other)) ** 2
+        is_unlike = one[:, encoder.categories] != other[:, encoder.categories]
+        composites = [
+            squared_distances(*(encoder.composite_points(rows, each) for rows in (one, other)))
+            for each in encoder.composites
+        ]
+        categories = self.other_category * is_unlike
+        return np.column_stack([self._by_column(squares), categories, *composites])
 
     def _usual_parts(self, matrix: np.ndarray) -> np.ndarray:
         """Return each column's mean part in the squared distances to all the rows."""
         space = self.space
-        everyone = space.encoder.numbers(space.matrix)
+        everyone = self.encoder.numbers(space.matrix)
         with np.errstate(over="ignore"):
-            offsets = space.encoder.numbers(matrix) - everyone.mean(axis=0)
+            offsets = self.encoder.numbers(matrix) - everyone.mean(axis=0)
             parts = [self._by_column(offsets**2 + everyone.var(axis=0))]
         for at, name in enumerate(space.roles.categories):
             codes = space.matrix[:, self.n_numbers + at].astype(np.int64)
             shares = np.bincount(codes, minlength=len(space.schema.labels(name)) + 1) / len(codes)
             own = matrix[:, self.n_numbers + at].astype(np.int64)
             parts.append(self.other_category[at] * (1 - shares[own]))
+        for each in self.encoder.composites:
+            points = self.encoder.composite_points(matrix, each)
+            parts.append(
+                _mean_squared_distances(points, self.encoder.composite_points(space.matrix, each))
+            )
         return np.column_stack(parts)
 
     def _by_column(self, squares: np.ndarray) -> np.ndarray:
@@ -161,6 +210,28 @@ class Contrasts:
     def _slices(n_rows: int, width: int) -> Iterator[slice]:
         step = max(_CELLS_AT_ONCE // width, 100)
         return (slice(start, start + step) for start in range(0, n_rows, step))
+
+
+def squared_distances(one: Points, other: Points) -> np.ndarray:
+    """Return them for each row of `one` and that row of `other`."""
+    with np.errstate(over="ignore"):
+        return _squared_lengths(one - other)
+
+
+def _mean_squared_distances(points: Points, everyone: Points) -> np.ndarray:
+    middle = everyone.mean(axis=0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return _squared_lengths(points) + _squared_lengths(everyone).mean() - 2 * (points @ middle)
+
+
+def _squared_lengths(points: Points) -> np.ndarray:
+    return (points * points).sum(axis=1)
+
+
+def _phrases(name: str, lists: list[list[int]], phrase: Callable[[int, int], str]) -> pl.Series:
+    """`lists` has the columns to name for each pair, and `phrase` takes a pair and a column."""
+    texts = [", ".join(phrase(pair, c) for c in columns) for pair, columns in enumerate(lists)]
+    return pl.Series(name, texts, pl.String)
 
 
 def _largest(scores: np.ndarray, share: float) -> list[list[int]]:

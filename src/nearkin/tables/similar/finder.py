@@ -22,7 +22,7 @@ from nearkin.tables.similar.lookup import find_row, name_columns
 from nearkin.tables.similar.results import RowLabels, joined
 from nearkin.tables.similar.space import NO_ROW, TableSpace
 from nearkin.tables.similar.weights import Weigh, column_weights
-from nearkin.tables.textbook import report_place
+from nearkin.tables.textbook import bar_to_words, report_place
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,13 @@ class RowFinder:
         self.table = table
         self.settings = settings
         self.labels = labels or RowLabels()
-        self.roles = assign_roles(table.frame, settings.selection)
+        self.roles = assign_roles(
+            table.frame,
+            settings.selection,
+            schema=table.schema,
+            purpose="likeness",
+            bar_to_words=bar_to_words(settings),
+        )
         self.roles.place = find_place(table.frame, self.roles.numbers, settings.place)
         report_place(self.roles)
         self.weights = column_weights(weigh, table.frame.columns, self.roles)

@@ -22,8 +22,8 @@ def most_isolated(
     gaps = space.gaps(space.matrix)
     is_bound = np.count_nonzero(gaps, axis=1) > 0
     patterns = distinct_rows(gaps)[1] if is_bound.any() else np.zeros(len(gaps))
-    blank = np.zeros(gaps.shape[1])  # what every row gets in a column that is left out
-    blank[: len(space.roles.numbers)] = np.nan
+    blank = np.full(gaps.shape[1], np.nan)  # what every row gets in a column that is left out
+    blank[space.encoder.categories] = 0
     while True:
         order = np.argsort(-means, kind="stable")[:top]
         if not len(unsure := order[is_bound[order]]):

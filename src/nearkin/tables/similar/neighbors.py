@@ -9,7 +9,7 @@ import polars as pl
 from nearkin.messages import OptionError, option, quietly
 from nearkin.schema.places import PlaceChoice
 from nearkin.schema.roles import ColumnNames, Roles
-from nearkin.schema.table import as_table
+from nearkin.schema.table import Types, as_table
 from nearkin.search.runtime.context import Progress
 from nearkin.tables.filters.eligibility import Filter
 from nearkin.tables.matching.columns import On
@@ -27,6 +27,7 @@ class TableNeighbors:
     ----------
     columns, ignore : the only columns to measure, or those to leave out
     id : the column that names the rows; it never enters the distance
+    types : a mapping from column to "words", "tags", "category" or another type of `read_table`
     weigh : a mapping such as {"age": 3}, which multiplies a column's differences
     place : the latitude and longitude, which are one position on the globe; by default they are
         found by name, and False leaves them plain numbers
@@ -50,6 +51,7 @@ class TableNeighbors:
         columns: ColumnNames = None,
         ignore: ColumnNames = None,
         id: str | None = None,
+        types: Types = None,
         weigh: Weigh = None,
         place: PlaceChoice = None,
         metric: str = "euclidean",
@@ -60,6 +62,7 @@ class TableNeighbors:
         self.columns = columns
         self.ignore = ignore
         self.id = id
+        self.types = types
         self.weigh = weigh
         self.place = place
         self.metric = metric
@@ -77,10 +80,13 @@ class TableNeighbors:
             columns=self.columns,
             ignore=self.ignore,
             id=index_name if self.id is None else self.id,
+            types=self.types,
             place=self.place,
             device=self.device,
         )
-        typed = as_table(frame, lambda frame: settings.selection.offered(frame.columns))
+        typed = as_table(
+            frame, lambda frame: settings.selection.offered(frame.columns), settings.types
+        )
         self._finder = RowFinder(typed, settings, self.weigh, labels)
         self.roles_ = self._finder.roles
         return self

@@ -12,6 +12,7 @@ from nearkin.schema.cells import cells_of
 from nearkin.schema.frames import as_frame, is_column, is_pandas, matching_names
 from nearkin.schema.names import find_column
 from nearkin.tables.globe import middle_of
+from nearkin.tables.similar.contrasts import squared_distances
 from nearkin.tables.similar.results import RowLabels
 from nearkin.tables.similar.space import TableSpace
 
@@ -84,13 +85,21 @@ def nearest_sides(
 ) -> tuple[pl.DataFrame, np.ndarray]:
     """Return what to compare each found row with, as cells and as read, where the query is several.
 
-    That is their mean number, and the category of one that the row shares it with.
+    That is their mean number, and the category of one that the row shares it with. Of words, tags
+    and embeddings it is the nearest.
     """
     sides = (matrix[None] == space.matrix[found][:, None]).argmax(axis=1)  # (found, columns)
+    for encoder in space.encoder.composites:
+        theirs = encoder.transform(space.matrix[found])
+        apart = [
+            squared_distances(encoder.transform(matrix[np.full(len(found), side)]), theirs)
+            for side in range(len(matrix))
+        ]
+        sides[:, encoder.position] = np.argmin(apart, axis=0)
     values = np.take_along_axis(matrix, sides, axis=0)
     cells = []
     for at, name in enumerate(space.roles.used):
-        if name in space.roles.categories:
+        if name not in space.roles.numbers:
             cells.append(query[name].gather(sides[:, at]))
             continue
         if space.schema[name].kind == "ordered":  # No label lies between two others.

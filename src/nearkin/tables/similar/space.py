@@ -11,7 +11,7 @@ import polars as pl
 
 from nearkin.messages import counted, remark
 from nearkin.schema.columns import GAP_LABEL
-from nearkin.schema.matrix import MatrixColumns, UnseenLabels, to_matrix
+from nearkin.schema.matrix import MatrixColumns, UnseenLabels, fitted_schema, to_matrix
 from nearkin.schema.places import check_place
 from nearkin.schema.roles import Roles
 from nearkin.schema.table import Table
@@ -43,7 +43,7 @@ class TableSpace:
             frame = placed
         self.roles = roles
         self.settings = settings
-        self.schema = table.schema.with_labels(frame, roles.categories)
+        self.schema = fitted_schema(table.schema, frame, roles)
         self.matrix = self.read(frame)
         columns = MatrixColumns.of(self.schema, roles)
         self.encoder = TextbookEncoder.fit(self.matrix, columns, settings)
@@ -64,6 +64,15 @@ class TableSpace:
         vars(space).pop("index", None)
         space.encoder = self.encoder.with_indicators(len(self.rows))
         return space
+
+    @cached_property
+    def euclidean_encoder(self) -> TextbookEncoder:
+        """Words, tags and embeddings are scaled for the metric, but contrasts add up squares."""
+        if not self.encoder.composites or self.settings.metric in (None, "euclidean", "cosine"):
+            return self.encoder
+        columns = MatrixColumns.of(self.schema, self.roles)
+        encoder = TextbookEncoder.fit(self.matrix, columns, replace(self.settings, metric=None))
+        return replace(encoder, weights=self.encoder.weights)
 
     def read(self, frame: pl.DataFrame, unseen: UnseenLabels | None = None) -> np.ndarray:
         matrix = to_matrix(frame, self.schema, self.roles, unseen)
