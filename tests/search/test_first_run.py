@@ -170,6 +170,6 @@ def test_an_empty_cache_is_filled_only_when_that_pays_and_a_terminal_is_told(tmp
         """
     place = {"NUMBA_CACHE_DIR": str(tmp_path), "NEARKIN_EAGER_COMPILE": ""}
     assert run(code.format(60), **place) == "[[7 8]] True\nend\n"
-    assert not list(tmp_path.rglob("inverted.search*.nbc"))
+    assert not list(tmp_path.rglob("search.find*.nbc"))
     assert run(code.format(0), **place) == "[[7 8]] False\nCompiling\n"
     assert run(code.format(60), **place) == "[[7 8]] False\nend\n"

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from nearkin.forks import cached_property
 from nearkin.search import inputs
 from nearkin.search.arrays import Matrix
-from nearkin.search.kernels import formulas, inverted
+from nearkin.search.kernels import formulas
 from nearkin.search.kernels.bounds import (
     coordinate_filter,
     grid_filter,
@@ -23,6 +23,7 @@ from nearkin.search.kernels.bounds import (
 from nearkin.search.kernels.bounds.protocol import BoundFilter
 from nearkin.search.kernels.jit import callback
 from nearkin.search.kernels.rows import MetricSpace
+from nearkin.search.kernels.sparse import pairs
 
 Formula = Callable[..., float]
 
@@ -254,19 +255,19 @@ _half_squared = partial(
     Metric, formulas.cosine, _EUCLIDEAN, reach=formulas.root_reach, settings=_settings(stretch=2)
 )
 _FIXED = {
-    "euclidean": Metric(formulas.euclidean, _EUCLIDEAN, sparse_form=inverted.SQUARES),
+    "euclidean": Metric(formulas.euclidean, _EUCLIDEAN, sparse_form=pairs.SQUARES),
     "sqeuclidean": Metric(
         formulas.sqeuclidean,
         _EUCLIDEAN,
         reach=formulas.root_reach,
         settings=_settings(),
-        sparse_form=inverted.SQUARES,
+        sparse_form=pairs.SQUARES,
     ),
-    "manhattan": Metric(formulas.manhattan, _MANHATTAN, sparse_form=inverted.ABSOLUTES),
+    "manhattan": Metric(formulas.manhattan, _MANHATTAN, sparse_form=pairs.ABSOLUTES),
     "chebyshev": Metric(formulas.chebyshev, _CHEBYSHEV),
-    "cosine": _half_squared(formulas.to_unit, sparse_form=inverted.ANGLES),
+    "cosine": _half_squared(formulas.to_unit, sparse_form=pairs.ANGLES),
     "correlation": _half_squared(formulas.to_centred_unit),
-    "dot": Metric(formulas.dot, _INNER_PRODUCT, sparse_form=inverted.PRODUCTS),
+    "dot": Metric(formulas.dot, _INNER_PRODUCT, sparse_form=pairs.PRODUCTS),
     "nan_euclidean": Metric(
         formulas.nan_euclidean,
         grid_filter.SharedEuclidean(),

@@ -7,7 +7,8 @@ import numpy as np
 from nearkin.search import inputs
 from nearkin.search.arrays import Distances, Matrix
 from nearkin.search.engines.radius import RadiusGraph
-from nearkin.search.kernels import inverted, rows
+from nearkin.search.kernels import rows
+from nearkin.search.kernels.sparse import pairs
 from nearkin.search.metrics import Metric, find_metric
 from nearkin.search.runtime.memory import refuse_oversize
 from nearkin.search.runtime.threads import run_over
@@ -104,7 +105,7 @@ def _fill_dense(a: Matrix, b: Matrix, metric: Metric, out: np.ndarray, threads: 
 def _fill_sparse(
     a: Matrix, b: Matrix, metric: Metric, out: np.ndarray, threads: int | None
 ) -> None:
-    from nearkin.search.engines.sparse import as_kernel_rows, longest_pair, sparse_source
+    from nearkin.search.engines.sparse import as_kernel_rows, longest_pair
 
     space = metric.measuring_space(a.shape[1])
     queries = as_kernel_rows(a)
@@ -112,6 +113,6 @@ def _fill_sparse(
     longest = longest_pair(queries, points)
 
     def work(first: int, last: int) -> None:
-        inverted.measure_all(sparse_source(points, space, queries, longest), first, last, out)
+        pairs.measure_all(pairs.make_source(points, space, queries, longest), first, last, out)
 
     run_over(work, len(out), out.size * (20 + 2 * longest), threads)

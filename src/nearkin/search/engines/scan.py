@@ -11,11 +11,12 @@ import numpy as np
 from nearkin.search import inputs
 from nearkin.search.arrays import Matrix, Neighbours
 from nearkin.search.engines.radius import PairOrder, RadiusGraph, refuse_pairs
-from nearkin.search.kernels import inverted
 from nearkin.search.kernels.jit import compile_budget
 from nearkin.search.kernels.select.row_filter import GROUPS, MASK, RowFilter
 from nearkin.search.kernels.select.selection import NO_ROW
 from nearkin.search.kernels.select.sorting import LAST_KEY
+from nearkin.search.kernels.sparse.pairs import Sparse
+from nearkin.search.kernels.sparse.search import find
 from nearkin.search.kernels.tree import walk
 from nearkin.search.metrics import Metric
 from nearkin.search.pairwise import checked_rows, graph_of, measure_pairs
@@ -34,9 +35,7 @@ _BlockHandler = Callable[[slice, np.ndarray, np.ndarray], None]
 def scan_if_uncompiled(rows: Matrix, metric: Metric) -> "Scan | None":
     """A scan of the rows, unless their search is compiled already or is due to be."""
     if sparse := inputs.is_sparse(rows):
-        angles = metric.sparse_form == inverted.ANGLES
-        measurer = inverted.SparseAngles if angles else inverted.Sparse
-        budget = compile_budget(inverted.search, measurer)
+        budget = compile_budget(find, Sparse)
         n_values = rows.nnz + rows.shape[0]
     else:
         budget = compile_budget(walk.search, type(metric.filter_for(rows)))

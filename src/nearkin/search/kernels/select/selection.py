@@ -176,7 +176,7 @@ def offer(pool: CandidatePool, query: int, lows: Lanes, positions: Lanes) -> Non
 
 
 @inner
-def _cut_for(lows: Span, count: int, wanted: int) -> float:
+def cut_for(lows: Span, count: int, wanted: int) -> float:
     """A value that at least `wanted` of the lows reach, and seldom many more."""
     smallest, largest = full(np.inf, np.float32, RUN), full(-np.inf, np.float32, RUN)
     for i in range(0, count, RUN):
@@ -316,7 +316,7 @@ def settle(
         waiting, cut = state.waiting, state.reach
         store(pool.lows + (at + waiting), full(np.nan, np.float32, RUN))
         if waiting > wanted + wanted // 4 + 2:
-            cut = minimum(_cut_for(pool.lows + at, waiting, wanted), cut)
+            cut = minimum(cut_for(pool.lows + at, waiting, wanted), cut)
         picked = _move_between(pool, at, waiting, -np.inf, cut, 0)
         _measure_picked(measurer, source, pool, query, picked)
         state.waiting = 0

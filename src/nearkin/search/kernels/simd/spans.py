@@ -29,7 +29,7 @@ def aligned(count: int, dtype: Any = np.float64, make: Any = np.empty) -> Any:
     """An array that, unless it is tiny, starts on a cache line, so that no vector spans two."""
     if count < 512:
         return make(count, dtype)
-    array = make(count + 16, dtype)
+    array = make(count + 64, dtype)
     skip = -ctypes.addressof(ctypes.c_char.from_buffer(array)) % 64 // array.itemsize
     return array[skip : skip + count]
 

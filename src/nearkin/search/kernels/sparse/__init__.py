@@ -1,0 +1,1 @@
+"""Search sparse rows. docs/sparse.md has the method and its proofs."""

@@ -1,0 +1,186 @@
+"""Two lower bounds on a sparse row's distance: a rough one for every row, and a tight one.
+
+Both take what two rows share off what each has by itself. The rough one reads the inverted
+index, and compares float32 `lows` with a `limit`. The tight one reads the row, in float64.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.search.kernels.jit import inline, inner
+from nearkin.search.kernels.simd.lanes import (
+    Lanes,
+    convert,
+    full,
+    fused,
+    greatest,
+    least,
+    load,
+    maximum,
+    minimum,
+    sqrt,
+    where,
+)
+from nearkin.search.kernels.simd.spans import Record, Span
+from nearkin.search.kernels.sparse.inverted import (
+    MOST_NUMBERS,
+    ONE,
+    STRIP,
+    Embedding,
+    Inverted,
+    shrinkage,
+    size_of,
+)
+from nearkin.search.kernels.sparse.pairs import ABSOLUTES, PRODUCTS, Csr
+from nearkin.search.kernels.sparse.sums import Workspace, allowance
+
+HALF_STRIP = STRIP // 2
+_ROUGH_SLACK = 2.0**-16  # For float32's rounding, as a share of the two rows' sizes.
+_UNDERFLOW = 2.0**-60
+_ANY_SUM = -(2**15)
+# How a row stands to a query. OPPOSED rows share columns, but their product is surely negative.
+UNRELATED, OPPOSED, RELATED = range(3)
+
+
+class RoughBound(NamedTuple):
+    """For one query, a row's low is weight * size - gain * norm * (sum + allowance) - numbers."""
+
+    weight: float
+    gain: float
+    allowance: float
+    floor: int  # Rows whose sum is no greater are not RELATED, and are left for later.
+    n_numbers: int
+    number_slots: Span
+    number_values: Span
+
+
+@inline
+def _shared(form: int, a: Lanes, b: Lanes) -> Lanes:
+    """Half of what a shared column takes off the two rows' sizes."""
+    return (abs(a) + abs(b) - abs(a - b)) * 0.5 if form == ABSOLUTES else a * b
+
+
+@inline
+def rough_bound(form: int, work: Workspace, query: int) -> RoughBound:
+    plan = work.plans[query]
+    sums_tell_all = plan.n_numbers == 0 and plan.skipped == 0
+    return RoughBound(
+        -_ROUGH_SLACK * sqrt(plan.size) if form == PRODUCTS else (1 - _ROUGH_SLACK) / 2,
+        plan.norm / ONE,
+        allowance(plan),
+        0 if sums_tell_all else _ANY_SUM,
+        plan.n_numbers,
+        work.number_slots + query * MOST_NUMBERS,
+        work.number_values + query * MOST_NUMBERS,
+    )
+
+
+@inline
+def _as_size(form: int, reach: float) -> float:
+    return reach if form == ABSOLUTES else reach * reach
+
+
+@inline
+def rough_limit(form: int, plan: Record, reach: float) -> float:
+    """The greatest low that a row within reach can have. It is finite."""
+    if form != PRODUCTS:
+        reach = (_as_size(form, reach) - plan.size * (1 - _ROUGH_SLACK)) / 2
+    return minimum(reach + _UNDERFLOW, 2.0**126)
+
+
+@inline
+def least_unrelated_low(index: Inverted, bound: RoughBound) -> float:
+    return minimum(bound.weight * index.least_size, bound.weight * index.greatest_size)
+
+
+@inline
+def least_cosine(index: Inverted, bound: RoughBound, plan: Record, reach: float) -> float:
+    """About the least cosine with the query's direction that a row within reach can have."""
+    form = index.embedding.form
+    cosine = 0.0
+    if form != PRODUCTS:  # Whatever the row's norm.
+        cosine = sqrt(maximum(1 - _as_size(form, reach) / (plan.norm * plan.norm), 0.0))
+    if bound.n_numbers:
+        return cosine
+    needed = least_unrelated_low(index, bound) - rough_limit(form, plan, reach)
+    return maximum(needed / (plan.norm * index.greatest_norm), cosine)
+
+
+@inline
+def _alike_lows(index: Inverted, bound: RoughBound, sums: Lanes) -> Lanes:
+    """Lows from the extremes of all sizes and norms, for a query without numbers."""
+    shared = maximum(sums + bound.allowance, 0.0) * (bound.gain * index.greatest_norm)
+    return least_unrelated_low(index, bound) - shared
+
+
+@inline
+def rough_lows(index: Inverted, bound: RoughBound, sums: Span, row: int) -> Lanes:
+    """The lows of half a strip from `row` on, whose sums start at `sums`."""
+    found = convert(load(sums, HALF_STRIP), np.float32)
+    if index.are_alike:
+        lows = _alike_lows(index, bound, found)
+    else:
+        shared = (found + bound.allowance) * bound.gain * load(index.norms + row, HALF_STRIP)
+        for i in range(bound.n_numbers):
+            column = index.numbers + (bound.number_slots[i] * index.stride + row)
+            asked = full(bound.number_values[i], np.float32, HALF_STRIP)
+            shared += _shared(index.embedding.form, asked, load(column, HALF_STRIP))
+        lows = fused(load(index.sizes + row, HALF_STRIP), bound.weight, -shared)
+    return where(found > bound.floor, lows, np.inf)
+
+
+@inner
+def bound_strips(
+    index: Inverted, bound: RoughBound, sums: Span, first: int, size: int, out: Span
+) -> None:
+    """Write, for each strip of a block, a value that none of its rows' lows is below."""
+    for row in range(0, size, STRIP):
+        if index.are_alike:
+            peak = greatest(load(sums + row, STRIP))
+            low = _alike_lows(index, bound, peak * 1.0) if peak > bound.floor else np.inf
+        else:
+            lows = full(np.inf, np.float32, HALF_STRIP)
+            for at in range(row, row + STRIP, HALF_STRIP):
+                lows = minimum(rough_lows(index, bound, sums + at, first + at), lows)
+            low = least(lows)
+        out[row // STRIP] = low
+
+
+@inline
+def spread_query(embedding: Embedding, queries: Csr, number: int, shrink: float, out: Span) -> None:
+    """Write the query's values by term. None is zero, even if it underflows."""
+    for entry in range(queries.starts[number], queries.starts[number + 1]):
+        value = queries.values[entry] * embedding.unit * shrink
+        out[queries.columns[entry]] = value if value else 2.0**-1000
+
+
+@inline
+def clear_query(queries: Csr, number: int, out: Span) -> None:
+    for entry in range(queries.starts[number], queries.starts[number + 1]):
+        out[queries.columns[entry]] = 0.0
+
+
+@inline
+def tight_low(
+    embedding: Embedding, rows: Csr, row: int, query: Span, query_size: float, slack: float
+) -> tuple[float, int]:
+    """A lower bound for the selection, and how the row stands to the query that is spread out."""
+    form = embedding.form
+    size = shared = magnitude = 0.0
+    n_shared = 0
+    for entry in range(rows.starts[row], rows.starts[row + 1]):
+        asked = query[rows.columns[entry]]
+        value = rows.values[entry] * embedding.unit
+        part = _shared(form, asked, value)
+        size += size_of(form, value)
+        shared += part
+        magnitude += abs(part)
+        n_shared += asked != 0
+    is_opposed = shared < -(magnitude * 2.0**-30 + 2.0**-500)
+    standing = UNRELATED if n_shared == 0 else OPPOSED if is_opposed else RELATED
+    if form == PRODUCTS:
+        return -shared - sqrt(size * query_size) * slack, standing
+    shrink = shrinkage(form, size)
+    low = (size * shrink * shrink + query_size) * (1 - slack) - 2 * shared * shrink
+    return low if form == ABSOLUTES else sqrt(maximum(low, 0.0)), standing

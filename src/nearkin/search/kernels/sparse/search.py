@@ -1,0 +1,276 @@
+"""Search sparse rows, a block at a time for a batch of queries.
+
+A row has to pass the rough bound, then the tight one, before the selection may measure it. Rows
+that have nothing in common with the query often tie, so they come last, if they are still in reach.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.search.kernels.jit import inline, inner, kernel
+from nearkin.search.kernels.select.row_filter import is_eligible, row_at
+from nearkin.search.kernels.select.selection import (
+    Answers,
+    CandidatePool,
+    cut_for,
+    deliver,
+    offer,
+    settle,
+    start,
+)
+from nearkin.search.kernels.select.sorting import RUN, to_key
+from nearkin.search.kernels.simd.lanes import (
+    bits,
+    full,
+    lane_numbers,
+    load,
+    minimum,
+    popcount,
+    store,
+    store_chosen,
+    where,
+)
+from nearkin.search.kernels.simd.spans import Span, prefetch, spans
+from nearkin.search.kernels.sparse.bounds import (
+    HALF_STRIP,
+    RELATED,
+    UNRELATED,
+    bound_strips,
+    clear_query,
+    least_cosine,
+    least_unrelated_low,
+    rough_bound,
+    rough_limit,
+    rough_lows,
+    spread_query,
+    tight_low,
+)
+from nearkin.search.kernels.sparse.inverted import STRIP, Inverted
+from nearkin.search.kernels.sparse.pairs import ANGLES, PRODUCTS, Csr, Sparse, SparseBatch
+from nearkin.search.kernels.sparse.sums import BLOCK, Workspace, add_up, make_plan, skip_terms
+
+_CANDIDATES = 32  # They get their tight bounds together, so that their loads overlap.
+_CHANCE_COSINE = 0.3  # Few rows reach this on the terms that are not skipped, unless they are near.
+
+
+class Scratch(NamedTuple):
+    spread: Span  # The query's values by term. All zeros between queries.
+    strip_lows: Span
+    strips: Span
+    candidates: Span
+
+
+class Search(NamedTuple):
+    inverted: Inverted
+    rows: Csr  # By term, as are the queries.
+    queries: Csr
+    positions: Span  # In the pool's order: of the indexed rows, then of the extreme ones.
+    n_distinct: int
+    slack: float  # For the tight bound's rounding.
+    batch: SparseBatch
+    pool: CandidatePool
+    work: Workspace
+    scratch: Scratch
+
+
+def make_scratch(n_terms: int) -> Scratch:
+    n_strips = BLOCK // STRIP + RUN
+    return Scratch(
+        np.zeros(n_terms),
+        np.empty(n_strips, np.float32),
+        np.empty(n_strips, np.int32),
+        np.empty(_CANDIDATES + STRIP + 8, np.int32),
+    )
+
+
+@inline
+def _limit(search: Search, query: int) -> float:
+    reach = search.pool.states[query].reach
+    return rough_limit(search.inverted.embedding.form, search.work.plans[query], reach)
+
+
+@inline
+def _spread(search: Search, query: int) -> None:
+    number, shrink = search.batch.numbers[query], search.work.plans[query].shrink
+    spread_query(search.inverted.embedding, search.queries, number, shrink, search.scratch.spread)
+
+
+@inline
+def _clear(search: Search, query: int) -> None:
+    clear_query(search.queries, search.batch.numbers[query], search.scratch.spread)
+
+
+@inner
+def _settle(measurer: Sparse, search: Search, query: int) -> None:
+    settle(measurer, search.batch, search.pool, query, 0)
+
+
+@inline
+def _offer(measurer: Sparse, search: Search, query: int, low: float, position: int) -> None:
+    lows = where(lane_numbers(np.int32, 8) == 0, full(low, np.float32, 8), np.inf)
+    offer(search.pool, query, lows, full(position, np.int32, 8))
+    if search.pool.states[query].waiting > search.pool.crowded:
+        _settle(measurer, search, query)
+
+
+@inner
+def _propose(measurer: Sparse, search: Search, query: int, count: int, related: int) -> int:
+    """Offer the candidates that are `related`, or else the others. Count the eligible UNRELATED.
+
+    A query with numbers takes all rows at one go, as if they were related.
+    """
+    rows, pool, candidates = search.rows, search.pool, search.scratch.candidates
+    plan = search.work.plans[query]
+    for i in range(count):
+        candidates[i] = search.positions[candidates[i]]
+        first_entry = rows.starts[row_at(pool.rows, candidates[i])]
+        prefetch(rows.columns + first_entry)
+        prefetch(rows.values + first_entry)
+    n_unrelated = 0
+    for i in range(count):
+        row = row_at(pool.rows, candidates[i])
+        low, standing = tight_low(
+            search.inverted.embedding, rows, row, search.scratch.spread, plan.size, search.slack
+        )
+        if plan.n_numbers or (standing == RELATED) == related:
+            _offer(measurer, search, query, low, candidates[i])
+        if standing == UNRELATED:
+            n_unrelated += is_eligible(pool.row_filter, pool.states[query].group, row)
+    return n_unrelated
+
+
+@inline
+def _add_candidates(search: Search, count: int, row: int, chosen: int) -> int:
+    """Add the rows from `row` on whose bits are set, padding aside. Return the new count."""
+    while chosen:
+        candidate = row + popcount((chosen - 1) & ~chosen)
+        search.scratch.candidates[count] = candidate
+        count += candidate < search.inverted.n_rows
+        chosen &= chosen - 1
+    return count
+
+
+@inner
+def _visit_strips(
+    measurer: Sparse, search: Search, query: int, first: int, n_strips: int, done: float, cut: float
+) -> None:
+    """Propose the rows with lows up to `cut`, less those that a cut at `done` has proposed."""
+    index, scratch = search.inverted, search.scratch
+    bound = rough_bound(index.embedding.form, search.work, query)
+    limit, count = minimum(_limit(search, query), cut), 0
+    for group in range(0, n_strips, RUN):
+        chosen = bits(load(scratch.strip_lows + group, RUN) <= limit)
+        while chosen:
+            i = group + popcount((chosen - 1) & ~chosen)
+            chosen &= chosen - 1
+            above = done if scratch.strip_lows[i] <= done else -np.inf
+            for row in range(
+                scratch.strips[i] * STRIP, (scratch.strips[i] + 1) * STRIP, HALF_STRIP
+            ):
+                lows = rough_lows(index, bound, search.work.sums + row, first + row)
+                count = _add_candidates(
+                    search, count, first + row, bits((lows > above) & (lows <= limit))
+                )
+            if count >= _CANDIDATES:
+                _propose(measurer, search, query, count, True)
+                limit, count = minimum(_limit(search, query), cut), 0
+    _propose(measurer, search, query, count, True)
+    _settle(measurer, search, query)
+
+
+@inline
+def _keep_strips(scratch: Scratch, n_strips: int, limit: float) -> int:
+    """Move the strips that may hold a row within the limit to the front, and count them."""
+    store(scratch.strip_lows + n_strips, full(np.nan, np.float32, RUN))
+    kept = 0
+    for i in range(0, n_strips, 8):
+        lows = load(scratch.strip_lows + i, 8)
+        chosen = bits(lows <= limit)
+        store_chosen(scratch.strip_lows + kept, lows, chosen)
+        store_chosen(scratch.strips + kept, lane_numbers(np.int32, 8) + i, chosen)
+        kept += popcount(chosen)
+    store(scratch.strip_lows + kept, full(np.nan, np.float32, RUN))
+    return kept
+
+
+@inline
+def _scan_block(measurer: Sparse, search: Search, query: int, first: int) -> None:
+    index, work, scratch = search.inverted, search.work, search.scratch
+    form, state = index.embedding.form, search.pool.states[query]
+    size = minimum(BLOCK, index.stride - first)
+    needed = least_cosine(index, rough_bound(form, work, query), work.plans[query], state.reach)
+    skip_terms(work, query, needed - _CHANCE_COSINE)
+    add_up(index, work, query, first, size)
+    bound_strips(index, rough_bound(form, work, query), work.sums, first, size, scratch.strip_lows)
+    n_strips = _keep_strips(scratch, size // STRIP, _limit(search, query))
+    if n_strips == 0:
+        return
+    _spread(search, query)
+    done = -np.inf
+    if n_strips > search.pool.wanted + 2:  # The best rows first, so that they rule out the others.
+        done = cut_for(scratch.strip_lows, n_strips, search.pool.wanted)
+        _visit_strips(measurer, search, query, first, n_strips, -np.inf, done)
+    _visit_strips(measurer, search, query, first, n_strips, done, np.inf)
+    _clear(search, query)
+
+
+@inline
+def _scan_unrelated(measurer: Sparse, search: Search, query: int) -> None:
+    """Propose the rows that are not RELATED. Their sizes alone bound their distances."""
+    index, form = search.inverted, search.inverted.embedding.form
+    bound = rough_bound(form, search.work, query)
+    if least_unrelated_low(index, bound) > _limit(search, query):
+        return
+    # In these forms the UNRELATED rows tie exactly, so none after the first k can matter.
+    tie = (form == ANGLES) | (form == PRODUCTS)
+    state = search.pool.states[query]
+    if tie and state.bound < to_key(1.0 if form == ANGLES else 0.0):
+        return
+    _spread(search, query)
+    n_unrelated = 0
+    for row in range(0, index.n_rows, RUN):
+        lows = load(index.sizes + row, RUN) * bound.weight
+        chosen = bits(lows <= _limit(search, query))
+        if chosen:
+            count = _add_candidates(search, 0, row, chosen)
+            n_unrelated += _propose(measurer, search, query, count, False)
+            if tie and n_unrelated >= search.pool.k and not state.collects:
+                break
+    _clear(search, query)
+
+
+@inline
+def _finish(measurer: Sparse, search: Search, query: int) -> None:
+    is_bounded = search.work.plans[query].is_bounded
+    for i in range(search.inverted.n_rows if is_bounded else 0, search.n_distinct):
+        _offer(measurer, search, query, -(2.0**125), search.positions[i])
+    _settle(measurer, search, query)
+    if is_bounded and search.work.plans[query].n_numbers == 0:
+        _scan_unrelated(measurer, search, query)
+        _settle(measurer, search, query)
+
+
+@kernel
+def find(measurer: Sparse, arrays: Search, order: Span, answers: Answers) -> int:
+    """Answer these queries. Return the number of rows written."""
+    search, out = spans(arrays), spans(answers)
+    batch_size, numbers, written = len(arrays.batch.numbers), search.batch.numbers, 0
+    for done in range(0, len(order), batch_size):
+        count = minimum(batch_size, len(order) - done)
+        for query in range(count):
+            numbers[query] = spans(order)[done + query]
+            start(measurer, search.batch, search.pool, query, out, numbers[query])
+            make_plan(search.inverted, search.queries, numbers[query], search.work, query)
+        for first in range(0, search.inverted.n_rows, BLOCK):
+            for query in range(count):
+                if out.stop[0]:
+                    return written
+                if search.work.plans[query].is_bounded:
+                    _scan_block(measurer, search, query, first)
+        for query in range(count):
+            if out.stop[0]:
+                return written
+            _finish(measurer, search, query)
+            written += deliver(search.pool, query, out, numbers[query], written)
+    return written
