@@ -5,10 +5,13 @@ import stat
 import struct
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 
+from nearkin.archive import atomic
 from nearkin.archive.atomic import replacing, write_atomically
+from nearkin.archive.mapping import map_file
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's permissions")
 
@@ -107,3 +110,23 @@ def test_the_next_write_clears_a_dead_writers_draft_but_not_a_live_ones(path):
         assert len(list(path.parent.iterdir())) == 3
         write_atomically(path, b"new")
     assert sorted(path.parent.iterdir()) == [other, path]
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_mapped_file_is_moved_aside_where_it_cannot_be_replaced(path, fails, monkeypatch):
+    """By the rules of Windows."""
+    rename = os.replace
+
+    def replace(source, target):
+        if os.path.exists(target) or (fails and source.read_text() == "new"):
+            raise PermissionError("in use")
+        rename(source, target)
+
+    monkeypatch.setattr(os, "replace", replace)
+    monkeypatch.setattr(atomic, "_MAPPED_FILES_STAY", True)
+    with path.open("rb") as file:
+        mapped = map_file(file)
+    with pytest.raises(PermissionError) if fails else nullcontext():
+        write_atomically(path, b"new")
+    assert (list(path.parent.iterdir()), path.read_text()) == ([path], "old" if fails else "new")
+    assert mapped[:] == b"old"

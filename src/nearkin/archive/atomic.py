@@ -21,6 +21,7 @@ _DRAFT = re.compile(r"\.nearkin-(?P<host>[0-9a-f]{8})-(?P<pid>[0-9]{1,9})-[0-9a-
 _ABANDONED_AFTER = 24 * 3600  # seconds; for a draft whose writer cannot be looked up
 _ACCESS_LIST = "system.posix_acl_access"
 _MOST_LINKS = 40
+_MAPPED_FILES_STAY = os.name == "nt"  # Windows lets them be renamed, but not replaced.
 
 
 @contextmanager
@@ -37,7 +38,7 @@ def replacing(path: Path) -> Iterator[Path]:
     _check_writable(path, target)
     _clear_abandoned_drafts(target.parent)
     # Beside the target, since on Windows a private folder passes its permissions on.
-    draft = target.with_name(f".nearkin-{_host()}-{os.getpid()}-{secrets.token_hex(6)}.draft")
+    draft = _draft_beside(target)
     try:
         draft.touch(mode=0o600 if target.exists() else 0o666, exist_ok=False)
         yield draft
@@ -45,9 +46,29 @@ def replacing(path: Path) -> Iterator[Path]:
             os.fsync(file.fileno())
         if target.exists():
             _copy_access(target, draft)
-        draft.replace(target)
+        _put_in_place(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _draft_beside(target: Path) -> Path:
+    return target.with_name(f".nearkin-{_host()}-{os.getpid()}-{secrets.token_hex(6)}.draft")
+
+
+def _put_in_place(draft: Path, target: Path) -> None:
+    try:
+        draft.replace(target)
+    except PermissionError:
+        if not _MAPPED_FILES_STAY or not target.exists():
+            raise
+        old = target.replace(_draft_beside(target))
+        try:
+            draft.replace(target)
+        except BaseException:
+            old.replace(target)
+            raise
+        with suppress(OSError):  # While it is mapped it stays, to be cleared as a draft later.
+            old.unlink()
 
 
 def write_atomically(path: Path, content: bytes) -> None:

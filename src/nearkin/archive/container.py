@@ -6,7 +6,6 @@ library checks a file's structure, but can neither write arrays as they come nor
 
 import hashlib
 import json
-import mmap
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from nearkin.archive.atomic import replacing
+from nearkin.archive.mapping import map_file
 
 # What this release writes. Indexes and models count their formats apart.
 NEWEST_FORMATS = {"Index": 2, "TableClassifier": 2, "TableRegressor": 2}
@@ -118,7 +118,7 @@ def read_archive(path: FilePath, *, mapped: bool = False) -> Archive:
                 format = _format_number(path, (checked.metadata() or {}).get("nearkin"))
         except SafetensorError as error:
             raise damaged(path, str(error)) from None
-        whole = _mapping(file) if mapped else _copy(file)
+        whole = np.frombuffer(map_file(file), np.uint8) if mapped else _copy(file)
     try:
         metadata, arrays = _arrays_in(whole)
         if not mapped and metadata.get("sha256") != _checksum(arrays):
@@ -133,10 +133,6 @@ def read_archive(path: FilePath, *, mapped: bool = False) -> Archive:
     if format > NEWEST_FORMATS.get(archive.kind, 0):
         raise _too_new(path, format)
     return archive
-
-
-def _mapping(file: BinaryIO) -> np.ndarray:
-    return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
 
 
 def _copy(file: Any) -> np.ndarray:
