@@ -1,11 +1,18 @@
 """Refuse a result that cannot fit in memory, before the system has to end the process for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 _ALWAYS_FITS = 2**27
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+# By controller, which version 2 leaves blank: the files of the limit and of the use, and the
+# prefix of the statistics.
+_CGROUP_FILES = {
+    "": ("memory.max", "memory.current", ""),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+}
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -26,11 +33,32 @@ def free_bytes() -> int:
     import psutil  # Small results never need it.
 
     process = psutil.Process()
-    used = process.memory_info()
     free = [psutil.virtual_memory().available + psutil.swap_memory().free]
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # There is no such file, or it says "max".
-            free.append(int(Path(path).read_text()) - (used.rss - used.shared))
+    free += _free_in_cgroups()
     if hasattr(process, "rlimit") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        free.append(limit - used.vms)
+        free.append(limit - process.memory_info().vms)
     return max(min(free), 0)
+
+
+def _free_in_cgroups() -> Iterator[int]:
+    """What is left under each limit on the process's own cgroup, and on those around it."""
+    lines = []
+    with suppress(OSError):  # Only Linux has them.
+        lines = _OWN_CGROUPS.read_text().splitlines()
+    for line in lines:
+        _, controller, name = line.split(":", 2)
+        if controller in _CGROUP_FILES:
+            own = Path(name.lstrip("/"))
+            for group in (own, *own.parents):
+                # A container may see its own group as the root, and no limit is written "max".
+                with suppress(OSError, ValueError):
+                    yield _free_in(_CGROUP_ROOT / controller / group, *_CGROUP_FILES[controller])
+
+
+def _free_in(folder: Path, limit_file: str, use_file: str, prefix: str) -> int:
+    limit = int((folder / limit_file).read_text())
+    used = int((folder / use_file).read_text())  # By all of the group's processes.
+    statistics = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+    # Cached files make way when memory is needed.
+    cached = sum(int(statistics.get(f"{prefix}{kind}_file", 0)) for kind in ("active", "inactive"))
+    return limit - used + cached

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 from queue import Empty, SimpleQueue
 from threading import Thread
@@ -48,15 +49,21 @@ def _next_of(queue: SimpleQueue[Result]) -> Result:
             return queue.get(timeout=0.1)
 
 
+@cache
+def _count_cores(affinity: int | None) -> int:
+    """Within a container's quota. That is read from files, so only when the affinity changes."""
+    from joblib import cpu_count  # Small jobs never need it.
+
+    return cpu_count()
+
+
 def usable_threads(requested: Threads) -> int:
     """Every core that the process may use, less where joblib or the user set OMP_NUM_THREADS."""
     if callable(requested):
         requested = requested()
     if requested is not None:
         return requested
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    cores = _count_cores(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None)
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(cores, int(limit))) if limit.isdecimal() else cores
 
