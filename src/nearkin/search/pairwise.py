@@ -13,6 +13,8 @@ from nearkin.search.metrics import Metric, find_metric
 from nearkin.search.runtime.memory import refuse_oversize
 from nearkin.search.runtime.threads import run_over
 
+_CONVERTED_VALUES = 2**17  # Rows become float64 in parts of this size.
+
 
 def distances(
     a: Matrix,
@@ -93,11 +95,16 @@ def graph_of(matrix: Distances, chosen: np.ndarray, by_row: bool) -> RadiusGraph
 def _fill_dense(a: Matrix, b: Matrix, metric: Metric, out: np.ndarray, threads: int | None) -> None:
     space = metric.measuring_space(a.shape[1])
 
+    part = _CONVERTED_VALUES // space.width + 1  # Rows.
+
     def work(first: int, last: int) -> None:
         buffers = np.empty((2 * max(4, min(128, 8192 // space.stride)), space.stride))
-        rows.measure_all(
-            inputs.kernel_rows(a), inputs.kernel_rows(b), space, first, last, buffers, out
-        )
+        for i in range(first, last, part):
+            ours = np.asarray(a[i : min(i + part, last)], np.float64)
+            for j in range(0, len(b), part):
+                theirs = np.asarray(b[j : j + part], np.float64)
+                corner = out.ravel()[i * len(b) + j :]
+                rows.measure_all(ours, theirs, space, buffers, corner, len(b))
 
     run_over(work, len(a), out.size * (4 + a.shape[1] / 8), threads)
 

@@ -21,6 +21,7 @@ from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
 from numba.extending import NativeValue, infer_getattr, models, register_model, unbox
 
+from nearkin.search.kernels.lowering import LeanLowering
 from nearkin.search.runtime.code_cache import CodeCache, with_code_cache
 from nearkin.search.runtime.first_run import CompileBudget, announce_compiling
 
@@ -38,7 +39,7 @@ _PASSES = (
     typed_passes.PreLowerStripPhis,
     typed_passes.IRLegalization,
     typed_passes.AnnotateTypes,
-    typed_passes.NativeLowering,
+    LeanLowering,
     typed_passes.NoPythonBackend,
 )
 
@@ -85,7 +86,7 @@ class _KernelLibrary(JITCodeLibrary):
 class _LoopsLibrary(_KernelLibrary):
     """For plain loops over arrays, which the compiler has to vectorise."""
 
-    speed_level = 2
+    speed_level = 1
     vectorises = True
 
     def _optimize_functions(self, module: Any) -> None:

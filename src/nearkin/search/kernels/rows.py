@@ -17,7 +17,7 @@ from nearkin.search.kernels.simd.lanes import (
     view,
     where,
 )
-from nearkin.search.kernels.simd.spans import Span, call, cast, prefetch, spans
+from nearkin.search.kernels.simd.spans import Span, call, cast, copy, prefetch, spans
 
 STORED_TYPES = tuple(map(np.dtype, (np.float64, np.float32, np.float16, np.uint8, np.int8)))
 # Filter coordinates are clamped to this, so their squares fit a float32. Clamping only ever
@@ -210,35 +210,29 @@ class Dense(Strategy):
 
 
 @inner
-def _read_prepared(rows: Rows, space: MetricSpace, first: int, count: int, out: Span) -> None:
-    stride = (rows.width + 7) & -8
+def _copy_prepared(rows: Span, count: int, space: MetricSpace, out: Span) -> None:
     for i in range(count):
-        read_row(rows, first + i, out + i * stride)
-        prepare_row(space, out + i * stride, rows.width)
+        row = out + i * space.stride
+        store(row + (space.stride - 8), full(0, np.float64, 8))
+        copy(row, rows + i * space.width, space.width)
+        prepare_row(space, row, space.width)
 
 
 @kernel
-def measure_all(
-    a: Rows, b: Rows, space: MetricSpace, first: int, last: int, work: Span, out: Span
-) -> None:
-    """Fill out[first:last] with those rows' distances to every row of `b`."""
-    rows, others, metric, result = spans(a), spans(b), spans(space), spans(out)
-    count, stride, block = out.shape[1], (rows.width + 7) & -8, len(work) // 2
-    ours, theirs = spans(work), spans(work) + block * stride
-    for start in range(first, last, block):
-        height = minimum(block, last - start)
-        _read_prepared(rows, metric, start, height, ours)
-        for j in range(0, count, block):
-            size = minimum(block, count - j)
-            _read_prepared(others, metric, j, size, theirs)
-            for i in range(height):
-                at = result + ((start + i) * count + j)
-                call(
-                    metric.distance,
-                    metric.settings,
-                    ours + i * stride,
-                    theirs,
-                    size,
-                    rows.width,
-                    at,
-                )
+def measure_all(a: Span, b: Span, space: MetricSpace, work: Span, out: Span, step: int) -> None:
+    """Write the distances from each row of `a` to those of `b`, `step` places apart in `out`.
+
+    The rows are float64: a first run waits for this kernel, which other types would make twice as
+    slow to compile. `work` is room for two blocks of padded rows.
+    """
+    metric, block = spans(space), len(work) // 2
+    ours, theirs = spans(work), spans(work) + block * metric.stride
+    for i in range(0, len(a), block):
+        height = minimum(block, len(a) - i)
+        _copy_prepared(spans(a) + i * metric.width, height, metric, ours)
+        for j in range(0, len(b), block):
+            size = minimum(block, len(b) - j)
+            _copy_prepared(spans(b) + j * metric.width, size, metric, theirs)
+            for query in range(height):
+                row, at = ours + query * metric.stride, spans(out) + ((i + query) * step + j)
+                call(metric.distance, metric.settings, row, theirs, size, metric.width, at)

@@ -1,8 +1,8 @@
 """How the few loops of fitting that NumPy cannot express are compiled.
 
-They only learn. No prediction passes through them. They must not allocate, and run without the
-GIL. The cache notices edits to a function's own file and to the search's kernels alone, so keep
-what it calls in those.
+They only learn. No prediction passes through them. They run without the GIL, and must neither
+allocate nor use negative indices. The cache notices edits to a function's own file and to the
+search's kernels alone, so keep what it calls in those.
 """
 
 from collections.abc import Callable
