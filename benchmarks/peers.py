@@ -115,7 +115,13 @@ def _faiss(job: Workload, points: np.ndarray, k: int, radius: float | None) -> I
     def single(rows: np.ndarray) -> np.ndarray:
         return np.asarray(rows, np.float32)
 
-    if job.metric == "hamming" and points.max() == 1:
+    if job.options.get("packed"):
+        yield Peer(
+            "faiss",
+            lambda rows: filled(faiss.IndexBinaryFlat(8 * points.shape[1]), rows),
+            lambda index, queries: index.search(queries, k),
+        )
+    elif job.metric == "hamming" and points.max() == 1:
         yield Peer(
             "faiss",
             lambda rows: filled(faiss.IndexBinaryFlat(points.shape[1]), rows),
@@ -171,4 +177,5 @@ def peers(job: Workload, points: Any, k: int, radius: float | None) -> Iterator[
             yield from _nanoflanns(k)
     elif job.metric == "cosine" and radius is None:
         yield from _sparse_products(k)
-    yield from _estimators(job, points, k, radius)
+    if not job.options.get("packed"):
+        yield from _estimators(job, points, k, radius)

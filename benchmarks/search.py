@@ -48,6 +48,9 @@ def _estimate(peer: Peer, points: Any, queries: Any, built: bool, to_beat: float
 def _check(job: Workload, points: Any, queries: Any, found: Any, radius: float | None) -> None:
     """Hold some of the answers to the naive reference. Its last bits differ, so ties may too."""
     own, rng = queries is None, np.random.default_rng(0)
+    options = dict(job.options)
+    if options.pop("packed", False):
+        points, queries = np.unpackbits(points, axis=1), np.unpackbits(queries, axis=1)
     for number in rng.integers(0, (points if own else queries).shape[0], CHECKED_QUERIES):
         query, others = (points if own else queries)[[number]], points
         if sparse.issparse(points):  # The columns that the query lacks can be summed into one.
@@ -56,7 +59,7 @@ def _check(job: Workload, points: Any, queries: Any, found: Any, radius: float |
             power = 1 if job.metric == "manhattan" else 2
             sizes = abs(points[:, rest]).power(power).sum(1) ** (1 / power)
             others, query = np.c_[points[:, query.indices].toarray(), sizes], [[*query.data, 0]]
-        (row,) = naive.distances(query, others, job.metric, **job.options)
+        (row,) = naive.distances(query, others, job.metric, **options)
         row[number if own else []] = np.inf
         if radius is None:
             distances, rows, expected = found[0][number], found[1][number], np.sort(row)[: job.k]

@@ -69,6 +69,18 @@ def bits(rng: np.random.Generator, n: int, d: int) -> np.ndarray:
     return rng.integers(0, 2, (n, d))
 
 
+def packed_bits(rng: np.random.Generator, n: int, d: int) -> np.ndarray:
+    """The signs of vectors of few true dimensions, as quantised embeddings are. `d` is in bytes."""
+    vectors = rng.standard_normal((n, 24), np.float32) @ rng.standard_normal(
+        (24, 8 * d), np.float32
+    )
+    return np.packbits(vectors > 0, axis=1)
+
+
+def packed_noise(rng: np.random.Generator, n: int, d: int) -> np.ndarray:
+    return rng.integers(0, 256, (n, d))
+
+
 def categories(rng: np.random.Generator, n: int, d: int) -> np.ndarray:
     return rng.integers(0, 5, (n, d))
 
@@ -158,6 +170,12 @@ def workloads() -> Iterator[Workload]:
     yield drawn(globe, 100_000, 2, 20_000, metric="haversine")
     yield drawn(categories, 30_000, 32, 2000, "uint8", metric="hamming")
     yield drawn(bits, 100_000, 256, 2000, "uint8", metric="hamming")
+    packed = partial(drawn, dtype="uint8", metric="hamming", options={"packed": True})
+    for n, d, m in [(500_000, 8, 2000), (100_000, 32, 2000), (50_000, 128, 2000)]:
+        yield packed(packed_noise, n, d, m)
+        yield packed(packed_bits, n, d, m)
+    yield packed(packed_bits, 100_000, 32, 2000, k=100)
+    yield packed(packed_bits, 100_000, 32, 1, built=True)
     yield drawn(bits, 20_000, 64, 1000, "uint8", metric="jaccard")
     for metric in ("cosine", "euclidean", "manhattan"):
         yield drawn(words, 30_000, 50_000, 1000, metric=metric)

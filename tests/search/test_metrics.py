@@ -129,3 +129,22 @@ def test_other_names_for_a_metric():
         ("infinity", {}, 4), ("manhattan", {"w": [2, 1]}, 10),
     ]:  # fmt: skip
         assert distances([0, 0], [3, 4], name, **options) == expected
+
+
+def test_a_covariance_is_inverted_without_the_blas(monkeypatch):
+    rows = rows_for("mahalanobis", 200) * np.logspace(-3, 3, WIDTH)
+    covariance = np.cov(rows.T)
+    expected = naive.distances(rows[:9], rows, "mahalanobis", VI=np.linalg.inv(covariance))
+    for name in ("inv", "solve", "pinv"):
+        monkeypatch.delattr(np.linalg, name)
+    assert_allclose(distances(rows[:9], rows, "mahalanobis", V=covariance), expected, rtol=1e-9)
+    with pytest.raises(ValueError, match="V has no inverse"):
+        distances([[1, 2]], metric="mahalanobis", V=[[1, 2], [2, 4]])
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float16, np.int8])
+def test_a_matrix_of_distances_is_whole_across_its_parts(dtype):
+    rows = np.random.default_rng(3).integers(-9, 9, (150, 3001)).astype(dtype)
+    expected = naive.distances(rows[:100], rows, "manhattan")
+    for threads in (1, 3):
+        assert_array_equal(distances(rows[:100], rows, "manhattan", threads=threads), expected)

@@ -33,6 +33,8 @@ _MANHATTAN = grid_filter.Manhattan()
 _CHEBYSHEV = grid_filter.Chebyshev()
 _HASHES = mismatch_filter.Hashes()
 _BITS = mismatch_filter.Bits()
+_PACKED_HAMMING = mismatch_filter.PackedHamming()
+_PACKED_JACCARD = mismatch_filter.PackedJaccard()
 _COORDINATES = coordinate_filter.Coordinates()
 _EPSILON = 2.0**-52
 _MOST_BUCKETS = 8  # For a column of labels. More rule out few more rows, and slow the scan.
@@ -66,6 +68,10 @@ class Metric:
         return self.filter is _INNER_PRODUCT
 
     @property
+    def packed(self) -> bool:
+        return isinstance(self.filter, mismatch_filter.PackedHamming)
+
+    @property
     def filters(self) -> bool:
         return self.embed is not formulas.nowhere
 
@@ -81,6 +87,8 @@ class Metric:
         """The metric as the kernels take it, for filter coordinates that are scaled by `unit`."""
         if self.filter.DEGREE == 2:  # Its square has to be a normal number too.
             unit = min(max(unit, 2.0**-200), 2.0**200)
+        elif self.packed:
+            unit = 1.0
         filter_width = self.filter_width or width
         stride = padded(max(width, filter_width))
         reach_unit = unit**self.filter.DEGREE
@@ -179,9 +187,28 @@ def _seuclidean(width: int, V: ArrayLike | None = None) -> Metric:
     return _minkowski(width, 2, 1 / variances)
 
 
+def _inverse(covariance: np.ndarray) -> np.ndarray:
+    """By Gauss-Jordan elimination, since LAPACK's last bits vary with the BLAS."""
+    width = len(covariance)
+    both = np.hstack([covariance, np.eye(width)])  # Ends as (identity, inverse).
+    with np.errstate(all="ignore"):
+        for column in range(width):
+            pivot = column + np.abs(both[column:, column]).argmax()
+            both[[column, pivot]] = both[[pivot, column]]
+            pivot_row = both[column, column:] / both[column, column]
+            both[:, column:] -= both[:, column, None] * pivot_row
+            both[column, column:] = pivot_row
+    if not np.isfinite(both).all():
+        raise ValueError(
+            "V has no inverse, as when a column is constant or follows from others. Leave such "
+            "columns out, or pass VI=numpy.linalg.pinv(V)."
+        )
+    return both[:, width:]
+
+
 def _mahalanobis(width: int, VI: ArrayLike | None = None, V: ArrayLike | None = None) -> Metric:
     if VI is None and V is not None:
-        VI = np.linalg.inv(_array_option(V, "V", (width, width), "the covariance matrix"))
+        VI = _inverse(_array_option(V, "V", (width, width), "the covariance matrix"))
     matrix = _array_option(VI, "VI", (width, width), "the inverse of the covariance matrix")
     exact_only = _unfiltered(formulas.mahalanobis, _settings(np.zeros((2, width)), matrix))
     if not (matrix.diagonal() > 0).all():
@@ -246,7 +273,37 @@ def _haversine(width: int) -> Metric:
     )
 
 
-def _hamming(width: int) -> Metric:
+def _check_bytes(rows: np.ndarray, name: str) -> None:
+    if rows.dtype == np.uint8:
+        return
+    if (stray := (rows < 0) | (rows > 255) | (rows % 1 != 0)).any():
+        raise ValueError(
+            f"{name} holds {rows[stray][0]:g}, but packed=True takes bytes from 0 to 255. Give "
+            "numpy.packbits(bits, axis=1), or for signed or wider codes, codes.view(numpy.uint8)."
+        )
+
+
+def _is_packed(packed: object) -> bool:
+    if not isinstance(packed, bool | np.bool_):
+        raise ValueError(f"packed={packed!r} is neither True nor False. Use one of those.")
+    return bool(packed)
+
+
+def _jaccard(width: int, packed: bool = False) -> Metric:
+    if _is_packed(packed):
+        return Metric(formulas.packed_jaccard, _PACKED_JACCARD, check=_check_bytes)
+    return _FIXED["jaccard"]
+
+
+def _hamming(width: int, packed: bool = False) -> Metric:
+    if _is_packed(packed):
+        return Metric(
+            formulas.packed_hamming,
+            _PACKED_HAMMING,
+            reach=formulas.scaled_reach,
+            settings=_settings(stretch=8 * width),
+            check=_check_bytes,
+        )
     settings = _settings(stretch=width)
     return Metric(formulas.hamming, _HASHES, reach=formulas.scaled_reach, settings=settings)
 
@@ -289,9 +346,10 @@ _MADE_TO_FIT: dict[str, Callable[..., Metric]] = {
     "mahalanobis": _mahalanobis,
     "haversine": _haversine,
     "hamming": _hamming,
+    "jaccard": _jaccard,
     "mixed": _mixed,
 }
-_NAMES = sorted([*_FIXED, *_MADE_TO_FIT])
+_NAMES = sorted({*_FIXED, *_MADE_TO_FIT})
 _ALIASES = {
     "l2": "euclidean",
     "l1": "manhattan",
@@ -317,8 +375,8 @@ def find_metric(name: str, width: int, options: dict[str, Any], *, sparse: bool)
     if options and (unknown := set(options) - set(inspect.signature(make).parameters)):
         raise ValueError(
             f"metric={name!r} takes no option {min(unknown)!r}. Leave it out, or choose the metric "
-            "that has it: p and w are minkowski's, V is seuclidean's, VI is mahalanobis's and "
-            "levels is mixed's."
+            "that has it: p and w are minkowski's, V is seuclidean's, VI is mahalanobis's, "
+            "levels is mixed's, and packed is hamming's and jaccard's."
         )
     metric = make(width, **options)
     if sparse and metric.sparse_form is None:

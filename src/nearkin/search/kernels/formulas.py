@@ -21,7 +21,9 @@ from numba import types
 
 from nearkin.search.kernels.jit import inline
 from nearkin.search.kernels.simd.lanes import (
+    Lanes,
     bits,
+    convert,
     full,
     greatest,
     lane_numbers,
@@ -397,6 +399,29 @@ def boolean(settings: Span, a: Span, b: Span, width: int) -> float:
         (2 * crossed, both * (width - both - differ) + crossed),
     )[int(settings[VARIANT])]
     return above / below if above else 0.0
+
+
+@inline
+def _as_bytes(row: Span) -> Lanes:
+    return convert(load(row, 8), np.int32)
+
+
+@inline
+def packed_hamming(settings: Span, a: Span, b: Span, width: int) -> float:
+    """Each value is a byte of eight bits."""
+    differ = full(0, np.int32, 8)
+    for c in range(0, width, 8):
+        differ += popcount(_as_bytes(a + c) ^ _as_bytes(b + c))
+    return total(differ) / (8 * width)
+
+
+@inline
+def packed_jaccard(settings: Span, a: Span, b: Span, width: int) -> float:
+    differ = either = full(0, np.int32, 8)
+    for c in range(0, width, 8):
+        differ += popcount(_as_bytes(a + c) ^ _as_bytes(b + c))
+        either += popcount(_as_bytes(a + c) | _as_bytes(b + c))
+    return total(differ) / maximum(total(either), 1)
 
 
 def nowhere(settings: Span, row: Span, out: Span, width: int) -> float:
