@@ -155,3 +155,13 @@ def test_many_entries_in_no_order_are_sorted_and_summed():
     expected = naive.nearest(naive.distances(rows[:20], rows, "sqeuclidean"), 5)
     assert_same(Index(points, "sqeuclidean").search(rows[:20], 5), expected)
     assert not points.has_sorted_indices
+
+
+@pytest.mark.parametrize("k", [2, 3, 5, 10])
+def test_rows_whose_bounds_differ_in_the_last_place_are_found_once(k):
+    rng = np.random.default_rng(k)
+    n_rows = 6000
+    own_word = sparse.diags_array(1 + 3e-7 * (np.arange(n_rows) // 128))
+    rows = sparse.hstack([own_word, np.full((n_rows, 1), 5.0)], format="csr")
+    queries = sparse.hstack([sparse.csr_array((30, n_rows)), rng.random((30, 1)) / 20])
+    assert_like_full_matrix(rows, queries, k)

@@ -22,7 +22,7 @@ from nearkin.search.kernels.sparse.tidying import order_with_copies
 
 _SAMPLED_ROWS = 256
 _NUMBER_SHARE = 8  # A column of numbers is filled in at least one row in so many,
-_NUMBER_WEIGHT = 4  # with values that are so many times as large as the rarer columns'.
+_NUMBER_WEIGHT = 2  # with values that are so many times as large as the rarer columns'.
 _LEAST_COMMON = 8  # Rows. Any fewer are listed, however small the index.
 _ALIKE = 1.001
 

@@ -209,7 +209,8 @@ def _scan_block(measurer: Sparse, search: Search, query: int, first: int) -> Non
     _spread(search, query)
     done = -np.inf
     if n_strips > search.pool.wanted + 2:  # The best rows first, so that they rule out the others.
-        done = cut_for(scratch.strip_lows, n_strips, search.pool.wanted)
+        # Rounded as lanes round it, or a row could count as done in one comparison only.
+        done = np.float32(cut_for(scratch.strip_lows, n_strips, search.pool.wanted))
         _visit_strips(measurer, search, query, first, n_strips, -np.inf, done)
     _visit_strips(measurer, search, query, first, n_strips, done, np.inf)
     _clear(search, query)
