@@ -10,6 +10,7 @@ import typer
 from typer import Option
 
 from nearkin.cli.commands.demo import demo
+from nearkin.cli.commands.duplicates import duplicates
 from nearkin.cli.commands.evaluate import evaluate
 from nearkin.cli.commands.fill import fill
 from nearkin.cli.commands.fit import fit
@@ -38,7 +39,7 @@ app = typer.Typer(
 )
 
 
-for command in (similar, match, predict, fit, fill, outliers, evaluate, demo):
+for command in (similar, match, duplicates, predict, fit, fill, outliers, evaluate, demo):
     app.command()(reported(with_groups(command)))
 
 

@@ -1,21 +1,22 @@
-"""What `nearkin match` reads and prints."""
+"""What `nearkin match` reads and prints, and the fit that it shares with `duplicates`."""
 
 from dataclasses import replace
 
 import polars as pl
 
 from nearkin.cli.inputs import load
-from nearkin.cli.neighbours import chosen_columns
-from nearkin.cli.options import Columns, Reading
+from nearkin.cli.neighbours import chosen_columns, fit_neighbours
+from nearkin.cli.options import Columns, Distance, Reading
 from nearkin.cli.output.destination import Destination
 from nearkin.cli.output.terminal import render
 from nearkin.messages import counted, quietly, remark
 from nearkin.schema.names import matching_columns
+from nearkin.schema.recognition import has_names
 from nearkin.schema.table import Table
-from nearkin.tables.matching.matcher import Matcher
+from nearkin.tables.matching.matcher import Matcher, Matches
+from nearkin.tables.similar.finder import RowFinder
 from nearkin.tables.similar.lookup import name_columns
 from nearkin.tables.similar.results import RowLabels
-from nearkin.tables.similar.space import Neighbours
 
 _BALANCE_LINES = 30
 _NO_COLUMNS = Columns(columns=[""])
@@ -52,17 +53,31 @@ def _readings(reading: Reading, *files: str) -> list[Reading]:
     ]
 
 
+def fit_for_records(
+    table: Table, columns: Columns, distance: Distance, weights: dict[str, float] | None
+) -> RowFinder:
+    """What a fit says of text holds for `similar`. These commands list what they measure."""
+    with quietly() as said:
+        finder = fit_neighbours(table, columns, distance, weights)
+    if not any(
+        has_names(table.frame[name]) for name in finder.roles.identifiers + finder.roles.words
+    ):
+        for text in said:
+            remark(text)
+    return finder
+
+
 def send_matches(
     matcher: Matcher,
-    found: Neighbours,
+    found: Matches,
     show: list[str] | None,
     with_balance: bool,
     destination: Destination,
 ) -> None:
     result = matcher.describe(found, RowLabels())
-    leading = result.columns[:3]
+    leading = result.columns[: 3 + matcher.has_names]
     ours = matcher.query_names()
-    shown = chosen_columns(show, result.columns[3:])
+    shown = chosen_columns(show, result.columns[len(leading) :])
     first = []
     if shown or destination.is_for_reading:
         first = [ours[name] for name in name_columns(matcher.other.frame, [])[:1]]
@@ -70,10 +85,10 @@ def send_matches(
     if shown:
         result = result[list(dict.fromkeys(leading + first + shown))]
     else:
-        for name in matcher.space.roles.used:
+        for name in matcher.measured:
             first += [ours[matcher.pairs[name]], name]
     destination.send(result, leading + first)
-    if with_balance:
+    if with_balance and not matcher.has_names:
         queries, rows = result[leading[:2]].drop_nulls()
         _report_balance(matcher.balance(queries.to_numpy(), rows.to_numpy()))
 

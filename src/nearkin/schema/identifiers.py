@@ -20,7 +20,7 @@ def is_identifier(
     words = name_words(column.name)
     known = column.drop_nulls()
     if column.dtype == pl.String:
-        is_named_so = bool(_ID_WORDS.intersection(words)) or words[-1:] == ["name"]
+        is_named_so = has_id_name(column.name) or words[-1:] == ["name"]
         return known.n_unique() > len(column) * (0.5 if is_named_so else 0.9)
     if not column.dtype.is_numeric():
         return False
@@ -28,12 +28,16 @@ def is_identifier(
     if not (values == values.floor()).all():
         return False
     distinct = known.n_unique()
-    if _ID_WORDS.intersection(words):
+    if has_id_name(column.name):
         return distinct > len(known) / 2
     counts_time = any(word.removesuffix("s") in _TIME_WORDS for word in words[:1] + words[-1:])
     if distinct < len(column) or counts_time:
         return False
     return has_row_number_name(column.name) or (not alone and _is_serial(values, target))
+
+
+def has_id_name(name: str) -> bool:
+    return bool(_ID_WORDS.intersection(name_words(name)))
 
 
 def has_row_number_name(name: str) -> bool:

@@ -46,6 +46,11 @@ def middle_of(degrees: np.ndarray) -> np.ndarray:
     return np.degrees([np.arctan2(north, np.hypot(east, up)), np.arctan2(east, up)])
 
 
+def unit_positions(degrees: np.ndarray) -> np.ndarray:
+    """Return places as (rows, 3), on a globe of radius 1."""
+    return _on_unit_globe(degrees, np.zeros(2))
+
+
 def arcs(chords: np.ndarray, radius: float) -> np.ndarray:
     """Return the great-circle distances. Infinity stays as it is."""
     lengths = 2 * radius * np.arcsin(np.minimum(chords / (2 * radius), 1))

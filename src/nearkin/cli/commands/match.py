@@ -16,7 +16,8 @@ def match(
         Option(metavar="a=b", help="Pair a column of A with one of B. Repeatable."),
     ] = None,
     within: Annotated[
-        float | None, Option(metavar="D", help="The largest distance; for places alone, in km.")
+        float | None,
+        Option(metavar="D", help="The largest distance; to 1 for names, in km for places alone."),
     ] = None,
     one_to_one: Annotated[
         bool, Option("--one-to-one", help="Use no row of B twice, at the least total distance.")
@@ -34,11 +35,13 @@ def match(
     """Give each row of A its nearest row of B.
 
     The columns that both have are measured, and options name them as B does. Here -k is 1 by
-    default. A row with no match stays, with gaps.
+    default. A row with no match stays, with gaps. Names are compared by their spelling,
+    and each match is then called clear or doubtful.
 
     \b
     Examples:
       nearkin match customers.csv shops.csv --within 25
+      nearkin match invoices.csv suppliers.csv --on payee=company
       nearkin match ours.csv theirs.csv -k 3 --on weight=kg -o pairs.xlsx
       nearkin match treated.csv controls.csv --one-to-one --same sex
     """
@@ -56,7 +59,7 @@ def match(
     other, table = matches.load_both(first, second, reading, selection)
     chosen = Filter(where, name_list(same, table.frame.columns))
     with progress("Matching") as advance:
-        finder = neighbours.fit_neighbours(table, selection, distance, weights)
+        finder = matches.fit_for_records(table, selection, distance, weights)
         matcher = Matcher(finder, other, pairs, chosen)
         found = matcher.match(distance.k, within, one_to_one, advance)
     matches.send_matches(matcher, found, show, one_to_one, destination)

@@ -50,10 +50,13 @@ class _Candidates:
         return _ranges(self.starts[queries], self.counts[queries])
 
 
-def best_pairs(search: Search, originals: np.ndarray, n_rows: int, within: float) -> Neighbours:
+def best_pairs(
+    search: Search, originals: np.ndarray, n_rows: int, within: float, forfeit: float = np.inf
+) -> Neighbours:
     """Return each query's distance and row, or infinity and NO_ROW.
 
     `originals` has the first query that equals each. There should be no more queries than rows.
+    A query without a row adds `forfeit` to the total, which must be at least `within`.
     """
     n_queries = len(originals)
     n_pairs = n_queries * n_rows
@@ -69,7 +72,7 @@ def best_pairs(search: Search, originals: np.ndarray, n_rows: int, within: float
     is_guessing = n_rows >= _ROWS_FOR_GUESSING * n_queries
     while len(widened):
         if n_pairs <= _FEW_PAIRS or n_pairs <= min(n_solved / _WASTED_SHARE, _MOST_WHOLE):
-            return _solve_whole(search, n_queries, n_rows, within)
+            return _solve_whole(search, n_queries, n_rows, within, forfeit)
         refuse_oversize(
             _BYTES_A_CANDIDATE * int(np.minimum(widths, n_rows).sum()),
             lambda: "The candidates of rows that compete for the same matches",
@@ -82,7 +85,7 @@ def best_pairs(search: Search, originals: np.ndarray, n_rows: int, within: float
             continue
         needed = _up_to_unshared(found)
         for queries in _batches(needed, unsolved, n_rows):
-            distances[queries], rows[queries] = _solve(needed, queries)
+            distances[queries], rows[queries] = _solve(needed, queries, forfeit)
             n_solved += int(needed.counts[queries].sum())
         is_guessing = False
         wider = _wider(found, rows, widths, n_rows)
@@ -91,7 +94,19 @@ def best_pairs(search: Search, originals: np.ndarray, n_rows: int, within: float
     return distances, rows
 
 
-def _solve_whole(search: Search, n_queries: int, n_rows: int, within: float) -> Neighbours:
+def turned_round(pairs: Neighbours, n_queries: int) -> Neighbours:
+    """From each row's query, where the rows did the searching, to each query's row."""
+    lengths, places = pairs
+    distances, found = np.full(n_queries, np.inf), np.full(n_queries, NO_ROW)
+    matched = np.flatnonzero(places != NO_ROW)
+    distances[places[matched]] = lengths[matched]
+    found[places[matched]] = matched
+    return distances, found
+
+
+def _solve_whole(
+    search: Search, n_queries: int, n_rows: int, within: float, forfeit: float
+) -> Neighbours:
     from scipy.optimize import linear_sum_assignment  # slow to import
 
     costs = np.empty((n_queries, n_rows))
@@ -100,7 +115,7 @@ def _solve_whole(search: Search, n_queries: int, n_rows: int, within: float) -> 
         distances, rows = search(np.arange(start, min(start + step, n_queries)), n_rows)
         np.put_along_axis(costs[start : start + step], rows, distances, axis=1)
     is_far = costs > within
-    costs[is_far] = (n_queries + 1) * (costs.max(initial=0, where=~is_far) or 1.0)
+    costs[is_far] = min(forfeit, (n_queries + 1) * (costs.max(initial=0, where=~is_far) or 1.0))
     pairs = linear_sum_assignment(costs)
     return np.where(is_far[pairs], np.inf, costs[pairs]), np.where(is_far[pairs], NO_ROW, pairs[1])
 
@@ -216,8 +231,8 @@ def _batches(found: _Candidates, widened: np.ndarray, n_rows: int) -> list[np.nd
     return np.split(queries, firsts[opening[1:]])
 
 
-def _solve(found: _Candidates, queries: np.ndarray) -> Neighbours:
-    costs = _costs(found, queries)
+def _solve(found: _Candidates, queries: np.ndarray, forfeit: float) -> Neighbours:
+    costs = _costs(found, queries, forfeit)
     chosen = min_weight_full_bipartite_matching(costs)[1]
     counts = found.counts[queries]
     places = np.flatnonzero(costs.indices == chosen.astype(np.int32).repeat(counts + 1))
@@ -230,10 +245,11 @@ def _solve(found: _Candidates, queries: np.ndarray) -> Neighbours:
     return distances, rows
 
 
-def _costs(found: _Candidates, queries: np.ndarray) -> sparse.csr_array:
+def _costs(found: _Candidates, queries: np.ndarray, forfeit: float) -> sparse.csr_array:
     """Return each query's candidates and then its stand-in, over only the rows that they list.
 
-    Costs run from 1 to 2, since the solver takes 0 for no edge. No match costs more than all do.
+    Costs run from 1 to 2, since the solver takes 0 for no edge. Without a `forfeit`, no match
+    costs more than all do.
     """
     counts, bounds = found.counts[queries], found.bounds[queries]
     entries = found.entries(queries)
@@ -241,7 +257,7 @@ def _costs(found: _Candidates, queries: np.ndarray) -> sparse.csr_array:
     rows = np.unique(found.rows[entries])
     columns = np.searchsorted(rows, found.rows[entries]).astype(np.int32)
     columns = np.insert(columns, ends, len(rows) + np.arange(len(queries)))
-    costs = np.insert(found.distances[entries], ends, bounds)
+    costs = np.insert(found.distances[entries], ends, np.minimum(bounds, forfeit))
     costs /= costs.max(initial=0, where=np.isfinite(costs)) or 1.0
     stand_ins = ends + np.arange(len(queries))
     costs[stand_ins] = np.minimum(costs[stand_ins] + _TIE_BREAK, len(queries) + 1)

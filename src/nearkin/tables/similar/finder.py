@@ -1,6 +1,7 @@
 """Search a table for the rows most like one row, like each row, or like none."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -10,6 +11,7 @@ import polars as pl
 from nearkin.messages import OptionError, counted, listing, option, remark
 from nearkin.schema.matrix import UnseenLabels
 from nearkin.schema.places import find_place
+from nearkin.schema.recognition import has_names
 from nearkin.schema.roles import Roles, assign_roles, named_columns
 from nearkin.schema.table import Table
 from nearkin.search.runtime.context import Progress
@@ -66,15 +68,24 @@ class RowFinder:
         )
         self.roles.place = find_place(table.frame, self.roles.numbers, settings.place)
         report_place(self.roles)
-        self.weights = column_weights(weigh, table.frame.columns, self.roles)
-        self.space = TableSpace(table, self.roles, settings, self.weights)
         chosen = named_columns(settings.id, table.frame.columns, "id")
+        # `match` and `duplicates` measure names, in a space of their own.
+        names = [name for name in self.roles.identifiers if has_names(table.frame[name])]
+        self.weights = column_weights(weigh, table.frame.columns, self.roles.as_words(names))
+        if not names and not self.roles.words:
+            self.space = self._new_space(self.roles)
         self.name_columns = chosen or name_columns(table.frame, self.roles.identifiers)
         self._last_filter: tuple[str, KeyColumns, Eligibility] | None = None
 
+    @cached_property
+    def space(self) -> TableSpace:
+        return self._new_space(self.roles)
+
     def space_of(self, roles: Roles) -> TableSpace:
-        if roles.used == self.roles.used:
-            return self.space
+        return self.space if roles.used == self.roles.used else self._new_space(roles)
+
+    def _new_space(self, roles: Roles) -> TableSpace:
+        column_weights(self.weights, self.table.frame.columns, self.roles)  # None is for a name.
         return TableSpace(self.table, roles, self.settings, self.weights)
 
     def filtering(self, chosen: Filter) -> tuple[KeyColumns, Eligibility]:

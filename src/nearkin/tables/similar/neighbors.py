@@ -165,6 +165,9 @@ class TableNeighbors:
         most `within` away. `one_to_one` uses no row twice, and makes as many matches as can be
         made, at the least total distance.
 
+        Names that both tables have are measured by their spelling. Distances then run from 0 to 1,
+        and a `verdict` says whether each match is "clear" or "doubtful".
+
         >>> shops = TableNeighbors(scale="none").fit({"shop": ["A", "B"], "mile": [2, 9]})
         >>> shops.match({"mile": [3, 4]}, one_to_one=True)["query", "shop", "distance"].rows()
         [(0, 'A', 1.0), (1, 'B', 5.0)]
@@ -181,6 +184,24 @@ class TableNeighbors:
             matcher, _ = self._matcher(other, on, Filter())
         queries, rows = matches[:, :2].drop_nulls()
         return matcher.balance(queries.to_numpy(), rows.to_numpy())
+
+    def duplicates(
+        self, within: float | None = None, *, progress: Progress | None = None
+    ) -> pl.DataFrame:
+        """Return the rows that are the same thing written differently, with their `group`.
+
+        After `group` and `row` come the `distance` to the group's first line, the `verdict`, which
+        is "clear" or "doubtful", and the table's columns. A row that has no duplicate is not
+        listed. Without `within`, the largest distance is picked from the data, with a remark.
+
+        >>> firms = {"firm": ["Globex Trading Ltd", "Acme Tools", "GLOBEX TRADING", "Initech"]}
+        >>> TableNeighbors().fit(firms).duplicates()["group", "row"].rows()
+        [(0, 0), (0, 2)]
+        """
+        from nearkin.tables.duplicates.finding import find_duplicates  # It loads SciPy.
+
+        finder = self._fitted()
+        return find_duplicates(finder, within, progress).describe(finder.labels)
 
     def outliers(
         self,

@@ -1,0 +1,57 @@
+"""`nearkin duplicates`."""
+
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from nearkin.cli.options import Columns, Distance, File, Output, Reading, Show, Weigh
+from nearkin.cli.output.progress import progress
+
+
+def duplicates(
+    file: File,
+    within: Annotated[
+        float | None,
+        Option(
+            metavar="D", help="The largest distance to a group's first row. [default: by the data]"
+        ),
+    ] = None,
+    weigh: Weigh = None,
+    show: Show = None,
+    *,
+    distance: Distance,
+    selection: Columns,
+    reading: Reading,
+    writing: Output,
+) -> None:
+    """Group the rows that are the same thing.
+
+    They may be written differently: with typos, abbreviations, gaps or swapped columns. Each
+    group gets a number, for you to check. Nothing is deleted, and other rows are not listed.
+
+    \b
+    Examples:
+      nearkin duplicates customers.csv
+      nearkin duplicates suppliers.xlsx --columns name,street,town -o check.xlsx
+      nearkin duplicates orders.csv --within 0
+    """
+    if distance.k is not None:
+        raise BadParameter("A group has as many rows as belong to it. Use --within, not -k.")
+    from nearkin.cli import matches, neighbours
+    from nearkin.cli.inputs import load
+    from nearkin.cli.output.destination import Destination
+    from nearkin.tables.duplicates.finding import find_duplicates
+
+    destination = Destination(writing, [file])
+    weights = neighbours.weights_of(weigh)
+    table = load(file, reading, selection)
+    own = table.frame.columns
+    shown = neighbours.chosen_columns(show, own)
+    with progress("Searching") as advance:
+        finder = matches.fit_for_records(table, selection, distance, weights)
+        found = find_duplicates(finder, within, advance)
+    result = found.describe()
+    if shown:
+        result = neighbours.only_shown(result, own, shown)
+    if found.n_groups or not destination.is_for_reading or destination.path:
+        destination.send(result, result.columns[: found.lines.width] + (shown or found.measured))

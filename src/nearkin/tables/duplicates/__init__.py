@@ -1,0 +1,1 @@
+"""Group the rows of a table that are the same thing. Start at `finding.py`."""

@@ -1,0 +1,200 @@
+"""Choose the columns of a record, and how each is compared."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import polars as pl
+
+from nearkin.messages import listing, option, quietly, remark
+from nearkin.schema.columns import QUANTITY_KINDS, kind_of, label_text
+from nearkin.schema.identifiers import has_id_name, is_identifier, name_words
+from nearkin.schema.places import find_place
+from nearkin.schema.recognition import MOST_PLAIN_LABELS, composite_kind, has_names
+from nearkin.schema.roles import Roles, named_columns
+from nearkin.schema.table import Table
+from nearkin.tables.settings import Settings
+from nearkin.tables.similar.weights import Weigh, column_weights
+
+FieldKind = Literal["text", "label", "code", "number", "place"]
+
+_SAMPLED_ROWS = 2000
+_ROWS_A_LABEL = 5  # on average. What repeats less may be a name, and may be misspelled.
+_NAME_HEADINGS = {"name", "surname", "forename", "firstname", "lastname", "fullname", "title"}
+_BIRTH_HEADINGS = {"birth", "birthday", "birthdate", "born", "dob"}
+_HASH = r"(?i)^\W?[0-9a-f-]{16,}\W?$"
+_EIGHT_DIGIT_DATE = r"^(?:(?:18|19|20)\d{6}|\d{4}(?:18|19|20)\d\d)$"
+
+
+@dataclass(frozen=True)
+class Field:
+    """One column, or the two of a place."""
+
+    columns: tuple[str, ...]
+    kind: FieldKind
+    weight: float = 1.0
+    is_name: bool = False  # It says what the row is, and not just where or of what sort.
+    is_date: bool = False  # also if it is written as eight digits
+    counts_days: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.columns[0]
+
+    @property
+    def is_birth(self) -> bool:
+        return bool(_BIRTH_HEADINGS.intersection(name_words(self.name)))
+
+
+def columns_of(fields: Sequence[Field]) -> list[str]:
+    return [name for field in fields for name in field.columns]
+
+
+def record_fields(
+    table: Table,
+    settings: Settings,
+    weigh: Weigh,
+    among: Collection[str] | None = None,
+    wanted: Collection[str] = (),
+) -> list[Field]:
+    """Return the fields to compare, or none if no column names the rows.
+
+    They come from `among` the columns that two tables share. Without that, the table is compared
+    with itself. Columns that are `wanted`, like those in `columns=`, are never left out.
+    """
+    frame = table.frame
+    offered = settings.selection.offered(frame.columns)
+    asked = {*wanted, *named_columns(settings.columns, frame.columns, "columns")}
+    usable = [
+        frame[name]
+        for name in offered
+        if (among is None or name in among) and _can_be_compared(frame[name])
+    ]
+    kinds = {cells.name: _kind(table, cells) for cells in usable}
+    if not (names := _names(usable, kinds, asked, table)):
+        return []
+    row_labels = [
+        cells.name
+        for cells in usable
+        if cells.name not in {*asked, *names} and _labels_rows(cells, kinds[cells.name], among)
+    ]
+    if row_labels:
+        remark(
+            f"Left out {listing(row_labels)} (identifier). {option('columns')} chooses the columns."
+        )
+    fields = [
+        Field(
+            (name,),
+            kind,
+            is_name=name in names,
+            is_date=_has_dates(frame[name], kind),
+            counts_days=kind_of(frame[name].dtype) == "date",
+        )
+        for name, kind in kinds.items()
+        if name not in row_labels
+    ]
+    return _weighted(_with_place(fields, frame, settings), weigh, frame.columns, offered)
+
+
+def _can_be_compared(cells: pl.Series) -> bool:
+    is_plain = kind_of(cells.dtype) != "other" or composite_kind(cells) == "tags"
+    return is_plain and cells.count() > 0
+
+
+def _kind(table: Table, cells: pl.Series) -> FieldKind:
+    kind = kind_of(cells.dtype)
+    if kind == "other" or table.schema[cells.name].kind in ("words", "tags"):
+        return "text"
+    if kind in ("flag", "ordered"):
+        return "label"
+    if kind in QUANTITY_KINDS:
+        return "number"
+    n_distinct = cells.drop_nulls().n_unique()
+    are_few = n_distinct <= min(MOST_PLAIN_LABELS, cells.count() / _ROWS_A_LABEL)
+    sample = _sample(cells)
+    n_digits = sample.str.count_matches(r"\d")
+    is_code = (n_digits >= 5) & ~sample.str.contains(r"\p{L}{5}|\p{L}{4} |@")
+    is_code |= (n_digits > 0) & ~sample.str.contains(r"\p{L}{3}")
+    if is_code.sum() >= 0.8 * len(sample):
+        return "label" if are_few else "code"
+    return "label" if are_few and not _is_called_name(cells.name) else "text"
+
+
+def _sample(cells: pl.Series) -> pl.Series:
+    known = cells.drop_nulls()
+    return label_text(known.gather_every(len(known) // _SAMPLED_ROWS + 1))
+
+
+def _is_called_name(heading: str) -> bool:
+    return bool(_NAME_HEADINGS.intersection(name_words(heading)))
+
+
+def _names(
+    usable: list[pl.Series], kinds: dict[str, FieldKind], asked: set[str], table: Table
+) -> list[str]:
+    """Return the text that is called a name, or else the first that could be one.
+
+    Text that repeats, such as job titles beside ages, describes rows and does not name them.
+    """
+    written = [cells for cells in usable if kind_of(cells.dtype) in ("labels", "category")]
+    text = [cells for cells in written if kinds[cells.name] == "text"]
+    spelled = [cells for cells in text if has_names(cells.cast(pl.String))]
+    varied = [c.name for c in spelled if _seldom_repeats(c)]
+    called = [c.name for c in spelled if _is_called_name(c.name)]
+    if varied or any("title" not in name_words(name) for name in called):
+        return called or varied[:1]
+    stated = [c.name for c in text if table.schema[c.name].kind == "words"]
+    keys = [c.name for c in written if c.name in asked and is_identifier(c)]
+    has_numbers = any(
+        kinds[c.name] == "number" and not is_identifier(c) for c in usable if c.dtype != pl.Date
+    )
+    alone = [] if has_numbers else [c.name for c in spelled or text if _has_variety(c)]
+    return (stated or keys or alone)[:1]
+
+
+def _seldom_repeats(cells: pl.Series) -> bool:
+    """Two values, as of sex in a table of three rows, are too few to tell."""
+    n_distinct = cells.drop_nulls().n_unique()
+    return n_distinct > cells.count() / 2 and (n_distinct > 2 or n_distinct == len(cells))
+
+
+def _has_variety(cells: pl.Series) -> bool:
+    return not is_identifier(cells) or not has_id_name(cells.name) or cells.is_duplicated().any()
+
+
+def _labels_rows(cells: pl.Series, kind: FieldKind, among: Collection[str] | None) -> bool:
+    """Tell a row's own number from a phone number or the like, which its twin would share."""
+    if kind_of(cells.dtype) == "other" or not is_identifier(cells):
+        return False
+    if kind == "text" and (has_names(cells) or _sample(cells).str.contains("@").any()):
+        return False
+    if among is None:
+        return not cells.drop_nulls().is_duplicated().any()
+    if has_id_name(cells.name) or kind == "number" or _sample(cells).str.contains(_HASH).all():
+        return True
+    serials = cells.str.extract(r"^\D*(\d{1,15})$").cast(pl.Int64, strict=False).sort()
+    return not serials.has_nulls() and serials[-1] - serials[0] < 2.5 * len(cells)
+
+
+def _has_dates(cells: pl.Series, kind: FieldKind) -> bool:
+    if kind not in ("number", "code") or kind_of(cells.dtype) == "date":
+        return kind == "number"
+    digits = _sample(cells).str.replace_all(r"[-/.]", "")
+    return digits.str.contains(_EIGHT_DIGIT_DATE).sum() >= 0.8 * len(digits)
+
+
+def _with_place(fields: list[Field], frame: pl.DataFrame, settings: Settings) -> list[Field]:
+    numbers = [field.name for field in fields if field.kind == "number"]
+    with quietly():
+        place = find_place(frame, frame.columns, settings.place)
+    if place is None or not set(place) <= set(numbers):
+        return fields
+    return [*(field for field in fields if field.name not in place), Field(place, "place")]
+
+
+def _weighted(
+    fields: list[Field], weigh: Weigh, known: list[str], offered: list[str]
+) -> list[Field]:
+    place = next(((f.name, f.columns[1]) for f in fields if f.kind == "place"), None)
+    weights = column_weights(weigh, known, Roles(offered, place=place))
+    return [replace(field, weight=weights.get(field.name, 1.0)) for field in fields]
