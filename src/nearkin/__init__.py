@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from nearkin.evaluation.evaluating import evaluate
     from nearkin.evaluation.sweep import sweep_k
     from nearkin.loading import load
-    from nearkin.pages.public import similar_page
+    from nearkin.pages.public import predict_page, similar_page
     from nearkin.search import Index, distances
     from nearkin.table_io import read_table
     from nearkin.tables.estimators import TableClassifier, TableRegressor
@@ -49,6 +49,7 @@ __all__ = [
     "evaluate",
     "kneighbors_graph",
     "load",
+    "predict_page",
     "radius_neighbors_graph",
     "read_table",
     "similar_page",
@@ -78,6 +79,7 @@ _HOMES = {
     "sweep_k": "evaluation.sweep",
     "load": "loading",
     "similar_page": "pages.public",
+    "predict_page": "pages.public",
 }
 
 

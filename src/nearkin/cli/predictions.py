@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -13,7 +15,7 @@ from nearkin.cli.explanations import explanation_table, explanation_texts
 from nearkin.cli.inputs import blaming, is_model, neighbour_filter, read_options
 from nearkin.cli.models import Fitting, open_saved, train
 from nearkin.cli.options import Certainty, Filters, Output, Reading
-from nearkin.cli.output.destination import Destination
+from nearkin.cli.output.destination import Destination, ReportFile
 from nearkin.cli.output.progress import progress
 from nearkin.messages import OptionError, listing, option, remark
 from nearkin.schema.columns import Schema
@@ -41,9 +43,11 @@ def show_predictions(
     fitting: Fitting,
     reading: Reading,
     output: Output,
+    report: Path | None,
 ) -> None:
     """Print predictions for the rows of `new`, or else for the training rows with no target."""
     destination = Destination(output, [source, new])
+    page = ReportFile(report, [source, new], destination) if report else None
     with ExitStack() as files:
 
         def open_new(path: str, like: Schema) -> NewRows:
@@ -67,14 +71,14 @@ def show_predictions(
             unlabelled = _unlabelled_rows(table, target)
             answers = answers_of(train(table, target, fitting, expect_unlabelled=True))
             batch = answers.read(table.take(unlabelled), unlabelled)
-            _send(answers, [batch], len(unlabelled), table, destination)
+            _send(answers, [batch], len(unlabelled), table, destination, page)
             return
         else:
             table = fitting.load(source, reading, target)
             rows = open_new(new, table.schema.with_labels(table.frame))
             model = train(table, target or _only_absent_column(table.frame, rows.sample()), fitting)
         answers = answers_of(model)
-        _send(answers, _batches(new, rows, answers), rows.height, table, destination)
+        _send(answers, _batches(new, rows, answers), rows.height, table, destination, page)
 
 
 def _batches(path: str, rows: NewRows, answers: Answers) -> Iterator[Batch]:
@@ -94,12 +98,15 @@ def _send(
     total: int,
     training: Table | None,
     destination: Destination,
+    page: ReportFile | None,
 ) -> None:
     explain = answers.certainty.explain
     if answers.top:
         with progress("Ranking"):
             best = answers.best_of(batches, answers.top)
         batches, total = [best], len(best.rows)
+    if page:
+        batches = _after_the_page(answers, batches, total, page)
 
     def paced() -> Iterator[Batch]:
         done, step = 0, _EXPLAINED_AT_ONCE if explain else _ROWS_AT_ONCE
@@ -137,6 +144,22 @@ def _send(
             answer = partial(explanation_table, answers) if explain else answers.predictions
             destination.send_batches(when_ready(map(answer, paced())))
     answers.novelties.report()
+
+
+def _after_the_page(
+    answers: Answers, batches: Iterable[Batch], total: int, page: ReportFile
+) -> Iterable[Batch]:
+    """Write the page from the first batch, which has more rows than fit. Hand all of them on."""
+    from nearkin.pages.predictions import page_of_predictions
+
+    batches = iter(batches)
+    first = next(batches)
+    with progress("Explaining"):
+        shown = page_of_predictions(
+            answers.model, first.table, first.rows, total, answers.coverage, page.source
+        )
+    page.write(shown.text)
+    return chain([first], batches)
 
 
 def _unlabelled_rows(table: Table, target: str) -> np.ndarray:

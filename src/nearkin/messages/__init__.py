@@ -1,5 +1,6 @@
 """Errors, remarks, and the wording of options, text and numbers. This layer imports no other."""
 
+from nearkin.messages.labels import LONGEST_LABEL, shortened
 from nearkin.messages.numbers import (
     cell_text,
     column_format,
@@ -20,6 +21,7 @@ from nearkin.messages.remarks import log, quietly, remark
 from nearkin.messages.text import clipped, counted, listing, printable, suggestion
 
 __all__ = [
+    "LONGEST_LABEL",
     "OptionError",
     "cell_text",
     "check_choice",
@@ -39,5 +41,6 @@ __all__ = [
     "remark",
     "shell_spelling",
     "short_texts",
+    "shortened",
     "suggestion",
 ]

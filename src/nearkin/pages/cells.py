@@ -1,60 +1,21 @@
 """Write users' names and cells as text of bounded length, in which different ones stay apart."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import TypedDict
 
 import polars as pl
 
-from nearkin.messages import cell_text, column_format, counted, printable
+from nearkin.messages import LONGEST_LABEL, cell_text, column_format, counted, shortened
 from nearkin.schema.columns import check_calendar
 from nearkin.schema.identifiers import has_row_number_name, is_identifier
 
-LONGEST_LABEL = 80
 LONGEST_CELL = 240
 _PROSE = 45  # characters on average, beyond which cells are sentences and not labels
-_LEAD_IN = 4  # characters kept before the place where two labels part
 
 
 class Heading(TypedDict):
     name: str
     kind: str  # "number", "label" or "prose", which a page aligns and wraps each in its way
-
-
-def shortened(values: Iterable[object], most: int = LONGEST_LABEL) -> list[str]:
-    """Write each value on one line of about `most` characters. A gap is empty.
-
-    >>> shortened(["Department of Public Works", "Department of Public Health", "Police"], 16)
-    ['Depar…lic Works', 'Depar…lic Health', 'Police']
-    """
-    texts = [" ".join(cell_text(value).split()) for value in values]
-    ordered = sorted(set(texts))
-    short = {}
-    seen: Counter[str] = Counter()
-    for place, text in enumerate(ordered):
-        cut = text
-        if len(text) > most:
-            beside = ordered[max(place - 1, 0) : place] + ordered[place + 1 : place + 2]
-            shared = max((_shared_length(text, other) for other in beside), default=0)
-            cut = _cut(text, shared, most)
-        seen[cut] += 1
-        short[text] = printable(cut) + (f" ({seen[cut]})" if seen[cut] > 1 else "")
-    return [short[text] for text in texts]
-
-
-def _shared_length(one: str, other: str) -> int:
-    places = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(places, min(len(one), len(other)))
-
-
-def _cut(text: str, shared: int, most: int) -> str:
-    """Keep the start, and what follows the `shared` characters that another text has too."""
-    if shared < most - 1:
-        return text[: most - 1] + "…"
-    head = most // 3
-    rest = text[shared - min(_LEAD_IN, head) :]
-    room = most - head - 1
-    return f"{text[:head]}…{rest if len(rest) <= room else rest[: room - 1] + '…'}"
 
 
 def cell_texts(cells: pl.Series, most: int = LONGEST_CELL) -> list[str]:
@@ -69,6 +30,16 @@ def cell_texts(cells: pl.Series, most: int = LONGEST_CELL) -> list[str]:
     if cells.dtype == pl.Datetime and (cells.dt.truncate("1d") == cells).all():
         cells = cells.dt.date()
     return shortened(cells, most)
+
+
+def texts_of_both(ones: pl.Series, others: pl.Series) -> tuple[list[str], list[str]]:
+    """Write two tables' cells of one column, so that equal cells and only those look the same."""
+    if ones.dtype.is_numeric() and others.dtype.is_numeric() and ones.dtype != others.dtype:
+        ones, others = ones.cast(pl.Float64), others.cast(pl.Float64)
+    if ones.dtype != others.dtype:
+        return cell_texts(ones), cell_texts(others)
+    texts = cell_texts(pl.concat([ones, others.rename(ones.name)]))
+    return texts[: len(ones)], texts[len(ones) :]
 
 
 def _list_text(items: list[object] | None) -> str | None:
@@ -121,6 +92,7 @@ def row_names(names: pl.Series | None, rows: Iterable[int]) -> list[str]:
     """Name each of `rows` by its cell in `names`, or else by its number."""
     if names is None:
         return [f"Row {row}" for row in rows]
-    prefix = f"{shortened([names.name], 20)[0]} " if names.dtype.is_numeric() else ""
     texts = cell_texts(names, LONGEST_LABEL)
+    are_numbers = all(text.isdecimal() for text in texts if text)
+    prefix = f"{shortened([names.name], 20)[0]} " if are_numbers else ""
     return [prefix + text if text else f"Row {row}" for row, text in zip(rows, texts, strict=True)]

@@ -11,7 +11,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, Te
 
 from nearkin.archive.atomic import write_atomically
 from nearkin.archive.container import FilePath
-from nearkin.messages import clipped, counted
+from nearkin.messages import clipped, counted, shortened
 
 MOST_BYTES = 4_900_000
 _SHRINKING = 0.95  # Items differ in size, so aim a little below the limit.
@@ -63,7 +63,8 @@ def _environment(package: str) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"clipped": clipped, "count": "{:,}".format, "counted": counted}
+    environment.filters |= {f.__name__: f for f in (clipped, counted, shortened)}
+    environment.filters["count"] = "{:,}".format
     environment.globals["version"] = version("nearkin")
     environment.policies["json.dumps_kwargs"] = {
         "separators": (",", ":"),

@@ -1,13 +1,20 @@
 """The pages from Python. Each takes a fitted object, and the arguments of the method it shows."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from nearkin.pages.page import Page
 from nearkin.pages.similar import page_of_all, page_of_one
+from nearkin.schema.frames import as_frame
 from nearkin.schema.roles import ColumnNames, named_columns
+from nearkin.schema.table import Table
 from nearkin.tables.filters.eligibility import Filter
 from nearkin.tables.similar.finder import RowFinder
 from nearkin.tables.similar.neighbors import TableNeighbors
+
+if TYPE_CHECKING:
+    from nearkin.tables.estimators import TableClassifier, TableRegressor
 
 
 def similar_page(
@@ -43,6 +50,42 @@ def similar_page(
     if name is None and row is None and like is None:
         return page_of_all(finder, finder.all_pairs(k, chosen, False, None), chosen, shown, source)
     return page_of_one(finder, finder.find(name, k, row, like, chosen), chosen, shown, source)
+
+
+def predict_page(
+    model: "TableClassifier | TableRegressor",
+    X: Any,
+    coverage: float = 0.9,
+    *,
+    where: str | None = None,
+    same: ColumnNames = None,
+    different: ColumnNames = None,
+    source: str | None = None,
+) -> Page:
+    """Return a page of each row's prediction, its interval or set, and its comparables.
+
+    Args:
+        model: A fitted or loaded `TableClassifier` or `TableRegressor`.
+        X: The rows to predict. The page holds the first 500 at most.
+        coverage: The share of rows whose interval or set holds the truth.
+        where, same, different: As for the model's `predict`.
+        source: Names the data in the page's heading.
+    """
+    # These load scikit-learn, which the other pages do without.
+    from nearkin.pages.predictions import page_of_predictions
+    from nearkin.tables.estimators import TableClassifier, TableRegressor
+    from nearkin.tables.filters.model import filtered
+
+    if not isinstance(model, TableClassifier | TableRegressor):
+        raise ValueError(
+            f"This page starts from a table model, not a {type(model).__name__}. "
+            "Pass a fitted nearkin.TableClassifier or nearkin.TableRegressor."
+        )
+    fitted = filtered(model._fitted(), Filter(where, same, different))
+    frame = as_frame(X, fitted.feature_names)
+    new = Table(frame, fitted.schema, frame)
+    rows = np.arange(frame.height)
+    return page_of_predictions(fitted, new, rows, frame.height, coverage, source)
 
 
 def _finder_of(near: TableNeighbors) -> RowFinder:

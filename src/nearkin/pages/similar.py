@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.messages import common_format
-from nearkin.pages.cells import cell_texts, headings, naming_column, row_names, shortened
+from nearkin.messages import common_format, shortened
+from nearkin.pages.cells import cell_texts, headings, naming_column, row_names
 from nearkin.pages.page import MOST_BYTES, Page, bounded_page, template
 from nearkin.pages.spreads import column_spreads, positions_of
-from nearkin.schema.roles import named_columns
 from nearkin.tables.filters.eligibility import Filter
 from nearkin.tables.similar.contrasts import Contrasts, Reasons
 from nearkin.tables.similar.finder import Found, RowFinder
@@ -160,9 +159,7 @@ class _View:
             roles=self.space.roles,
             settings=finder.settings,
             weights=finder.weights,
-            where=self.chosen.where,
-            same=named_columns(self.chosen.same, known, "same"),
-            different=named_columns(self.chosen.different, known, "different"),
+            chosen=self.chosen,
             **context,
         )
 

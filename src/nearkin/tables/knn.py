@@ -59,6 +59,16 @@ class FittedKnn:
     smoothing: Smoothing | None = None  # None leaves probabilities the plain shares of the vote
     calibration: Calibration | None = None  # None leaves it to the first interval or set
 
+    @property
+    def is_learned(self) -> bool:
+        """Where there is nothing to learn, an automatic model is a textbook one too."""
+        return not isinstance(self.encoder, TextbookEncoder)
+
+    @property
+    def n_rows(self) -> int:
+        """Count the training rows that it kept, single or pooled."""
+        return len(self.targets) if self.counts is None else int(self.counts.sum())
+
     def predict(self, matrix: np.ndarray, own: np.ndarray | None = None) -> np.ndarray:
         """Return class numbers or means. `own` names a training row for each query to leave out."""
         predictions = self.answer(matrix, Vote.predictions, own=own)

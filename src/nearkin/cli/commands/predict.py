@@ -12,6 +12,7 @@ from nearkin.cli.options import (
     Filters,
     Output,
     Reading,
+    Report,
     Thresholds,
     Vote,
     threshold_values,
@@ -31,6 +32,7 @@ def predict(
         Option(metavar="COL", help="The column to predict. [default: the one that NEW lacks]"),
     ] = None,
     threshold: Thresholds = None,
+    report: Report = None,
     *,
     certainty: Certainty,
     filters: Filters,
@@ -51,7 +53,7 @@ def predict(
       nearkin predict sold.csv listed.csv --same district --where "year >= 2024"
       nearkin predict flats.xlsx --target price -k 3 --explain
       nearkin predict past.csv current.csv --target churned --top 100
-      nearkin predict price.nearkin listed.csv -o priced.csv
+      nearkin predict price.nearkin listed.csv -o priced.csv --report priced.html
     """
     if train == new == "-":
         raise BadParameter("Only one of TRAIN and NEW can be standard input.")
@@ -59,4 +61,4 @@ def predict(
     from nearkin.cli.predictions import show_predictions
 
     fitting = Fitting(selection, distance, vote, dependence, threshold_values(threshold))
-    show_predictions(train, new, target, certainty, filters, fitting, reading, writing)
+    show_predictions(train, new, target, certainty, filters, fitting, reading, writing, report)

@@ -11,8 +11,18 @@ function element(tag, className, ...children) {
 
 const strong = (text) => element("strong", "", text);
 const small = (...children) => element("p", "small", ...children);
+const textCell = (tag, kind, ...content) => element(tag, kind, element("span", "text", ...content));
 const cellText = (text) => text || element("span", "gap", "empty");
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+// A row's name, and its number unless that is all it has.
+function titled(name, row, node = name) {
+  return row < 0 || name === `Row ${row}` ? [node] : [node, " ", element("span", "aside", `row ${row}`)];
+}
+
+function tableOf(className, headings, lines) {
+  return element("table", className, element("thead", "", headings), element("tbody", "", ...lines));
+}
 
 function bar(share, className = "") {
   const node = element("span", `bar ${className}`);

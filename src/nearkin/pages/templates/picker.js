@@ -1,4 +1,4 @@
-// Chooses one of `choices`, each a {row, label}, and calls show(row). The address holds the row, so
+// Chooses one of `choices`, each a {row, name, detail}, and calls show(row). The address holds the row, so
 // that Back, a reload and a link all bring the picker and the view to the same one.
 function rowPicker(choices, show) {
   const [find, select] = [byId("find"), byId("row")];
@@ -8,7 +8,10 @@ function rowPicker(choices, show) {
 
   function list(some) {
     select.replaceChildren();
-    for (const { row, label } of some) select.append(new Option(label, row));
+    for (const { row, name, detail } of some) {
+      const title = name === `Row ${row}` ? name : `${name} (row ${row})`;
+      select.append(new Option(detail ? `${title}: ${detail}` : title, row));
+    }
   }
 
   function display(row) {

@@ -15,7 +15,7 @@ function neighboursOf(row) {
 }
 
 const badge = (rank) => element("span", "badge", `${rank}`);
-const valueCell = (text, { kind }) => element("td", kind, element("span", "text", cellText(text)));
+const valueCell = (text, { kind }) => textCell("td", kind, cellText(text));
 
 function nameOf({ row, name, rank }) {
   if (!rank || !openable.has(row)) return element("span", "text", name);
@@ -39,8 +39,7 @@ function nearestTable(subjects, neighbours) {
   }
 
   function line(one) {
-    const isNumbered = one.row >= 0 && one.name !== `Row ${one.row}`;
-    const title = element("span", "", nameOf(one), isNumbered ? element("span", "aside", `row ${one.row}`) : "");
+    const title = element("span", "", ...titled(one.name, one.row, nameOf(one)));
     const distance = one.rank
       ? [element("span", "meter", bar(amount(one) / furthest || 0, "plain")), one.distance + data.unit]
       : [];
@@ -59,10 +58,9 @@ function nearestTable(subjects, neighbours) {
 
   const headings = element("tr", "",
     element("th", "", "Row"), element("th", "number", "Distance"),
-    ...beside.map(({ name, kind }) => element("th", kind, element("span", "text", name))),
+    ...beside.map(({ name, kind }) => textCell("th", kind, name)),
     element("th", "", "Alike in"), element("th", "", "Differs in"));
-  return scrolling(element("table", "",
-    element("thead", "", headings), element("tbody", "", ...[...subjects, ...neighbours].map(line))));
+  return scrolling(tableOf("", headings, [...subjects, ...neighbours].map(line)));
 }
 
 // A histogram of all rows, with the chosen row's mark and a dot for each neighbour.
@@ -101,11 +99,11 @@ function contrastTable(subjects, neighbours) {
     ...neighbours.map((neighbour) => element("th", "", badge(neighbour.rank), nameOf(neighbour))),
     hasSpreads ? element("th", "scale", "Among all rows") : "");
   const lines = data.spreads.map((_, at) => element("tr", "",
-    element("th", "", element("span", "text", data.columns[at].name)),
+    textCell("th", "", data.columns[at].name),
     ...subjects.map((subject) => own(subject, at)),
     ...neighbours.map((neighbour) => graded(neighbour, at)),
     hasSpreads ? spreadCell(at, subjects, neighbours) : ""));
-  return scrolling(element("table", "pinned", element("thead", "", headings), element("tbody", "", ...lines)));
+  return scrolling(tableOf("pinned", headings, lines));
 }
 
 function legend() {
@@ -136,8 +134,7 @@ function show(rows) {
 }
 
 if (data.choices) {
-  const choices = data.choices.map(rowOf).map(({ row, name }) => ({ row, name, label: name }));
-  picker = rowPicker(choices, (row) => {
+  picker = rowPicker(data.choices.map(rowOf), (row) => {
     byId("subject").textContent = rowOf(row).name;
     show([row]);
   });

@@ -1,0 +1,179 @@
+"""The page of predictions: each new row with its interval and its comparables."""
+
+import math
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.messages import common_format, quietly, shortened
+from nearkin.pages.cases import (
+    MOST_COLUMNS,
+    Case,
+    class_labels,
+    lines_of,
+    listed_rows,
+    model_facts,
+    packed_mean,
+    packed_vote,
+    position,
+)
+from nearkin.pages.cells import headings, naming_column, row_names, texts_of_both
+from nearkin.pages.page import Page, bounded_page, template
+from nearkin.schema.names import match_column
+from nearkin.schema.table import Table
+from nearkin.tables.explain.lines import Explanation, explain
+from nearkin.tables.filters.model import FilteredModel
+from nearkin.tables.model import TableModel
+
+_MOST_ROWS = 500
+_MOST_LINES = 100_000  # of all rows' neighbours together
+_MOST_LISTED = 30
+_MOST_IN_A_SET = 5
+_LONGEST_PHRASE = 300
+
+
+def page_of_predictions(
+    model: TableModel,
+    new: Table,
+    rows: np.ndarray,
+    n_new: int,
+    coverage: float,
+    source: str | None,
+) -> Page:
+    """`new` has the first of `n_new` rows, and `rows` their numbers."""
+    if not len(rows):
+        raise ValueError("There is no row to predict. Give at least one.")
+    some = slice(min(_MOST_ROWS, max(_MOST_LINES // model.knn.k, 1)))
+    view = _View(model, new.take(some), rows[some].tolist(), coverage)
+    facts = model_facts(model) | {"coverage": f"{100 * coverage:g}%"}
+
+    def render(n_shown: int) -> str:
+        return template("predictions.html").render(
+            data=view.data(n_shown) | facts,
+            knn=model.knn,
+            used=model.roles.used,
+            chosen=model.chosen if isinstance(model, FilteredModel) else None,
+            notes=view.notes,
+            n_new=n_new,
+            source=source,
+        )
+
+    return bounded_page(render, len(view.cases))
+
+
+class _View:
+    """Asks the model about some new rows, and packs the answers for predictions.js."""
+
+    def __init__(self, model: TableModel, new: Table, rows: list[int], coverage: float) -> None:
+        self.model = model
+        self.own = new.as_written
+        with quietly() as said:
+            matrix = model.read(new.frame)
+            self.explanation = explain(model, self.own, matrix, MOST_COLUMNS)
+            horizons = _horizons(model, new.frame)
+            self.cases, self.answers = self._answers(matrix, horizons, rows, coverage)
+        self.notes = list(dict.fromkeys(said))
+        if horizons is None and model.forecast:
+            self.notes.append(
+                f"The new rows lack {model.forecast.column!r}, so how sure each is cannot be said."
+            )
+        naming = naming_column(self.own, model.roles.identifiers, model.roles.used)
+        names = row_names(None if naming is None else self.own[naming], rows)
+        drivers = shortened(self.explanation.drivers, _LONGEST_PHRASE)
+        for answer, name, phrase in zip(self.answers, names, drivers, strict=True):
+            answer |= {"name": name, "drivers": phrase}
+
+    def data(self, n_shown: int) -> dict[str, Any]:
+        explanation, cases = self.explanation, self.cases[:n_shown]
+        rows = listed_rows(cases, _MOST_LISTED)
+        theirs = self._training_cells(explanation, rows)
+        ours = [values[:n_shown] for values in explanation.query_values[: len(theirs)]]
+        texts = [texts_of_both(*pair) for pair in zip(ours, theirs, strict=True)]
+        names = row_names(self._training_names(rows), rows)
+        answers = [
+            answer | {"cells": [own[at] for own, _ in texts]}
+            for at, answer in enumerate(self.answers[:n_shown])
+        ]
+        return {
+            "adjusted": bool(explanation.lines["adjustment"].abs().sum()),
+            "columns": headings(theirs),
+            "rows": {
+                row: [names[at], *(other[at] for _, other in texts)] for at, row in enumerate(rows)
+            },
+            "cases": answers if self.model.target.n_classes else _on_one_scale(answers, cases),
+        }
+
+    def _answers(
+        self, matrix: np.ndarray, horizons: np.ndarray | None, rows: list[int], coverage: float
+    ) -> tuple[list[Case], list[dict[str, Any]]]:
+        model = self.model
+        lines = [lines_of(part) for part in self.explanation.lines.partition_by("query")]
+        if (classes := model.target.classes) is None:
+            bounds = np.full((len(rows), 2), np.inf)
+            if horizons is not None:
+                bounds = model.intervals(matrix, horizons, coverage)
+            intervals = [(a, b) if math.isfinite(b - a) else None for a, b in bounds.tolist()]
+            parts = zip(rows, lines, model.predict(matrix), intervals, strict=True)
+            cases = [Case(row, own, mean, interval=ends) for row, own, mean, ends in parts]
+            return cases, [packed_mean(case, _MOST_LISTED) for case in cases]
+
+        winners, probabilities = model.classify(matrix)
+        cases = list(map(Case, rows, lines, classes.gather(winners)))
+        labels = class_labels(cases, classes)
+        answers = [packed_vote(case, labels, _MOST_LISTED) for case in cases]
+        members = None if horizons is None else model.sets(matrix, horizons, coverage)
+        for at, answer in enumerate(answers):
+            answer["probability"] = round(probabilities[at, winners[at]].item(), 6)
+            if members is not None:
+                likely = np.flatnonzero(members[at])
+                likely = likely[np.argsort(-probabilities[at, likely], kind="stable")]
+                answer["set"] = [labels[name] for name in classes.gather(likely[:_MOST_IN_A_SET])]
+                answer["nInSet"] = len(likely)
+        return cases, answers
+
+    def _training_cells(self, explanation: Explanation, rows: list[int]) -> list[pl.Series]:
+        """A model that was saved has only the values that it measures, and one of 0.1 has none."""
+        if self.model.table is not None:
+            table = self.model.table.as_written
+            return [table[values.name].gather(rows) for values in explanation.query_values]
+        line_of_row = {row: at for at, row in enumerate(explanation.lines["row"])}
+        lines = [line_of_row[row] for row in rows]
+        return [values.gather(lines) for values in explanation.neighbour_values]
+
+    def _training_names(self, rows: list[int]) -> pl.Series | None:
+        model = self.model
+        if model.table is not None:
+            table = model.table.as_written.drop(model.target_name or [])
+            naming = naming_column(table, model.roles.identifiers, model.roles.used)
+            return None if naming is None else table[naming].gather(rows)
+        if model.row_names is None:
+            return None
+        names = model.row_names.gather(np.searchsorted(model.rows, rows)).to_frame()
+        naming = naming_column(names, names.columns, names.columns)
+        return None if naming is None else names[naming]
+
+
+def _horizons(model: TableModel, frame: pl.DataFrame) -> np.ndarray | None:
+    """Without the time that intervals and sets widen with, there are none."""
+    if model.forecast and match_column(model.forecast.column, frame.columns) is None:
+        return None
+    return model.horizons(frame)
+
+
+def _on_one_scale(answers: list[dict[str, Any]], cases: list[Case]) -> list[dict[str, Any]]:
+    """Add `overview`: the prediction and its interval, as texts and from 0 to 1."""
+    spans = [(case.prediction, *(case.interval or ())) for case in cases]
+    values = [value for span in spans for value in span]
+    amount = common_format(values)
+    low, high = min(values), max(values)
+    return [
+        answer
+        | {
+            "overview": {
+                "texts": list(map(amount, span)),
+                "positions": [position(value, low, high) for value in span],
+            }
+        }
+        for answer, span in zip(answers, spans, strict=True)
+    ]
