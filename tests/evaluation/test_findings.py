@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
 
 from nearkin import evaluate, read_table
+from nearkin.evaluation.findings import models
 from nearkin.evaluation.scores import FoldScores, Truth
 
 
@@ -132,3 +135,21 @@ def test_a_sure_but_trifling_difference_is_no_lead(factor, lead):
         FoldScores.of(target, x, fold_ids, pooled=False) for x in (losses, losses * factor)
     )
     assert one.lead_over(other) == lead
+
+
+@pytest.mark.parametrize(("swing", "words"), [(0, "overfits"), (1, "is a little behind")])
+def test_a_small_steady_loss_is_no_overfit_beside_a_larger_one_within_chance(swing, words):
+    study = evaluate(table(), "y", k=8, ks=[1, 8], folds=3)._study
+    best = study.compared.sweep.by_k[8]
+
+    def worse(factors):
+        return FoldScores.of(study.target, best.losses * factors, best.fold_ids, pooled=False)
+
+    sweep = replace(study.compared.sweep, by_weights={"uniform": [worse(1.03), best]})
+    erratic = worse(1 + swing * np.array([0.9, -0.3, 0])[best.fold_ids])
+    candidates = {key: study.compared.candidates[key] for key in ("uniform", "baseline")}
+    candidates["rival"] = replace(candidates["uniform"], key="rival", validation=erratic)
+    compared = replace(study.compared, sweep=sweep, candidates=candidates)
+    study = replace(study, compared=compared)
+    assert next(models.best_other_model(study)).kind == "too_close"
+    assert f"k = 1 {words}" in next(models.choice_of_k(study)).text

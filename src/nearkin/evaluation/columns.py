@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.evaluation.validation.textbook import EncodedRows
-from nearkin.messages import cell_text, number_text
+from nearkin.messages import cell_text, number_text, shortened
 from nearkin.schema.columns import check_calendar, kind_of, label_text
 from nearkin.schema.roles import named_columns, why_useless
 from nearkin.schema.table import Table
@@ -69,8 +69,8 @@ def _typical(column: pl.Series) -> str:
     labels = labels.str.to_titlecase() if column.dtype == pl.Boolean else labels
     counts = labels.rename("value").value_counts()
     commonest = counts.top_k(4, by=["count", "value"], reverse=[False, True])
-    shown = commonest.sort("count", "value", descending=[True, False])["value"].str.head(60)
-    return ", ".join(shown[:3]) + (", …" if len(shown) > 3 else "")
+    shown = commonest.sort("count", "value", descending=[True, False])["value"]
+    return ", ".join(shortened(shown, 40)[:3]) + (", …" if len(shown) > 3 else "")
 
 
 def giveaways(encoded: EncodedRows, rows: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
@@ -135,7 +135,6 @@ def describe_target(column: pl.Series, classify: bool) -> str:
         numbers = column.cast(pl.Float64)
         return f"{_typical(numbers)}, mean {number_text(numbers.to_numpy().mean())}"
     counts = column.rename("value").value_counts().sort("count", "value", descending=[True, False])
-    shown = [
-        f"{cell_text(label)[:60]} ({count / len(column):.0%})" for label, count in counts[:4].rows()
-    ]
+    commonest = zip(shortened(counts["value"][:4], 60), counts["count"], strict=False)
+    shown = [f"{label} ({count / len(column):.0%})" for label, count in commonest]
     return ", ".join(shown) + (f" and {len(counts) - 4:,} more" if len(counts) > 4 else "")

@@ -1,6 +1,5 @@
 """What `nearkin.evaluate` returns."""
 
-import html
 import io
 import json
 from dataclasses import dataclass
@@ -18,6 +17,8 @@ from nearkin.evaluation.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from nearkin.pages.page import Page
 
 
 @dataclass(frozen=True)
@@ -73,12 +74,7 @@ class Evaluation:
 
         `source` names the data in the page's heading.
         """
-        from nearkin.evaluation.report.page import as_page  # Matplotlib is slow to import.
-
-        page = as_page(self._study, self.findings, source)
-        if path is not None:
-            write_atomically(Path(path).expanduser(), page.encode())
-        return page
+        return self._page(source).to_html(path)
 
     def save_plots(self, folder: FilePath) -> list[Path]:
         """Write each figure as a PNG file in `folder`, which is made if need be."""
@@ -125,6 +121,11 @@ class Evaluation:
         """The first rare class's actual share against its predicted probability."""
         return self._plot("calibration", ax)
 
+    def _page(self, source: str | None) -> "Page":
+        from nearkin.evaluation.report.page import as_page  # Matplotlib is slow to import.
+
+        return as_page(self._study, self.findings, source)
+
     def _plot(self, name: str, ax: "Axes | None") -> "Axes":
         from nearkin.evaluation.report.figures import draw
 
@@ -134,11 +135,7 @@ class Evaluation:
         return self.summary().rstrip()
 
     def _repr_html_(self) -> str:
-        # A frame keeps the page's styles and script apart from the notebook's.
-        return (
-            f'<iframe title="nearkin report" sandbox="allow-scripts" srcdoc="'
-            f'{html.escape(self.to_html())}" style="width:100%;height:48rem;border:0"></iframe>'
-        )
+        return self._page(None)._repr_html_()
 
 
 def _comparison_frame(study: Study) -> pl.DataFrame:

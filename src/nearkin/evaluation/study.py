@@ -32,6 +32,7 @@ from nearkin.evaluation.validation.textbook import KnnParams
 from nearkin.messages import counted, listing, option
 from nearkin.schema.table import Table
 from nearkin.tables.estimators import TableClassifier, TableRegressor, as_estimator
+from nearkin.tables.model import TableModel
 from nearkin.tables.settings import Settings
 from nearkin.tables.training import fit_model, typed_table
 from nearkin.voting.ties import distinct_rows
@@ -55,6 +56,7 @@ class Study:
     train_rows: np.ndarray
     test_rows: np.ndarray
     model: TableClassifier | TableRegressor
+    fitted: TableModel  # what is inside it
     predictions: np.ndarray
     scores: pl.DataFrame
     interval: tuple[float, float]
@@ -134,6 +136,7 @@ def run_study(
         train_rows=train,
         test_rows=test,
         model=as_estimator(model),
+        fitted=model,
         predictions=np.array(predictions),
         scores=scores.frame,
         interval=target.interval(scores.losses["test"], splitter.keys[test] if group else None),
@@ -263,7 +266,9 @@ def _compare_models(
     options: StudyOptions,
     log: StudyLog,
 ) -> Comparison:
-    textbook = KnnParams(refitter.fitted.model.knn.k, settings.weights or "uniform")
+    knn = refitter.fitted.model.knn
+    textbook = KnnParams(knn.k, settings.weights or "uniform")
+    falls_back = settings.is_automatic and not knn.is_learned
     return compare(
         refitter.plan,
         settings,
@@ -273,6 +278,7 @@ def _compare_models(
         textbook=None if settings.is_automatic else textbook,
         radius=options.radius,
         automatic=automatic.answers,
+        automatic_label="Default, with nothing learned" if falls_back else "Automatic model",
         rng=options.rng(Stream.RADIUS),
         advance=log.advance,
     )

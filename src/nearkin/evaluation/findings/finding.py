@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from nearkin.messages import listing
+from nearkin.messages import listing, shortened
 
 FEW_TEST_ROWS = 30
 LONGEST_NAME = 60
@@ -20,10 +20,11 @@ class Finding:
 
 def names(values: Iterable[object]) -> str:
     """List the first few of a user's columns or classes."""
+    values = list(values)
+    labels = zip(values, shortened(values, LONGEST_NAME), strict=True)
+    # `listing` spells out control characters itself, so a name that fits goes in as it is.
+    return listing((value if _fits(value) else short for value, short in labels), 3)
 
-    def short(value: object) -> object:
-        if isinstance(value, int | float):
-            return value
-        return str(value)[:LONGEST_NAME] + "…" * (len(str(value)) > LONGEST_NAME)
 
-    return listing(map(short, values), 3)
+def _fits(value: object) -> bool:
+    return isinstance(value, int | float | str) and len(str(value)) <= LONGEST_NAME

@@ -42,6 +42,17 @@ class _Measure:
     def lead(self, one: FoldScores, other: FoldScores) -> int:
         return self.pick(one).lead_over(self.pick(other))
 
+    def difference(self, one: FoldScores, other: FoldScores) -> float:
+        return abs(self.pick(one).mean - self.pick(other).mean)
+
+    def runner_up(self) -> Candidate:
+        """The best of the models besides the chosen one."""
+        compared = self.study.compared
+        sign = 1 if self.study.target.n_classes else -1
+        no_rivals = (compared.chosen.key, "threshold", "baseline")
+        others = [c for c in compared.candidates.values() if c.key not in no_rivals]
+        return max(others, key=lambda other: sign * self.pick(other.validation).mean)
+
     def beats_baseline(self, scores: FoldScores) -> bool:
         """Where a model does not, its rank, its k and its curve are noise."""
         lead = self.lead(scores, self.study.compared.candidates["baseline"].validation)
@@ -107,10 +118,7 @@ def best_other_model(study: Study) -> Iterator[Finding]:
     """Set the chosen model beside the best of the others."""
     chosen = study.compared.chosen
     measure = _Measure.of(study)
-    sign = 1 if study.target.n_classes else -1
-    no_rivals = (chosen.key, "threshold", "baseline")
-    others = [c for c in study.compared.candidates.values() if c.key not in no_rivals]
-    runner_up = max(others, key=lambda other: sign * measure.pick(other.validation).mean)
+    runner_up = measure.runner_up()
     if not any(measure.beats_baseline(c.validation) for c in (chosen, runner_up)):
         return
     lead = measure.lead(chosen.validation, runner_up.validation)
@@ -122,8 +130,8 @@ def best_other_model(study: Study) -> Iterator[Finding]:
         verb = "ranks" if measure.by_ranking else "does"
         yield Finding("better_model", "warning", f"Another model {verb} better", text)
     else:
-        title = "Too close to call"
-        yield Finding("too_close", "note", title, f"{text} The difference is too small to trust.")
+        text += " Neither is steadily ahead across the rows and folds, so that could be chance."
+        yield Finding("too_close", "note", "Too close to call", text)
 
 
 def choice_of_k(study: Study) -> Iterator[Finding]:
@@ -141,11 +149,23 @@ def choice_of_k(study: Study) -> Iterator[Finding]:
         sentences.append(
             f"k = {listing(alike, 12)} {'is' if len(alike) == 1 else 'are'} within chance of that."
         )
+    # A small difference can be surer than a large one, but it should not get the stronger word.
+    unsure = [(best, scores[k]) for k in alike]
+    rivals = study.compared.chosen.validation, measure.runner_up().validation
+    if not measure.lead(*rivals):
+        unsure.append(rivals)
+    largest_unsure = max((measure.difference(*pair) for pair in unsure), default=0)
     for k, fault in ((sweep.ks[0], "overfits"), (sweep.ks[-1], "underfits")):
         if k in worse:
-            sentences.append(f"k = {k} {fault} ({measure.show(scores[k])}).")
+            is_large = measure.difference(best, scores[k]) > largest_unsure
+            verdict = fault if is_large else "is a little behind, but steadily"
+            sentences.append(f"k = {k} {verdict} ({measure.show(scores[k])}).")
     if best_k != sweep.best_k:
         sentences.append(f"By accuracy, k = {sweep.best_k} comes first.")
+    if study.fitted.knn.is_learned and study.model.k_ != best_k:
+        sentences.append(
+            f"The automatic model has a distance of its own, and chose k = {study.model.k_} for it."
+        )
     title = f"For the textbook kNN, k = {best_k} {'ranks' if measure.by_ranking else 'scored'} best"
     yield Finding("best_k", "note", title, " ".join(sentences))
 
@@ -198,7 +218,7 @@ def more_rows(study: Study) -> Iterator[Finding]:
         f"went from {target.show(fewer.mean())} to {target.show(more.mean())} "
         f"({params_label(study.compared.params)})"
     )
-    whom = " the textbook kNN" if study.compared.chosen.key == "automatic" else ""
+    whom = " the textbook kNN" if study.fitted.knn.is_learned else ""
     if study.compared.by_ranking:  # The curve says nothing of the ranking.
         whom = f"{whom}'s accuracy" if whom else " accuracy"
     if gains.mean() > max(margin, worthwhile):

@@ -3,11 +3,10 @@
 import io
 import re
 import warnings
-from importlib.metadata import version
+from functools import partial
 from typing import Any
 
 import polars as pl
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib import style
 
@@ -15,35 +14,28 @@ from nearkin.evaluation.findings import Finding
 from nearkin.evaluation.report import figures, wording
 from nearkin.evaluation.report.explorer import explorer_data
 from nearkin.evaluation.study import Study
-from nearkin.messages import clipped
+from nearkin.pages.page import Page, bounded_page, template
 
 _MOST_COLUMNS = 200
 # Text stays text, so that it can be searched and takes the page's font and colour.
 _SVG_STYLE = {"svg.fonttype": "none", "font.size": 10.5}
 
 
-def as_page(study: Study, findings: list[Finding], source: str | None) -> str:
-    environment = Environment(
-        loader=PackageLoader("nearkin.evaluation.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"clipped": clipped, "count": "{:,}".format}
-    return environment.get_template("page.html").render(
+def as_page(study: Study, findings: list[Finding], source: str | None) -> Page:
+    render = partial(
+        template("page.html", "nearkin.evaluation.report").render,
         study=study,
         findings=findings,
         source=source,
-        version=version("nearkin"),
         say=wording,
         test=study.scores.row(0, named=True),
         columns=_listed_columns(study),
         figure={name: _svg(study, name) for name in figures.names_for(study)},
         wide_confusion=figures.size_of(study, "predictions")[0] > figures.WIDTH,
+        class_names=figures.model.shortened_classes(study),
         limits=figures.model,
-        explorer=explorer_data(study),
     )
+    return bounded_page(lambda n: render(data=explorer_data(study, n)), len(study.examples))
 
 
 def _listed_columns(study: Study) -> list[dict[str, Any]]:

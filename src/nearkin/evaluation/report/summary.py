@@ -71,11 +71,12 @@ def _lead(study: Study) -> list[str]:
         score = f"RMSE {rmse} for '{name}' on {rows}, with R² {r2}."
     likely = f"The 95% interval is {interval}. " if interval else ""
     baseline = study.compared.candidates["baseline"].label.replace("Always", "Always guessing")
+    learned_from = counted(study.fitted.knn.n_rows, "row")
     if study.forward and study.forward.flatters:
         score += " Expect worse on later dates."
     return [
         score,
-        f"This is {wording.model_name(study)}, trained on {len(study.train_rows):,} rows. "
+        f"This is {wording.model_name(study)}, trained on {learned_from}. "
         f"{likely}{baseline} gives {wording.baseline_score(study)}.",
     ]
 

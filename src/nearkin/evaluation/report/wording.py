@@ -7,7 +7,7 @@ import polars as pl
 from nearkin.evaluation.rare import RareClasses
 from nearkin.evaluation.scores import FoldScores, percent_text
 from nearkin.evaluation.study import Study
-from nearkin.messages import clipped, counted, number_text
+from nearkin.messages import clipped, counted, number_text, shortened
 
 PARTS = {
     "test": "Test rows",
@@ -57,16 +57,19 @@ def score_table(study: Study) -> tuple[list[str], list[list[str]]]:
     return [_SCORES[name] for name in names], lines
 
 
-def rare_table(rare: RareClasses) -> tuple[list[str], list[list[str]]]:
+def rare_table(
+    rare: RareClasses, longest: int = _LONGEST_CLASS
+) -> tuple[list[str], list[list[str]]]:
     """Return the names of the scores, and a line of text for each rare class."""
+    labels = shortened(rare.scores["class"], longest)
     lines = [
         [
-            clipped(line["class"], _LONGEST_CLASS),
+            label,
             share_text(line["share"]),
             f"{line['rows']:,}",
             *(score_text(line, name) for name in _RARE_SCORES),
         ]
-        for line in rare.scores.iter_rows(named=True)
+        for label, line in zip(labels, rare.scores.iter_rows(named=True), strict=True)
     ]
     return ["Share", "Test rows", *_RARE_SCORES.values()], lines
 
@@ -112,7 +115,8 @@ def model_name(study: Study) -> str:
     model = study.model
     thresholds = [f"'{clipped(label)}' from {p:g} up" for label, p in study.thresholds.items()]
     if chosen.key == "automatic":
-        return f"the automatic model ({', '.join([f'k = {model.k_}', *thresholds])})"
+        name = "automatic model" if study.fitted.knn.is_learned else "textbook kNN"
+        return f"the {name} ({', '.join([f'k = {model.k_}', *thresholds])})"
     extras = [model.metric, "raw columns" if model.scale == "none" else None, *thresholds]
     return f"the textbook kNN ({', '.join([chosen.label, *filter(None, extras)])})"
 

@@ -96,6 +96,7 @@ def compare(
     textbook: KnnParams | None,
     radius: float | None,
     automatic: Answers,
+    automatic_label: str,
     rng: np.random.Generator,
     advance: Callable[[], object],
 ) -> Comparison:
@@ -115,7 +116,7 @@ def compare(
         candidates[key] = Candidate(key, label, *plan.scores(answers))
         advance()
 
-    add("automatic", "Automatic model", automatic)
+    add("automatic", automatic_label, automatic)
     baseline = plan.scores(_predict_baseline(plan))
     leaders = [candidates["automatic"].validation, *sweep.by_k.values()]
     by_ranking = _ranking_says_more(plan, leaders, baseline[0])

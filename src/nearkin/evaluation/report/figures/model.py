@@ -18,7 +18,7 @@ from nearkin.evaluation.report.figures.style import (
     tick_formatter,
 )
 from nearkin.evaluation.study import Study
-from nearkin.messages import number_text
+from nearkin.messages import number_text, shortened
 
 _NEAR_TO_FAR = LinearSegmentedColormap.from_list(
     "near", ["#ffe9a8", "#3fa7a0", "#23408e", "#0e1533"]
@@ -27,6 +27,7 @@ MOST_CLASSES = 30
 MOST_WEIGHTS = 12
 MOST_POINTS = 3000
 _MOST_CLASS_TICKS = 10
+_LONGEST_CLASS = 20
 
 
 def plot_distances(study: Study, ax: Axes) -> Axes:
@@ -119,12 +120,26 @@ def _value_ticks(targets: pl.Series) -> tuple[np.ndarray, list[str]]:
     return places, [number_text(value, short=True) for value in targets.gather(places)]
 
 
-def _confusion_counts(pairs: pl.DataFrame) -> tuple[np.ndarray, list[str]]:
-    """Return the matrix (actual, predicted) and its labels. Rare classes share the last line."""
+def shortened_classes(study: Study) -> list[tuple[str, str]]:
+    """Pair each label that the confusion matrix had to shorten with a fuller one."""
+    if study.confusion is None:
+        return []
+    classes, _ = _named_classes(study.confusion)
+    labels = zip(shortened(classes, _LONGEST_CLASS), shortened(classes, 200), strict=True)
+    return [(short, whole) for short, whole in labels if short != whole]
+
+
+def _named_classes(pairs: pl.DataFrame) -> tuple[list[object], bool]:
+    """Return the commonest classes, in order, and whether there are others."""
     both = pl.concat(pairs.select(label=side, rows="rows") for side in ("actual", "predicted"))
     totals = both.group_by("label").sum().sort("rows", "label", descending=[True, False])
-    classes = totals["label"][:MOST_CLASSES].sort().to_list()
-    labels = plain_labels(classes, 20) + ["(others)"] * (totals.height > MOST_CLASSES)
+    return totals["label"][:MOST_CLASSES].sort().to_list(), totals.height > MOST_CLASSES
+
+
+def _confusion_counts(pairs: pl.DataFrame) -> tuple[np.ndarray, list[str]]:
+    """Return the matrix (actual, predicted) and its labels. Rare classes share the last line."""
+    classes, has_others = _named_classes(pairs)
+    labels = plain_labels(classes, _LONGEST_CLASS) + ["(others)"] * has_others
     places = {label: place for place, label in enumerate(classes)}
     counts = np.zeros((len(labels), len(labels)), int)
     for actual, predicted, rows in pairs.iter_rows():

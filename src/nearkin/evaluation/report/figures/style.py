@@ -6,22 +6,18 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from nearkin.messages import clipped, number_text
+from nearkin.messages import number_text, shortened
 
 # The page's style sheet finds these colours by value, to change them in dark mode.
 BLUE = "#2563c9"
 ORANGE = "#d9730d"
 GREEN = "#178a6a"
 GREY = "#7b8494"
-_LONGEST_LABEL = 200
 
 
 def plain_labels(values: Iterable[object], most: int) -> list[str]:
     """Matplotlib would read a user's dollar signs as the marks of a formula."""
-    texts = (clipped(value, _LONGEST_LABEL) for value in values)
-    # Names that differ often differ at the end, so it is the middle that goes.
-    short = (t if len(t) <= most else f"{t[: most - 7]}…{t[-6:]}" for t in texts)
-    return [text.replace("$", r"\$") for text in short]
+    return [text.replace("$", r"\$") for text in shortened(values, most)]
 
 
 def slant_if_crowded(ax: Axes, labels: Sequence[str]) -> None:
