@@ -7,7 +7,7 @@ Names = tuple[str, ...]
 
 def column_names(data: Any) -> Names | None:
     """The names of a frame's columns. Anything else has none, nor has a frame that repeats one."""
-    labels = _labels(data)
+    labels = labels_of(data)
     names = () if labels is None else tuple(map(str, labels))
     return names if names and len(set(names)) == len(names) else None
 
@@ -17,7 +17,7 @@ def in_order(data: Any, names: Names | None, known_as: str) -> Any:
     if names is None:
         return data
     is_row = getattr(data, "ndim", None) == 1 and hasattr(data, "keys")  # As from frame.iloc[0].
-    labels = list(data.keys()) if is_row else _labels(data)
+    labels = list(data.keys()) if is_row else labels_of(data)
     if labels is None or (given := tuple(map(str, labels))) == names:
         return data
     label_of = dict(zip(given, labels, strict=True))
@@ -34,7 +34,7 @@ def in_order(data: Any, names: Names | None, known_as: str) -> Any:
     )
 
 
-def _labels(data: Any) -> list[Any] | None:
+def labels_of(data: Any) -> list[Any] | None:
     """Arrow calls them `column_names`, and the others `columns`."""
     attribute = "column_names" if hasattr(type(data), "column_names") else "columns"
     return list(getattr(data, attribute)) if hasattr(type(data), attribute) else None

@@ -25,6 +25,7 @@ from nearkin.search.segments.snapshot import Snapshot
 from nearkin.search.segments.spec import IndexSpec
 from nearkin.search.storage import file as storage
 from nearkin.search.storage.catalog import describe_catalog, restore_catalog
+from nearkin.search.whole_numbers import check_whole_numbers
 
 if TYPE_CHECKING:
     from nearkin.search.arrays import CsrArray
@@ -51,8 +52,8 @@ class Index:
         device: "cpu", or "cuda" or "cuda:1" for an NVIDIA GPU. The answers are the same.
         path: A file to hold the copy, in place of memory. It is built a part at a time.
         **options: The metric's own: the power p and weights w of minkowski, the variances V of
-            seuclidean, the covariance V or its inverse VI of mahalanobis, and the levels and p
-            of mixed.
+            seuclidean, the covariance V or its inverse VI of mahalanobis, the levels and p
+            of mixed, and packed=True for hamming and jaccard on bytes from numpy.packbits.
 
     >>> index = Index([[0, 0], [3, 4], [6, 8]])
     >>> index.search([[0, 0]], k=2)
@@ -76,6 +77,7 @@ class Index:
         check_device(device)
         sparse = inputs.is_sparse(matrix)
         spec = self._set_up(metric, options, threads, device, recall, width, sparse)
+        check_whole_numbers(points, matrix, "points", spec.metric)
         catalog = changes.first_catalog(points, matrix, ids)
         if path is None:
             segments = (spec.build(matrix, range(n_rows), self._threads),) if n_rows else ()

@@ -72,6 +72,10 @@ class Metric:
         return isinstance(self.filter, mismatch_filter.PackedHamming)
 
     @property
+    def compares_labels(self) -> bool:
+        return self.packed or self.distance in (formulas.hamming, formulas.mixed)
+
+    @property
     def filters(self) -> bool:
         return self.embed is not formulas.nowhere
 
@@ -349,7 +353,7 @@ _MADE_TO_FIT: dict[str, Callable[..., Metric]] = {
     "jaccard": _jaccard,
     "mixed": _mixed,
 }
-_NAMES = sorted({*_FIXED, *_MADE_TO_FIT})
+METRIC_NAMES = sorted({*_FIXED, *_MADE_TO_FIT})
 _ALIASES = {
     "l2": "euclidean",
     "l1": "manhattan",
@@ -360,13 +364,21 @@ _ALIASES = {
 _BY_POWER: dict[float, str] = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
 
+def standard_name(name: str) -> str:
+    """The one of METRIC_NAMES that a name or an alias stands for."""
+    known = _ALIASES.get(name.lower(), name.lower()) if isinstance(name, str) else name
+    if known not in METRIC_NAMES:
+        close = difflib.get_close_matches(str(name), METRIC_NAMES, 1)
+        remedy = (
+            f"Did you mean {close[0]!r}?" if close else f"Use one of: {', '.join(METRIC_NAMES)}."
+        )
+        raise ValueError(f"There is no metric {name!r}. {remedy}")
+    return known
+
+
 def find_metric(name: str, width: int, options: dict[str, Any], *, sparse: bool) -> Metric:
     """The metric of that name for rows of this width, with options as SciPy names them."""
-    known = _ALIASES.get(name.lower(), name.lower()) if isinstance(name, str) else name
-    if known not in _NAMES:
-        close = difflib.get_close_matches(str(name), _NAMES, 1)
-        remedy = f"Did you mean {close[0]!r}?" if close else f"Use one of: {', '.join(_NAMES)}."
-        raise ValueError(f"There is no metric {name!r}. {remedy}")
+    known = standard_name(name)
     options = {key: value for key, value in options.items() if value is not None}
     own_power = next((p for p, family in _BY_POWER.items() if family == known), None)
     if own_power and options and (known == "euclidean" or options.get("p", own_power) == own_power):

@@ -12,6 +12,7 @@ from nearkin.search.kernels.sparse import pairs
 from nearkin.search.metrics import Metric, find_metric
 from nearkin.search.runtime.memory import refuse_oversize
 from nearkin.search.runtime.threads import run_over
+from nearkin.search.whole_numbers import check_whole_numbers
 
 _CONVERTED_VALUES = 2**17  # Rows become float64 in parts of this size.
 
@@ -32,6 +33,7 @@ def distances(
     array([[ 0., 10.,  3.],
            [ 5.,  5.,  4.]])
     """
+    given_a, given_b = a, b
     a = inputs.as_matrix(a, "a", one_row=True)
     b = a if b is None else inputs.as_queries(b, a.shape[1], "b")
     if a.shape[1] == 0:
@@ -39,6 +41,9 @@ def distances(
     threads = None if threads is None else inputs.as_count(threads, "threads")
     sparse = inputs.is_sparse(a) or inputs.is_sparse(b)
     found = find_metric(metric, a.shape[1], options, sparse=sparse)
+    check_whole_numbers(given_a, a, "a", found)
+    if given_b is not None:
+        check_whole_numbers(given_b, b, "b", found)
     refuse_oversize(
         8 * a.shape[0] * b.shape[0],
         lambda: f"The {a.shape[0]:,} x {b.shape[0]:,} distances",
@@ -94,7 +99,6 @@ def graph_of(matrix: Distances, chosen: np.ndarray, by_row: bool) -> RadiusGraph
 
 def _fill_dense(a: Matrix, b: Matrix, metric: Metric, out: np.ndarray, threads: int | None) -> None:
     space = metric.measuring_space(a.shape[1])
-
     part = _CONVERTED_VALUES // space.width + 1  # Rows.
 
     def work(first: int, last: int) -> None:

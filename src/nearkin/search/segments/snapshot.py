@@ -24,6 +24,7 @@ from nearkin.search.runtime.threads import Threads
 from nearkin.search.segments.catalog import Catalog
 from nearkin.search.segments.segment import Segment, Segments
 from nearkin.search.segments.spec import IndexSpec
+from nearkin.search.whole_numbers import check_whole_numbers
 
 Result = TypeVar("Result")
 Ask = Callable[[Segments, np.ndarray, RunContext], Result]  # The array is a row filter's signals.
@@ -104,7 +105,9 @@ class Snapshot:
     def as_queries(self, data: object, name: str = "queries") -> Matrix:
         """The user's rows as a matrix with the columns of these."""
         data = frames.in_order(data, self.catalog.columns, name)
-        return inputs.as_queries(data, self.spec.width, name)
+        matrix = inputs.as_queries(data, self.spec.width, name)
+        check_whole_numbers(data, matrix, name, self.spec.metric)
+        return matrix
 
     def with_added(self, matrix: Matrix, catalog: Catalog, threads: Threads) -> "Snapshot":
         """With these checked rows too, which the catalog knows already.

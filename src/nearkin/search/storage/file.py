@@ -126,7 +126,7 @@ def _write(
             "catalog": catalog,
         }
         # Only these need format 2, so earlier releases can open every other index.
-        needs_2 = spec.recall is not None or catalog.get("ids") is not None
+        needs_2 = spec.recall is not None or catalog.get("ids") is not None or "packed" in options
         archive.finish("Index", content, format=2 if needs_2 else 1)
 
 
