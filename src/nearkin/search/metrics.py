@@ -79,6 +79,11 @@ class Metric:
     def filters(self) -> bool:
         return self.embed is not formulas.nowhere
 
+    @property
+    def projects(self) -> bool:
+        """Whether a projection of its filter's coordinates bounds it too."""
+        return self.filter in (_EUCLIDEAN, _INNER_PRODUCT)
+
     def checked(self, matrix: Matrix, name: str, first_row: int = 0) -> np.ndarray:
         """The rows as a storable array, unless one has a value that the metric cannot measure."""
         rows = inputs.as_storable(matrix)

@@ -8,7 +8,9 @@ from nearkin.forks import cached_property
 from nearkin.search import inputs
 from nearkin.search.arrays import Matrix, Neighbours
 from nearkin.search.engines.dense import DenseSearcher
-from nearkin.search.engines.packing import PackedRows, pack
+from nearkin.search.engines.packing import PackedRows
+from nearkin.search.engines.projected.packing import pack
+from nearkin.search.engines.projected.searcher import ScreenedSearcher
 from nearkin.search.engines.protocol import Searcher
 from nearkin.search.engines.radius import GraphBuilder, PairOrder, RadiusGraph, count_within
 from nearkin.search.engines.scan import Scan, scan_if_uncompiled
@@ -57,7 +59,8 @@ class CpuEngine:
     def _searcher(self) -> Searcher:
         if self.packed is None:
             return self._sparse_searcher(self.points())
-        return DenseSearcher(self.packed, self._metric)
+        kind = DenseSearcher if self.packed.screen is None else ScreenedSearcher
+        return kind(self.packed, self._metric)
 
     def _sparse_searcher(self, rows: Matrix) -> Searcher:
         from nearkin.search.engines.sparse import SparseSearcher  # SciPy is slow to import.

@@ -15,12 +15,12 @@ from nearkin.search.kernels.select.row_filter import NO_ROW_FILTER, RowFilter
 from nearkin.search.kernels.select.selection import Answers, CandidatePool, make_pool
 from nearkin.search.kernels.simd.spans import aligned
 from nearkin.search.kernels.tree import walk
+from nearkin.search.kernels.tree.screening import ScreenedSource
 from nearkin.search.metrics import Metric
 from nearkin.search.runtime.jobs import Job
 from nearkin.search.runtime.threads import Threads
 
 _SPARE_VALUES = 2048  # Working memory for up to so many values is kept between searches.
-_DENSE = walk.Scanner()
 _FIRST_ROW = np.zeros(1, np.int32)
 
 
@@ -50,19 +50,21 @@ def _decoded(rows: np.ndarray) -> np.ndarray:
     return rows ^ (rows >> 31)
 
 
-class _Workspace(NamedTuple):
+class Workspace(NamedTuple):
     """One thread's working memory, for batches of one size and one k."""
 
-    source: DenseSource
+    source: DenseSource | ScreenedSource
     walk: walk.Walk
     pool: CandidatePool
 
 
 # By thread: the (k, batch) of its last task, and the memory that this used.
-_InUse = dict[int, tuple[tuple[int, int], _Workspace]]
+_InUse = dict[int, tuple[tuple[int, int], Workspace]]
 
 
 class DenseSearcher:
+    _scanner = walk.Scanner()
+
     def __init__(self, packed: PackedRows, metric: Metric) -> None:
         self._stored = packed.stored
         self._tree = packed.tree
@@ -72,7 +74,7 @@ class DenseSearcher:
         self.shape = packed.stored.shape
         self._points = kernel_rows(packed.stored)
         self._copies = len(packed.stored) / packed.distinct
-        self._spare: dict[tuple[int, int], _Workspace] = {}
+        self._spare: dict[tuple[int, int], Workspace] = {}
         self._cost = search_cost(self.shape, metric)
 
     @property
@@ -162,7 +164,7 @@ class DenseSearcher:
             pool = pool._replace(row_filter=row_filter)
         queries = walk.Queries(rows, home_cells, order, own_rows)
         written = traverse(
-            self._bound_filter, _DENSE, source, self._tree, queries, memory, pool, answers
+            self._bound_filter, self._scanner, source, self._tree, queries, memory, pool, answers
         )
         # Single queries come in loops, and making their memory takes longer than answering them.
         if batch * (k + rows.width) <= _SPARE_VALUES:
@@ -171,14 +173,18 @@ class DenseSearcher:
             in_use[thread] = size, workspace
         return written
 
-    def _workspace(self, k: int, batch: int) -> _Workspace:
+    def _source(self, batch: int) -> DenseSource:
+        stride = self._space.stride
+        prepared_queries = aligned(batch * stride)
+        row_buffer = aligned(group_size(stride) * stride)
+        return DenseSource(self._points, self._space, prepared_queries, row_buffer)
+
+    def _workspace(self, k: int, batch: int) -> Workspace:
         space = self._space
-        prepared_queries = aligned(batch * space.stride)
-        row_buffer = aligned(group_size(space.stride) * space.stride)
         # The longer a row takes to measure, the more it pays to wait for a tighter bound.
         patience = 0 if self.shape[1] <= 16 else min(self.shape[1] // 2, 512)
-        return _Workspace(
-            DenseSource(self._points, space, prepared_queries, row_buffer),
+        return Workspace(
+            self._source(batch),
             walk.make_walk(batch, space.width, space.stride, len(self._tree.nodes)),
             make_pool(batch, k, patience, self._tree.rows, self._copies),
         )

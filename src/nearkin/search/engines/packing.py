@@ -1,11 +1,13 @@
 """Build the dense searcher's data: grow a tree, send the rows to its cells, and code them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.search.arrays import Matrix
 from nearkin.search.inputs import as_storable, kernel_rows, refuse_faults
+from nearkin.search.kernels.bounds.projection import Projection
 from nearkin.search.kernels.bounds.protocol import BoundFilter
 from nearkin.search.kernels.rows import MetricSpace, Rows
 from nearkin.search.kernels.simd.spans import aligned
@@ -16,6 +18,13 @@ from nearkin.search.runtime.threads import Threads, run_over
 _SAMPLED_PER_CELL = 16
 
 
+class Screen(NamedTuple):
+    """The rows again, projected: a tree with the same cells, and blocks with the same lanes."""
+
+    projection: Projection
+    tree: kdtree.Tree
+
+
 class PackedRows(NamedTuple):
     stored: np.ndarray  # The rows, cell by cell.
     tree: kdtree.Tree
@@ -23,6 +32,7 @@ class PackedRows(NamedTuple):
     space: MetricSpace
     distinct: int  # How many of the rows differ.
     centres: np.ndarray | None = None  # Of the cells, if k-means made them.
+    screen: Screen | None = None
 
 
 def packing_cost(shape: tuple[int, int]) -> float:
@@ -35,7 +45,7 @@ def pack(matrix: Matrix, metric: Metric, threads: Threads, first_row: int = 0) -
     points = as_storable(matrix)
     given = kernel_rows(points)
     bound_filter = metric.filter_for(points)
-    space, nodes, cell_table = _grow(points, metric, bound_filter.SMALLEST_CELL)
+    space, nodes, cell_table = grow(points, metric, bound_filter.SMALLEST_CELL)
     home_cells = locate(points, given, metric, space, nodes, ("points", first_row), threads)
     return fill_cells(points, bound_filter, space, nodes, cell_table, home_cells, threads)
 
@@ -48,15 +58,44 @@ def fill_cells(
     cell_table: np.ndarray,
     home_cells: np.ndarray,
     threads: Threads,
+    arrange: Callable[[np.ndarray], None] | None = None,
 ) -> PackedRows:
-    """Copy each row to its cell, code it there, and measure the nodes' boxes."""
+    """Copy each row to its cell, code it there, and measure the nodes' boxes.
+
+    `arrange` may reorder the row numbers of one cell, if it keeps identical rows in their order.
+    """
     given = kernel_rows(points)
     rows = np.zeros(len(points) + 1, np.int32)  # The last one ends any run of copies.
     cell_starts = by_cell(home_cells, len(cell_table), rows[:-1])
     n_blocks, largest = kdtree.lay_out(cell_table, cell_starts)
-    words = bound_filter.block_words(space.width)
     stored = np.empty(points.shape, points.dtype)
-    grown = kdtree.Tree(
+    grown = empty_tree(bound_filter, space, nodes, cell_table, n_blocks, rows)
+
+    def work(first: int, last: int) -> int:
+        scratch = cells.make_scratch(largest, space.stride)
+        if arrange:
+            for cell in range(first, last):
+                arrange(rows[cell_starts[cell] : cell_starts[cell + 1]])
+        return cells.pack(
+            bound_filter, given, kernel_rows(stored), space, grown, first, last, scratch
+        )
+
+    distinct = sum(run_over(work, len(cell_table), packing_cost(points.shape), threads))
+    cells.join_boxes(grown, space.stride)
+    return PackedRows(stored, grown, bound_filter, space, distinct)
+
+
+def empty_tree(
+    bound_filter: BoundFilter,
+    space: MetricSpace,
+    nodes: np.ndarray,
+    cell_table: np.ndarray,
+    n_blocks: int,
+    rows: np.ndarray,
+) -> kdtree.Tree:
+    """A tree with room for its boxes, origins and blocks."""
+    words = bound_filter.block_words(space.width)
+    return kdtree.Tree(
         nodes,
         aligned(len(nodes) * 2 * space.stride),
         cell_table,
@@ -65,16 +104,6 @@ def fill_cells(
         words,
         rows,
     )
-
-    def work(first: int, last: int) -> int:
-        scratch = cells.make_scratch(largest, space.stride)
-        return cells.pack(
-            bound_filter, given, kernel_rows(stored), space, grown, first, last, scratch
-        )
-
-    distinct = sum(run_over(work, len(cell_table), packing_cost(points.shape), threads))
-    cells.join_boxes(grown, space.stride)
-    return PackedRows(stored, grown, bound_filter, space, distinct)
 
 
 def locate(
@@ -129,7 +158,7 @@ def _without_copies(sample: np.ndarray, cell_size: int) -> tuple[np.ndarray, int
     return sample[np.append(firsts, -1)], int(cell_size / stands_for)
 
 
-def _grow(
+def grow(
     points: np.ndarray, metric: Metric, smallest_cell: int
 ) -> tuple[MetricSpace, np.ndarray, np.ndarray]:
     # The sample is float64 and is read by one thread, so wide rows get a thinner one.

@@ -21,7 +21,7 @@ from nearkin.search.kernels.tree import walk
 from nearkin.search.metrics import Metric
 from nearkin.search.pairwise import checked_rows, graph_of, measure_pairs
 from nearkin.search.runtime.context import RunContext
-from nearkin.search.runtime.first_run import CompileBudget, announce_compiling
+from nearkin.search.runtime.first_run import CompileBudget
 from nearkin.search.segments.merging import gather_lines
 
 _MOST_VALUES = 2**22  # Whoever indexes more is better served by waiting for the compiler now.
@@ -40,10 +40,7 @@ def scan_if_uncompiled(rows: Matrix, metric: Metric) -> "Scan | None":
     else:
         budget = compile_budget(walk.search, type(metric.filter_for(rows)))
         n_values = rows.shape[0] * rows.shape[1]
-    if budget is None:
-        return None
-    if n_values > _MOST_VALUES or not budget.covers():
-        announce_compiling()
+    if budget is None or n_values > _MOST_VALUES or not budget.covers():
         return None
     return Scan(checked_rows(rows, metric, "points", sparse).copy(), metric, budget)
 

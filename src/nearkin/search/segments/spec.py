@@ -9,7 +9,8 @@ from nearkin.search.arrays import Matrix
 from nearkin.search.engines import dense
 from nearkin.search.engines.cpu import CpuEngine
 from nearkin.search.engines.cuda import CudaEngine
-from nearkin.search.engines.packing import PackedRows, pack, packing_cost
+from nearkin.search.engines.packing import PackedRows, packing_cost
+from nearkin.search.engines.projected.packing import pack
 from nearkin.search.engines.protocol import Engine
 from nearkin.search.engines.recall.engine import RecallEngine, build_engine, gains_from_recall
 from nearkin.search.metrics import RECALL_METRICS, Metric

@@ -6,7 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.search.engines.packing import PackedRows
+from nearkin.search.engines.packing import PackedRows, Screen
+from nearkin.search.engines.projected.axes import WIDTHS
+from nearkin.search.engines.projected.packing import screen_space
+from nearkin.search.kernels.bounds.projection import Projection, padded
+from nearkin.search.kernels.bounds.protocol import BoundFilter
+from nearkin.search.kernels.rows import MetricSpace
 from nearkin.search.kernels.simd.byte_math import BLOCK, INSTRUCTION_SET
 from nearkin.search.kernels.tree import validation
 from nearkin.search.kernels.tree.kdtree import CELL, NODE, Tree
@@ -35,11 +40,19 @@ def fits_cache(tag: object, metric: Metric) -> bool:
 
 
 def describe_cache(packed: PackedRows) -> dict[str, Any]:
-    tree = packed.tree
-    centres = {} if packed.centres is None else {"centres": packed.centres}
-    return centres | {
+    cache: dict[str, Any] = {
         "filter": type(packed.bound_filter).__name__,
         "unit": packed.space.unit,
+    }
+    if packed.centres is not None:
+        cache["centres"] = packed.centres
+    if packed.screen is not None:
+        cache["screen"] = packed.screen.projection._asdict() | _describe_tree(packed.screen.tree)
+    return cache | _describe_tree(packed.tree)
+
+
+def _describe_tree(tree: Tree) -> dict[str, np.ndarray]:
+    return {
         "nodes": tree.nodes.view(np.int64),
         "cells": tree.cells.view(np.int64),
         "boxes": tree.boxes,
@@ -53,20 +66,47 @@ def restore_cache(stored: np.ndarray, order: np.ndarray, saved: Any, metric: Met
     filters = {type(one).__name__: one for one in metric.possible_filters(stored.shape[1])}
     bound_filter = filters[saved["filter"]]
     space = metric.space(stored.shape[1], float(saved["unit"]))
-    nodes = flat(saved["nodes"], "i8").view(NODE)
-    cells = flat(saved["cells"], "i8").view(CELL)
-    _check_nodes(nodes, cells["node"], space.width)
-    n_blocks = _check_cells(cells, len(stored))
-    words = bound_filter.block_words(space.width)
-    blocks = flat(saved["blocks"], "i4", n_blocks * words)
-    boxes = flat(saved["boxes"], "f8", len(nodes) * 2 * space.stride)
-    origins = flat(saved["origins"], "f8", len(cells) * space.stride)
-    tree = Tree(nodes, boxes, cells, origins, blocks, words, order)
+    tree = _restore_tree(saved, order, bound_filter, space)
+    cells = tree.cells
     fits = run_over(partial(validation.blocks_fit, tree), len(cells), 5 * len(stored), None)
     require(all(fits), "positions")
     centres = saved.get("centres")
     require(centres is None or centres.shape == (len(cells), stored.shape[1]), "centres")
-    return PackedRows(stored, tree, bound_filter, space, int(cells["distinct"].sum()), centres)
+    packed = PackedRows(stored, tree, bound_filter, space, int(cells["distinct"].sum()), centres)
+    if "screen" not in saved:
+        return packed
+    require(metric.projects and centres is None, "projections")
+    return packed._replace(screen=_restore_screen(saved["screen"], packed))
+
+
+def _restore_screen(saved: Any, packed: PackedRows) -> Screen:
+    space, width = packed.space, saved["width"]
+    require(type(width) is int and width in WIDTHS, "projections")
+    projection = Projection(
+        flat(saved["centre"], "f8", space.stride),
+        flat(saved["axes"], "f4", space.width * padded(width)),
+        width,
+        float(saved["stretch"]),
+        float(saved["drift"]),
+    )
+    tree = _restore_tree(saved, packed.tree.rows, packed.bound_filter, screen_space(projection))
+    for name in ("node", "size", "distinct"):
+        require(np.array_equal(tree.cells[name], packed.tree.cells[name]), "projections")
+    return Screen(projection, tree)
+
+
+def _restore_tree(
+    saved: Any, order: np.ndarray, bound_filter: BoundFilter, space: MetricSpace
+) -> Tree:
+    nodes = flat(saved["nodes"], "i8").view(NODE)
+    cells = flat(saved["cells"], "i8").view(CELL)
+    _check_nodes(nodes, cells["node"], space.width)
+    n_blocks = _check_cells(cells, len(order) - 1)
+    words = bound_filter.block_words(space.width)
+    blocks = flat(saved["blocks"], "i4", n_blocks * words)
+    boxes = flat(saved["boxes"], "f8", len(nodes) * 2 * space.stride)
+    origins = flat(saved["origins"], "f8", len(cells) * space.stride)
+    return Tree(nodes, boxes, cells, origins, blocks, words, order)
 
 
 def checked_order(saved: Any, n_rows: int) -> np.ndarray:

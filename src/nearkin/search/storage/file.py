@@ -34,7 +34,7 @@ from nearkin.search.storage.cache import (
 from nearkin.search.storage.catalog import describe_catalog, restore_catalog
 
 _PART_BYTES = 2**28  # What building one part of a file may take.
-_ARRAYS_PER_PART = 9
+_ARRAYS_PER_PART = 16
 
 Settings = dict[str, Any]  # The metric's name, its options and any recall.
 Builders = Sequence[Callable[[], Segment]]  # Each segment is made only when its turn comes.

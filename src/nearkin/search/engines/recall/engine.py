@@ -6,7 +6,8 @@ import numpy as np
 
 from nearkin.search.arrays import Matrix, Neighbours
 from nearkin.search.engines.cpu import CpuEngine
-from nearkin.search.engines.packing import PackedRows, pack
+from nearkin.search.engines.packing import PackedRows
+from nearkin.search.engines.projected.packing import pack
 from nearkin.search.engines.recall import tuning
 from nearkin.search.engines.recall.clustering import pack_in_clusters
 from nearkin.search.engines.recall.searcher import ClusterSearcher, Plan

@@ -9,6 +9,8 @@ A block holds positions, terms, each row's s, and then for every four columns a 
 A probe is a query coded for one cell: FACTS float32, its code words, and a word per chunk.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from nearkin.search.kernels.jit import Strategy, inline, inner
@@ -20,6 +22,7 @@ from nearkin.search.kernels.simd.byte_math import (
     REGISTER,
     VNNI,
     multiply_add,
+    sum_words,
     widen,
 )
 from nearkin.search.kernels.simd.lanes import (
@@ -55,45 +58,71 @@ _SMALLEST_SCALE = 2.0**-50
 
 
 @inline
+def facts_of(probe: Span) -> Facts:
+    """A probe's facts as a tuple, which stays in registers."""
+    facts = cast(probe, np.float32)
+    return facts[0], facts[1], facts[2], facts[3], facts[4], facts[5], facts[6]
+
+
+@inline
 def _slack(width: int) -> float:
     """Exceeds the relative error of any float32 sum here, with the steps that follow it."""
     return (width + 128) * 2.0**-26
 
 
-@inline
-def _quantise(row: Span, origin: Span, width: int, paired: bool, work: Span) -> tuple[float, ...]:
-    """Code row - origin over the start of `work`, as int8.
+def _quantiser(lanes: int) -> Callable[..., tuple[float, ...]]:
+    """`_quantise`, on 8 or 16 columns at a time. Its last bits depend on which."""
 
-    Returns s and, in units of s, a bound on the error and the squared lengths of the code and of
-    what it stands for. If `paired`, two neighbouring codes have at most 128 between them.
-    """
-    offsets, codes = cast(work, np.float32), cast(work, np.int8)
-    peaks = longest = full(0, np.float32, 8)
-    for start in range(0, width, CHUNK):
-        squares = full(0, np.float32, 8)
-        for c in range(start, minimum(start + CHUNK, width), 8):
-            values = convert(load(row + c, 8) - load(origin + c, 8), np.float32)
-            store(offsets + c, values)
-            peaks = maximum(abs(values) + swap(abs(values), 1) if paired else abs(values), peaks)
-            squares = fused(values, values, squares)
-        squares += swap(squares, 1)
-        longest = maximum(squares + swap(squares, 4), longest)
-    # The whole product must fit an int32 too, which matters beyond 100,000 columns.
-    peaks = peaks * (1 / 127 if width < 100_000 else sqrt(width * 1.0) / 40_000)
-    if not VNNI and width > 4:
-        peaks = maximum(sqrt(longest) * (1 / CHUNK_LENGTH), peaks)
-    scale = maximum(greatest(peaks), np.float32(_SMALLEST_SCALE))
-    inverse = np.float32(1) / scale
-    errors = lengths = sizes = full(0, np.float32, 8)
-    for c in range(0, width, 8):
-        values = load(offsets + c, 8) * inverse
-        rounded = rint(values)
-        store(codes + c, convert(convert(rounded, np.int32), np.int8))
-        errors = fused(values - rounded, values - rounded, errors)
-        lengths, sizes = fused(rounded, rounded, lengths), fused(values, values, sizes)
-    # The last term covers the three roundings on the way to `values`.
-    error = sqrt(total(errors)) * (1 + _slack(width)) + sqrt(np.float32(width)) * 2.0**-15
-    return np.float64(scale), error, np.float64(total(lengths)), np.float64(total(sizes))
+    @inline
+    def offsets_at(row: Span, origin: Span, c: int, width: int) -> Lanes:
+        if lanes > 8 and c + 8 >= width:  # Rows are padded to a multiple of 8 only.
+            return convert(load(row + c, lanes, 8) - load(origin + c, lanes, 8), np.float32)
+        return convert(load(row + c, lanes) - load(origin + c, lanes), np.float32)
+
+    @inline
+    def quantise(
+        row: Span, origin: Span, width: int, paired: bool, work: Span
+    ) -> tuple[float, ...]:
+        """Code row - origin over the start of `work`, as int8.
+
+        Returns s and, in units of s, a bound on the error and the squared lengths of the code and
+        of what it stands for. If `paired`, two neighbouring codes have at most 128 between them.
+        """
+        offsets, codes = cast(work, np.float32), cast(work, np.int8)
+        peaks = longest = full(0, np.float32, lanes)
+        for start in range(0, width, CHUNK):
+            squares = full(0, np.float32, lanes)
+            for c in range(start, minimum(start + CHUNK, width), lanes):
+                values = offsets_at(row, origin, c, width)
+                store(offsets + c, values)
+                peaks = maximum(
+                    abs(values) + swap(abs(values), 1) if paired else abs(values), peaks
+                )
+                squares = fused(values, values, squares)
+            squares += swap(squares, 1)
+            longest = maximum(squares + swap(squares, 4), longest)
+        # The whole product must fit an int32 too, which matters beyond 100,000 columns.
+        peaks = peaks * (1 / 127 if width < 100_000 else sqrt(width * 1.0) / 40_000)
+        if not VNNI and width > 4:
+            peaks = maximum(sqrt(longest) * (1 / CHUNK_LENGTH), peaks)
+        scale = maximum(greatest(peaks), np.float32(_SMALLEST_SCALE))
+        inverse = np.float32(1) / scale
+        errors = lengths = sizes = full(0, np.float32, lanes)
+        for c in range(0, width, lanes):
+            values = load(offsets + c, lanes) * inverse
+            rounded = rint(values)
+            store(codes + c, convert(convert(rounded, np.int32), np.int8))
+            errors = fused(values - rounded, values - rounded, errors)
+            lengths, sizes = fused(rounded, rounded, lengths), fused(values, values, sizes)
+        # The last term covers the three roundings on the way to `values`.
+        error = sqrt(total(errors)) * (1 + _slack(width)) + sqrt(np.float32(width)) * 2.0**-15
+        return np.float64(scale), error, np.float64(total(lengths)), np.float64(total(sizes))
+
+    return quantise
+
+
+_quantise_row = _quantiser(8)  # As in saved files.
+_quantise_query = _quantiser(REGISTER) if VNNI else _quantise_row
 
 
 @inline
@@ -104,12 +133,18 @@ def _chunk_words(probe: Span, width: int) -> Span:
 @inline
 def _code_query(query: Span, origin: Span, width: int, probe: Span) -> tuple[float, ...]:
     """Fill the probe's codes, and the words that take off the 128 added to the rows' codes."""
-    coded = _quantise(query, origin, width, not VNNI, probe + FACTS)
+    coded = _quantise_query(query, origin, width, not VNNI, probe + FACTS)
     steps, shift = (width + 3) // 4, full(-0x7F7F7F80, np.int32, REGISTER)
     for chunk in range((width + CHUNK - 1) // CHUNK):
         sums = view(full(0, np.int32, REGISTER), PARTIAL)
-        for step in range(chunk * (CHUNK // 4), minimum((chunk + 1) * (CHUNK // 4), steps)):
-            sums = multiply_add(sums, shift, column((probe,), FACTS + step))
+        step, end = chunk * (CHUNK // 4), minimum((chunk + 1) * (CHUNK // 4), steps)
+        if end - step >= REGISTER:
+            while end - step >= REGISTER:
+                sums = multiply_add(sums, shift, load(probe + (FACTS + step), REGISTER))
+                step += REGISTER
+            sums = sum_words(sums)
+        for last in range(step, end):
+            sums = multiply_add(sums, shift, column((probe,), FACTS + last))
         store(_chunk_words(probe, width) + chunk, view(-sums, np.int32))
     return coded
 
@@ -157,7 +192,7 @@ class Euclidean(Strategy):
     def encode(
         cell: Record, origin: Span, row: Span, width: int, block: Span, lane: int, work: Span
     ) -> None:
-        scale, error, length, _ = _quantise(row, origin, width, False, cast(work, np.int32))
+        scale, error, length, _ = _quantise_row(row, origin, width, False, cast(work, np.int32))
         for step in range((width + 3) // 4):
             block[CODES + step * BLOCK + lane] = cast(work, np.int32)[step] ^ -0x7F7F7F80
         cast(block, np.float32)[TERMS + lane] = scale * scale * length * (1 - _slack(width))

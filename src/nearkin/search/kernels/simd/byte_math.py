@@ -20,6 +20,7 @@ from nearkin.search.kernels.simd.lanes import (
     broadcast,
     excess,
     shuffle,
+    swap,
     view,
 )
 from nearkin.search.kernels.simd.spans import call_llvm
@@ -37,6 +38,7 @@ INSTRUCTION_SET = _instruction_set()
 VNNI = INSTRUCTION_SET == "avx512-vnni"
 _BITS = 512 if VNNI else 256
 REGISTER = _BITS // 32  # Its 32-bit lanes.
+_HALF_REGISTER = REGISTER // 2
 BLOCK = 2 * REGISTER  # The rows in a block.
 # Without VNNI, products are summed in pairs of int16, which `widen` joins.
 PARTIAL = np.int32 if VNNI else np.int16
@@ -119,6 +121,17 @@ def _sum_differences(builder: Any, a: Any, b: Any) -> Any:
 # Without VNNI, two neighbouring products must sum to an int16, and the sums wrap around.
 multiply_add = _instruction(_multiply_add, types.int32 if VNNI else types.int16)
 widen = _instruction(_widen, types.int32)
+
+
+@inline
+def sum_words(partial: Lanes) -> Lanes:
+    """One register of partial sums, with the sum of all its words in each."""
+    partial += view(swap(view(partial, np.int32), 1), PARTIAL)
+    partial += view(swap(view(partial, np.int32), 2), PARTIAL)
+    partial += view(swap(view(partial, np.int32), 4), PARTIAL)
+    if VNNI:
+        partial += view(swap(view(partial, np.int32), _HALF_REGISTER), PARTIAL)
+    return partial
 
 
 @inline

@@ -234,6 +234,13 @@ def store(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(row, access(builder, span, row.type.count, row.type), align=1)
 
 
+@primitive(lambda spans, lanes: types.none if spans.count == lanes.height else None)
+def store_rows(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    """store_rows(spans, lanes): each row at its own span of a tuple."""
+    for span, row in zip(_rows(builder, values[0]), _rows(builder, values[1]), strict=True):
+        builder.store(row, access(builder, span, row.type.count, row.type), align=1)
+
+
 @primitive(lambda lanes, count: LanesType(lanes.dtype, count.literal_value, lanes.height))
 def stretch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """stretch(column, count): each row's one value in `count` lanes."""

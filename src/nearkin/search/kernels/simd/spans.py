@@ -174,6 +174,21 @@ def strided(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return cgutils.pack_array(builder, [_pointing(builder, span, member) for member in members])
 
 
+@primitive(lambda span, stride, numbers, valid, count: types.UniTuple(span, count.literal_value))
+def gathered(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """gathered(span, stride, numbers, valid, count): span + stride * number for `count` numbers.
+
+    Only the first `valid` numbers are read. The first stands in for the others.
+    """
+    span, stride, numbers, valid, _ = values
+    members = []
+    for i in map(_WORD, range(signature.return_type.count)):
+        at = builder.select(builder.icmp_signed("<", i, valid), i, _WORD(0))
+        number = builder.load(access(builder, advanced(builder, numbers, at), 1))
+        members.append(advanced(builder, span, builder.mul(builder.sext(number, _WORD), stride)))
+    return cgutils.pack_array(builder, members)
+
+
 @primitive(lambda target, source, count: types.none)
 def copy(context: Any, builder: Any, signature: Any, values: Any) -> None:
     """copy(target, source, count), between spans that do not overlap."""

@@ -176,6 +176,37 @@ def _find_origin(space: MetricSpace, samples: Span, origin: Span) -> None:
         store(origin + c, where(median == median, median, 0.0))
 
 
+@inline
+def _code_cell(
+    bound_filter: BoundFilter,
+    rows: Rows,
+    space: MetricSpace,
+    tree: Tree,
+    number: int,
+    work: Scratch,
+) -> None:
+    """Measure a cell's box, and code its distinct rows, which are those of `rows` at `leaders`."""
+    stride, cell = space.stride, tree.cells[number]
+    row, embedded, samples = work.values, work.values + stride, work.values + 2 * stride
+    origin, box = tree.origins + number * stride, tree.boxes + cell.node * 2 * stride
+    blocks = tree.blocks + cell.block * tree.block_words
+    for c in range(stride):
+        box[c], box[stride + c] = np.inf, -np.inf
+    for i in range(ORIGIN_SAMPLES):
+        position = work.leaders[(i * 10 % ORIGIN_SAMPLES) * cell.distinct // ORIGIN_SAMPLES]
+        _embed_into_box(rows, position, space, row, samples + i * stride, box)
+    _find_origin(space, samples, origin)
+    bound_filter.open_cell(cell, origin, box, samples, ORIGIN_SAMPLES, space)
+    for i in range(cell.distinct):
+        slot = blocks + (i // BLOCK * tree.block_words)
+        if i % BLOCK == 0:  # Lanes that no row fills are infinitely far.
+            store(cast(slot + BLOCK, np.float32), full(np.inf, np.float32, BLOCK))
+        slot[i % BLOCK] = work.leaders[i]
+        _embed_into_box(rows, work.leaders[i], space, row, embedded, box)
+        bound_filter.encode(cell, origin, embedded, space.width, slot, i % BLOCK, row)
+    bound_filter.close_cell(cell, blocks, tree.block_words)
+
+
 @kernel
 def pack(
     bound_filter: BoundFilter,
@@ -188,17 +219,10 @@ def pack(
     scratch: Scratch,
 ) -> int:
     """Pack cells first to last, whose members are in tree.rows. Return their distinct rows."""
-    source, target, metric, index, work = (
-        spans(points), spans(stored), spans(space), spans(tree), spans(scratch),
-    )  # fmt: skip
-    stride, distinct = metric.stride, 0
-    row, embedded, samples = work.values, work.values + stride, work.values + 2 * stride
+    source, target, index, work = spans(points), spans(stored), spans(tree), spans(scratch)
+    distinct = 0
     for number in range(first, last):
-        cell, origin = index.cells[number], index.origins + number * stride
-        box, blocks = (
-            index.boxes + cell.node * 2 * stride,
-            index.blocks + cell.block * index.block_words,
-        )
+        cell = index.cells[number]
         copy(work.members, index.rows + cell.start, cell.size)
         cell.distinct = _gather(
             source, target.data + cell.start * target.row_bytes, cell.size, work
@@ -209,22 +233,30 @@ def pack(
         else:
             for i in range(cell.size):
                 work.leaders[i] = cell.start + i
-        for c in range(stride):
-            box[c], box[stride + c] = np.inf, -np.inf
-        for i in range(ORIGIN_SAMPLES):
-            position = work.leaders[(i * 10 % ORIGIN_SAMPLES) * cell.distinct // ORIGIN_SAMPLES]
-            _embed_into_box(target, position, metric, row, samples + i * stride, box)
-        _find_origin(metric, samples, origin)
-        bound_filter.open_cell(cell, origin, box, samples, ORIGIN_SAMPLES, metric)
-        for i in range(cell.distinct):
-            slot = blocks + (i // BLOCK * index.block_words)
-            if i % BLOCK == 0:  # Lanes that no row fills are infinitely far.
-                store(cast(slot + BLOCK, np.float32), full(np.inf, np.float32, BLOCK))
-            slot[i % BLOCK] = work.leaders[i]
-            _embed_into_box(target, work.leaders[i], metric, row, embedded, box)
-            bound_filter.encode(cell, origin, embedded, metric.width, slot, i % BLOCK, row)
-        bound_filter.close_cell(cell, blocks, index.block_words)
+        _code_cell(bound_filter, target, spans(space), index, number, work)
     return distinct
+
+
+@kernel
+def pack_screen(
+    bound_filter: BoundFilter,
+    projected: Rows,
+    space: MetricSpace,
+    screen: Tree,
+    first: int,
+    last: int,
+    scratch: Scratch,
+) -> None:
+    """Code the projections of cells first to last, lane for lane as `pack` coded their rows."""
+    index, work = spans(screen), spans(scratch)
+    for number in range(first, last):
+        cell, count = index.cells[number], 0
+        for position in range(cell.start, cell.start + cell.size):
+            if index.rows[position] >= 0:
+                work.leaders[count] = index.rows[position]
+                prefetch_row(spans(projected), index.rows[position])
+                count += 1
+        _code_cell(bound_filter, spans(projected), spans(space), index, number, work)
 
 
 @kernel

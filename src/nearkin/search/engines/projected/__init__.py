@@ -1,0 +1,1 @@
+"""Wide rows with structure: a projection onto their main axes screens the exact search."""
