@@ -12,13 +12,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nearkin.schema.composites import LONGEST_CELL, stacked, with_cells_of
+from nearkin.schema.composites import stacked, with_cells_of
 from nearkin.schema.matrix import MatrixColumns, fitted_schema, to_matrix
 from nearkin.schema.recognition import composite_kind
 from nearkin.schema.roles import Roles, Selection, assign_roles
 from nearkin.schema.table import as_table
 from nearkin.table_io.options import ReadOptions
 from nearkin.table_io.reading import load_table
+from nearkin.text import MAX_CELL_LENGTH
 
 GENRES = [["Comedy", "Family"], ["Crime", "Drama", "War"], ["Drama"], ["Family", "War"]]
 GENRES += [["War", "Comedy"], ["Drama", "Comedy"], ["Crime"]]
@@ -141,7 +142,8 @@ def test_faulty_embeddings_are_gaps_or_errors():
 def test_tags_are_the_same_in_any_order_and_form():
     read, composite = fitted(["War;Drama", "Crime;War"], "tags")
     forms = [["Drama; War;"], [["War", "Drama"]], ["['Drama', 'War']"], [{"Drama", "War"}]]
-    assert [read(form)[0, 0] for form in forms] == [1] * 4
+    forms += [['["W\\u0061r", "Drama"]'], ["['War' 'Drama']"], ["{War,Drama}"]]
+    assert [read(form)[0, 0] for form in forms] == [1] * 7
     assert composite.cells(read([["Noir"], [], None]), 0).to_list() == [["Noir"], None, None]
 
 
@@ -152,9 +154,9 @@ def test_a_job_title_is_matched_as_a_label_too():
 
 
 def test_only_the_start_of_a_long_cell_is_kept(caplog):
-    read, composite = fitted(["so long " * LONGEST_CELL, "short one"], "words")
+    read, composite = fitted(["so long " * MAX_CELL_LENGTH, "short one"], "words")
     assert "first 20,000 characters of 1 cell" in caplog.text
-    assert len(composite.cells(read(["too long " * LONGEST_CELL]), 0)[0]) == LONGEST_CELL
+    assert len(composite.cells(read(["too long " * MAX_CELL_LENGTH]), 0)[0]) == MAX_CELL_LENGTH
 
 
 CELLS = st.lists(st.sampled_from([None, "a b", "b c", "é d", "c d", "猫 犬"]), min_size=1)

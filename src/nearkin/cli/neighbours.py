@@ -7,6 +7,7 @@ from nearkin.cli.inputs import model_settings, name_list
 from nearkin.cli.options import Columns, Distance, pair
 from nearkin.cli.output.destination import Destination
 from nearkin.cli.output.terminal import labelled
+from nearkin.messages import clipped
 from nearkin.schema.cells import cells_of
 from nearkin.schema.composites import Composite
 from nearkin.schema.roles import named_columns
@@ -15,6 +16,7 @@ from nearkin.tables.settings import Settings
 from nearkin.tables.similar.contrasts import Reasons
 from nearkin.tables.similar.finder import Found, RowFinder
 
+_LONGEST_NAME = 80  # characters, since a row may go by a whole text
 _FEW_COLUMNS = 3  # If only so many are measured, they stay in view.
 
 
@@ -72,14 +74,15 @@ def send_similar(
     distance, alike, differs, row = result.columns[len(own) :]
     result = _under_the_query(result, found, row)
     viewed = show or columns_in_view(found.space.roles.used, reasons, [*filtered, *finder.weights])
+    # Nobody reads an embedding, and a sheet's cell may not hold one.
+    result = result.drop(name for name in finder.roles.embeddings if name not in show + names)
+    viewed = [name for name in viewed if name in result]
     if destination.is_for_reading:
         labels = {alike: "alike in", differs: "differs in"}
         show_with_reasons(result, row, names, viewed, [distance], labels, destination, bool(show))
     else:
         order = [row, *names, distance, alike, differs, *viewed, *([] if show else own)]
-        # Nobody reads an embedding, and a cell may not hold one.
-        order = [name for name in order if name in show or name not in finder.roles.embeddings]
-        destination.send(result[list(dict.fromkeys(order))])
+        destination.send(result[[name for name in dict.fromkeys(order) if name in result]])
 
 
 def show_with_reasons(
@@ -104,7 +107,7 @@ def show_with_reasons(
     is_named = bool(names) and 2 * result[names[0]].n_unique() > result.height
     for line in result.filter(result[scores[-1]].is_not_null()).iter_rows(named=True):
         name = line[names[0]] if is_named else None
-        title = f"Row {line[row]}" if name is None else f"Row {line[row]}, {name}"
+        title = f"Row {line[row]}" if name is None else f"Row {line[row]}, {clipped(name, _LONGEST_NAME)}"
         phrases = {label: line[column] for column, label in labels.items()}
         texts.append(labelled(title, phrases, destination.width))
     destination.send_text(texts)

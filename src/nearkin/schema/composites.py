@@ -18,7 +18,6 @@ from nearkin.schema.parsing.labels import TEXT_GAPS, as_known_labels, blanked, w
 from nearkin.schema.parsing.lists import is_list, item_type, list_lengths, number_lists, split_tags
 from nearkin.schema.recognition import tag_separator
 
-LONGEST_CELL = 20_000  # characters that are measured
 TAG_JOINER = "\x1f"  # between the tags of a stored cell
 _LONGEST_LABEL = 100  # bytes. A longer cell is not compared with the training cells' spellings.
 
@@ -146,7 +145,7 @@ def with_cells(column: Column, cells: pl.Series, kind: CompositeKind) -> Column:
     text = _stored_text(cells, column)
     if n_cut := _count_long(cells):
         remark(
-            f"Measured only the first {LONGEST_CELL:,} characters of "
+            f"Measured only the first {_longest_cell():,} characters of "
             f"{counted(n_cut, 'cell')} in {column.name!r}."
         )
     return replace(column, labels=text.drop_nulls().unique().sort().rename(""))
@@ -201,12 +200,18 @@ def _stored_text(cells: pl.Series, column: Column) -> pl.Series:
         text = without_markers(label_text(cells), column.gaps)
         if column.kind == "tags":
             text = split_tags(text, column.separator).list.join(TAG_JOINER)
-    text = text.str.head(LONGEST_CELL)
+    text = text.str.head(_longest_cell())
     return blanked(text, text == "")
 
 
+def _longest_cell() -> int:
+    from nearkin.text import MAX_CELL_LENGTH  # It imports SciPy, which other tables can spare.
+
+    return MAX_CELL_LENGTH
+
+
 def _count_long(cells: pl.Series) -> int:
-    return int((cells.str.len_chars() > LONGEST_CELL).sum()) if cells.dtype == pl.String else 0
+    return int((cells.str.len_chars() > _longest_cell()).sum()) if cells.dtype == pl.String else 0
 
 
 def _vector_codes(cells: pl.Series, column: Column) -> tuple[np.ndarray, np.ndarray]:

@@ -43,8 +43,10 @@ def _split(text: pl.Series, separator: str | None) -> pl.Series:
     is_written = text.str.contains(WRITTEN_LIST).fill_null(False)
     if not is_written.any():
         return lists
-    unquoted = pl.element().str.replace(r"""(?s)^"(.*)"$|^'(.*)'$""", "$1$2")
-    items = text.str.extract_all(_LIST_ITEM).list.eval(unquoted)
+    item = pl.element()
+    unescaped = pl.when(item.str.starts_with('"')).then(item.str.json_path_match("$"))
+    unquoted = item.str.replace(r"""(?s)^"(.*)"$|^'(.*)'$""", "$1$2")
+    items = text.str.extract_all(_LIST_ITEM).list.eval(unescaped.fill_null(unquoted))
     return items.zip_with(is_written, lists)
 
 

@@ -22,6 +22,7 @@ from nearkin.voting.ties import Points
 
 _NAMED = 3  # columns
 _ALIKE_SHARE = 0.25  # of the usual part: half as far apart as usual
+_ALIKE_SHARE_OF_EMBEDDINGS = 0.7  # In many dimensions, even the nearest rows are far apart.
 _RELATED_TERMS = 1.8  # a cosine of 0.1, since texts on one subject are still far apart
 _LONGEST_QUOTE = 40  # characters
 _NOTABLE_SHARE = 0.1  # of the largest part
@@ -53,6 +54,8 @@ class Contrasts:
         weights = np.ones(len(self.names)) if weights is None else weights
         self.other_category = _OTHER_CATEGORY * weights[self.encoder.categories] ** 2
         self.of_terms = self.encoder.term_encoders
+        is_embedding = np.isin(self.names, space.roles.embeddings)
+        self.alike_shares = np.where(is_embedding, _ALIKE_SHARE_OF_EMBEDDINGS, _ALIKE_SHARE)
         self.related = np.full(len(self.names), -np.inf)  # the part up to which terms are named
         for encoder in self.of_terms:
             self.related[encoder.position] = _RELATED_TERMS * weights[encoder.position] ** 2
@@ -71,7 +74,7 @@ class Contrasts:
             parts = self._parts(own, other)
             are_known = ~self.space.gaps(own) & ~self.space.gaps(other)
             related = are_known & (parts <= self.related)
-            close = are_known & (parts <= _ALIKE_SHARE * usual[asked[some]])
+            close = are_known & (parts <= self.alike_shares * usual[asked[some]])
             with np.errstate(invalid="ignore"):
                 gains = usual[asked[some]] - parts
             gains = np.where(related, gains.clip(np.finfo(float).tiny), np.where(close, gains, 0))
