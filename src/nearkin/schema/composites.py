@@ -19,7 +19,9 @@ from nearkin.schema.parsing.lists import is_list, item_type, list_lengths, numbe
 from nearkin.schema.recognition import tag_separator
 
 TAG_JOINER = "\x1f"  # between the tags of a stored cell
-_LONGEST_LABEL = 100  # bytes. A longer cell is not compared with the training cells' spellings.
+# Beyond these, cells are no labels, and a new one is not sought under other spellings.
+_LONGEST_LABEL = 100  # bytes
+_MOST_LABELS = 10_000
 
 Cells = pl.Series | np.ndarray  # text, or vectors as (cells, width)
 
@@ -183,7 +185,8 @@ def _respelled(text: pl.Series, column: Column) -> pl.Series:
     short = text.filter(text.str.len_bytes() <= _LONGEST_LABEL).unique()
     if short.is_empty():
         return text
-    labels = column.labels.filter(column.labels.str.len_bytes() <= _LONGEST_LABEL)
+    labels = column.labels if len(column.labels) <= _MOST_LABELS else column.labels.clear()
+    labels = labels.filter(labels.str.len_bytes() <= _LONGEST_LABEL)
     text = text.replace(short, as_known_labels(short, replace(column, labels=labels)))
     return blanked(text, text == "")
 

@@ -27,10 +27,13 @@ from nearkin.schema.parsing.conventions import (
     settle_numbers,
 )
 from nearkin.schema.parsing.labels import NUMBER_GAPS, TEXT_GAPS
+from nearkin.schema.parsing.lists import WRITTEN_VECTOR
 from nearkin.schema.parsing.strays import Strays, remark_on_unread_values
 
 IsUnused = Callable[[str], bool]  # a fault in such a column leaves it as text
 
+_GLIMPSE = 20  # cells
+_LONG_VECTOR = 100  # characters
 # How a column's text is read, where that is not by the kind of the same name.
 _READ_AS = {
     "time": "date",
@@ -59,6 +62,11 @@ def _fullest(readings: dict[str, pl.Series]) -> dict[str, pl.Series]:
 def _agree(readings: dict[str, pl.Series]) -> bool:
     first, *others = readings.values()
     return all(map(first.equals, others))
+
+
+def _are_long_vectors(cells: pl.Series) -> bool:
+    first = cells[cells.is_not_null().arg_max() or 0]  # One cell rules most columns out.
+    return len(first) > _LONG_VECTOR and cells.head(_GLIMPSE).str.contains(WRITTEN_VECTOR).all()
 
 
 class ColumnReader:
@@ -150,6 +158,8 @@ class ColumnReader:
             return self._labels(cells).cast(pl.Categorical if kind == "category" else pl.String)
         if kind is None and cells.null_count() == len(cells):
             return cells
+        if kind is None and _are_long_vectors(cells):
+            return labels.blanked(cells, cells.is_in(list(TEXT_GAPS)))  # No spellings to merge.
         if kind is None and self._names_rows(cells):
             return self._labels(cells)
         if kind in (None, "number") and (plain := self._plain_numbers(cells, kind)) is not None:

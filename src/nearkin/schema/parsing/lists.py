@@ -1,5 +1,7 @@
 """Read cells that hold several values: tags, or the numbers of an embedding."""
 
+from contextlib import suppress
+
 import numpy as np
 import polars as pl
 
@@ -59,6 +61,10 @@ def number_lists(cells: pl.Series) -> pl.Series | None:
         return cells.cast(pl.List(pl.Float32 if inner == pl.Float32 else pl.Float64))
     if cells.dtype != pl.String or not cells.str.contains(WRITTEN_VECTOR).all():
         return None
+    if cells.str.contains(",", literal=True).all():  # which is much quicker to split
+        items = cells.str.strip_chars("[]").str.replace_all(" ", "", literal=True).str.split(",")
+        with suppress(pl.exceptions.InvalidOperationError):
+            return items.cast(pl.List(pl.Float64))
     return cells.str.extract_all(r"[^\s,\[\]]+").cast(pl.List(pl.Float64), strict=False)
 
 

@@ -76,13 +76,20 @@ class RowFinder:
             self.space = self._new_space(self.roles)
         self.name_columns = chosen or name_columns(table.frame, self.roles.identifiers)
         self._last_filter: tuple[str, KeyColumns, Eligibility] | None = None
+        self._last_space: TableSpace | None = None
 
     @cached_property
     def space(self) -> TableSpace:
         return self._new_space(self.roles)
 
     def space_of(self, roles: Roles) -> TableSpace:
-        return self.space if roles.used == self.roles.used else self._new_space(roles)
+        """The last is kept, as it often recurs and text is slow to encode."""
+        if roles.used == self.roles.used:
+            return self.space
+        last = self._last_space
+        if last is None or last.roles != roles:
+            last = self._last_space = self._new_space(roles)
+        return last
 
     def _new_space(self, roles: Roles) -> TableSpace:
         column_weights(self.weights, self.table.frame.columns, self.roles)  # None is for a name.
