@@ -139,7 +139,7 @@ def test_the_reasons_name_terms():
     between = near.similar(["Dark Alley", "Toy Tale"], k=1, explain=True).row(0, named=True)
     assert (between["film"], between["alike"]) == (
         "Bad Cops",
-        "genres (Crime), plot (detective, a)",
+        "genres (Crime), plot (detective)",
     )
 
 
