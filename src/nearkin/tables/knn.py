@@ -58,6 +58,7 @@ class FittedKnn:
     adjuster: Adjuster | None = None
     smoothing: Smoothing | None = None  # None leaves probabilities the plain shares of the vote
     calibration: Calibration | None = None  # None leaves it to the first interval or set
+    allowed: np.ndarray | None = None  # marks the only rows that may vote, under a filter
 
     @property
     def is_learned(self) -> bool:
@@ -140,13 +141,13 @@ class FittedKnn:
 
     def votes(self, matrix: np.ndarray, own: np.ndarray | None = None) -> Iterator[Vote]:
         """Yield every query once, in any order."""
-        k = min(self.k, count_others(self.index, own, self.groups))
+        k = min(self.k, count_others(self.index, own, self.groups, self.allowed))
         step = max(PAIRS_AT_ONCE // max(k, matrix.shape[1], self.n_classes), 1)
         for start in range(0, len(matrix), step):
             rows = slice(start, start + step)
             points, base_predictions = self.encoder.transform(matrix[rows])
             left_out = None if own is None else own[rows]
-            for found in neighbourhoods(self.index, points, k, left_out, self.groups):
+            for found in neighbourhoods(self.index, points, k, left_out, self.groups, self.allowed):
                 if self.counts is not None:
                     found = found.cut(self.k, self.counts)
                 vote = Vote.cast(

@@ -99,22 +99,33 @@ def _first_equal(matrix: np.ndarray, hashes: np.ndarray) -> np.ndarray:
     return firsts[place]
 
 
-def count_others(index: Index, own: np.ndarray | None, groups: np.ndarray | None = None) -> int:
+def count_others(
+    index: Index,
+    own: np.ndarray | None,
+    groups: np.ndarray | None = None,
+    allowed: np.ndarray | None = None,
+) -> int:
     """Return how many rows every query has to choose from. See `nearest_others`."""
     if own is None:
-        return len(index)
+        return len(index) if allowed is None else int(np.count_nonzero(allowed))
     return len(index) - (1 if groups is None else int(np.bincount(groups).max()))
 
 
 def nearest_others(
-    index: Index, points: Points, k: int, own: np.ndarray | None, groups: np.ndarray | None = None
+    index: Index,
+    points: Points,
+    k: int,
+    own: np.ndarray | None,
+    groups: np.ndarray | None = None,
+    allowed: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Search for exactly k rows, leaving out the row that `own` names for each query.
 
     If `groups` numbers the group of each indexed row, that row's whole group is left out.
+    In place of `own`, `allowed` may mark the only rows that can be found.
     """
     if own is None:
-        return index.search(points, k=k)
+        return index.search(points, k=k, allowed=allowed)
     if groups is not None:
         return index.search(points, k=k, groups=groups, query_groups=groups[own])
     return without_own(index.search(points, k=k + 1), own)
@@ -126,10 +137,11 @@ def neighbourhoods(
     k: int,
     own: np.ndarray | None = None,
     groups: np.ndarray | None = None,
+    allowed: np.ndarray | None = None,
 ) -> Iterator[Neighbourhoods]:
     """Yield every query once, in any order. Each one's shares add up to k."""
-    available = count_others(index, own, groups)
-    distances, rows = nearest_others(index, points, min(k + 1, available), own, groups)
+    available = count_others(index, own, groups, allowed)
+    distances, rows = nearest_others(index, points, min(k + 1, available), own, groups, allowed)
     edges = distances[:, k - 1]
     is_tied = np.zeros(len(edges), bool)
     if k < available:
@@ -143,10 +155,11 @@ def neighbourhoods(
             np.ones(len(clear) * k),
         )
     tied = np.flatnonzero(is_tied)
-    step = max(1, PAIRS_AT_ONCE // len(index))
+    step = max(1, PAIRS_AT_ONCE // count_others(index, None, None, allowed))
     for start in range(0, len(tied), step):
         queries = tied[start : start + step]
-        graph = index.within(points[queries], radius=edges[queries] * (1 + _TIE_TOLERANCE))
+        radii = edges[queries] * (1 + _TIE_TOLERANCE)
+        graph = index.within(points[queries], radius=radii, allowed=allowed)
         owners = np.repeat(np.arange(len(queries)), np.diff(graph.indptr))
         kept: np.ndarray | slice = slice(None)
         if own is not None and groups is not None:

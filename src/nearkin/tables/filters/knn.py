@@ -2,23 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
-from nearkin.search import Index
 from nearkin.tables.filters.eligibility import Eligibility, equal_sets
 from nearkin.tables.knn import FittedKnn
+from nearkin.tables.refits import random_folds
 from nearkin.tables.uncertainty.conformal import Calibration
 from nearkin.tables.vote import Vote
-from nearkin.voting.ties import Points
 
-if TYPE_CHECKING:
-    from scipy import sparse
+Refit = Callable[[np.ndarray], tuple[FittedKnn, np.ndarray]]  # `refit`, for some of its rows
 
-Refit = Callable[[np.ndarray], tuple[FittedKnn, np.ndarray]]  # as `fit_knn`, for some of its rows
-
-_FOLDS = 5
 _ENOUGH_ERRORS, _MOST_ERRORS = 1000, 3000
 _FEWEST_OF_A_SIDE = 50
 
@@ -48,8 +43,7 @@ class FilteredKnn(FittedKnn):
         values, keys = np.hsplit(matrix, [self.sample.matrix.shape[1]])
         for queries in equal_sets(keys):
             allowed = self.eligibility.allowed(keys[queries[:1]])
-            index = self.index if allowed is None else cast(Index, _Allowed(self.index, allowed))
-            for vote in replace(self.whole, index=index).votes(values[queries]):
+            for vote in replace(self.whole, allowed=allowed).votes(values[queries]):
                 vote.found.queries = queries[vote.found.queries]
                 yield vote
 
@@ -70,17 +64,17 @@ class FilteredKnn(FittedKnn):
         assert self.matrix is not None
         random = np.random.default_rng(0)
         n_rows = len(self.targets)
-        groups = np.arange(n_rows) if self.groups is None else self.groups
-        folds = random.permutation(groups.max() + 1)[groups] % _FOLDS
+        folds = random_folds(n_rows, self.groups, random)
         candidates = random.permutation(n_rows) if self.counts is None else self.sample.rows
-        if self.counts is not None:  # Pools stand for many rows, and are never left out.
-            folds[self.counts > 1] = _FOLDS
+        # Pools stand for many rows, and are never left out.
+        is_pool = np.zeros(n_rows, bool) if self.counts is None else self.counts > 1
         rows, errors = [np.empty(0, np.int64)], [np.empty((0, 2))]
-        for fold in range(_FOLDS):
-            queries = candidates[folds[candidates] == fold][:_MOST_ERRORS]
+        for fold in folds.filled:
+            is_kept = is_pool | (folds.fold_of_row != fold)
+            queries = candidates[~is_kept[candidates]][:_MOST_ERRORS]
             if sum(map(len, rows)) >= _ENOUGH_ERRORS or len(queries) in (0, n_rows):
                 continue
-            knn = self._among(folds != fold)
+            knn = self._among(is_kept)
             queries = queries[knn.counts_eligible(self.eligibility.keys[queries]) > 0]
             matrix = np.hstack([self.matrix[queries], self.eligibility.keys[queries]])
             rows.append(queries)
@@ -90,30 +84,11 @@ class FilteredKnn(FittedKnn):
     def _among(self, is_kept: np.ndarray) -> "FilteredKnn":
         knn, eligibility = self.whole, self.eligibility
         if self.refit is not None:
-            kept = np.flatnonzero(is_kept)
-            knn, singles = self.refit(kept)
+            knn, singles = self.refit(np.flatnonzero(is_kept))
             is_kept = np.arange(len(knn.targets)) < len(singles)
-            eligibility = eligibility.take(np.resize(kept[singles], len(is_kept)))
+            eligibility = eligibility.take(np.resize(singles, len(is_kept)))
         passes = is_kept if eligibility.passes is None else is_kept & eligibility.passes
         return FilteredKnn.of(knn, replace(eligibility, passes=passes))
-
-
-class _Allowed:
-    """What a vote asks of an index, answered from its allowed rows alone."""
-
-    def __init__(self, index: Index, allowed: np.ndarray) -> None:
-        self._index = index
-        self._allowed = allowed
-        self._count = int(np.count_nonzero(allowed))
-
-    def __len__(self) -> int:
-        return self._count
-
-    def search(self, points: Points, k: int) -> tuple[np.ndarray, np.ndarray]:
-        return self._index.search(points, k, allowed=self._allowed)
-
-    def within(self, points: Points, radius: np.ndarray) -> "sparse.csr_array":
-        return self._index.within(points, radius, allowed=self._allowed)
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.messages import cell_text, counted, listing, option, quietly, remark
+from nearkin.messages import cell_text, counted, listing, option, remark
 from nearkin.schema.cells import cells_of
 from nearkin.schema.composites import with_cells_of
 from nearkin.schema.frames import as_frame, select_by_name
@@ -17,9 +17,9 @@ from nearkin.tables.auto import LearnedEncoder
 from nearkin.tables.explain.importance import ColumnEffects
 from nearkin.tables.filters.eligibility import Eligibility, Filter, KeyColumns
 from nearkin.tables.filters.knn import FilteredKnn
-from nearkin.tables.fitting import fit_knn
 from nearkin.tables.knn import FittedKnn
 from nearkin.tables.model import Novelties, TableModel
+from nearkin.tables.refits import refit
 from nearkin.tables.rows.training import TrainingRows
 
 
@@ -74,9 +74,9 @@ def filtered(model: TableModel, chosen: Filter) -> TableModel:
     eligibility = Eligibility.of(table, chosen, columns).take(rows)
     # The automatic model has seen the targets, so its errors need fits without the rows.
     has_seen_targets = isinstance(knn.encoder, LearnedEncoder) and knn.counts is None
-    refit = partial(_refit, model) if has_seen_targets else None
+    fit_again = partial(_refit, model) if has_seen_targets else None
     parts = {field.name: getattr(model, field.name) for field in fields(TableModel)}
-    parts["knn"] = FilteredKnn.of(knn, eligibility, refit)
+    parts["knn"] = FilteredKnn.of(knn, eligibility, fit_again)
     return FilteredModel(**parts, whole=model, chosen=chosen, key_columns=columns)
 
 
@@ -115,5 +115,4 @@ def _refit(model: TableModel, rows: np.ndarray) -> tuple[FittedKnn, np.ndarray]:
     training = TrainingRows(
         knn.matrix, columns, knn.targets, knn.n_classes, knn.sample_weight, knn.groups
     )
-    with quietly():
-        return fit_knn(training.take(rows), model.settings)
+    return refit(training, model.settings, rows)

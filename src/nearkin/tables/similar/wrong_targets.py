@@ -10,13 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from nearkin.messages import OptionError, cell_text, option, quietly
+from nearkin.messages import OptionError, cell_text, option
 from nearkin.schema.roles import Roles
 from nearkin.schema.table import Table
 from nearkin.schema.target import choose_task, target_values
 from nearkin.tables.filters.condition import typed
 from nearkin.tables.fitting import fit_knn
 from nearkin.tables.knn import FittedKnn
+from nearkin.tables.refits import random_folds, refit
 from nearkin.tables.rows.selection import Selected, select_rows, without_copies
 from nearkin.tables.rows.training import TrainingRows
 from nearkin.tables.settings import Progress, Settings
@@ -26,7 +27,6 @@ from nearkin.tables.similar.results import RowLabels, joined
 from nearkin.tables.similar.weights import Weigh
 from nearkin.tables.training import typed_table
 
-_FOLDS = 5
 _LISTED = 5  # neighbours
 
 
@@ -105,15 +105,11 @@ def _judges(
         # A pooled row is one of hundreds that tie, so its own vote hardly counts.
         yield _Judge(knn, singles, np.setdiff1d(everyone, singles))
         return
-    n_folds = min(_FOLDS, len(training))
-    folds = np.random.default_rng(settings.seed).permutation(everyone) % n_folds
-    for fold in range(n_folds):
-        others = everyone[folds != fold]
-        with quietly():
-            knn, singles = fit_knn(training.take(others), settings)
-        yield _Judge(knn, others[singles], everyone[folds == fold])
+    folds = random_folds(len(training), None, np.random.default_rng(settings.seed))
+    for done, fold in enumerate(folds.filled, 1):
+        yield _Judge(*refit(training, settings, folds.seen(fold)), folds.held_out(fold))
         if progress:
-            progress(fold + 1, n_folds)
+            progress(done, len(folds.filled))
 
 
 def _in_spreads(errors: np.ndarray, deviations: np.ndarray) -> np.ndarray:
