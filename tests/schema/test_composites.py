@@ -67,6 +67,8 @@ def fitted(cells, role):
         ([[1.5, 2], None, [0, 1]], "embedding"),
         (["[1.5, 2e-3]", "[ 0.  -1.5]"], "embedding"),
         ([[1.5, 2], [0.5]], None),
+        (["[0, 10]", "[10, 20]"] * 3, None),
+        (["[no reply]", "[removed]"] * 3, None),
         (JOBS * 5, "words"),
         (JOBS[:30] * 5, None),
         (["my card was stolen", "the app will not open", None, None], "words"),
@@ -137,6 +139,11 @@ def test_faulty_embeddings_are_gaps_or_errors():
         read([[1.0, np.inf]])
     with pytest.raises(ValueError, match="lists of numbers"):
         read(["one, two"])
+
+
+def test_objects_are_left_out_whatever_is_stated():
+    table = as_table({"x": [{"a": 1}, {"a": 2}], "y": [0.5, 1]}, types={"x": "tags"})
+    assert roles_of(table, "likeness").used == ["y"]
 
 
 def test_tags_are_the_same_in_any_order_and_form():

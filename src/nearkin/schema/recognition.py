@@ -21,9 +21,11 @@ from nearkin.schema.parsing.lists import (
 )
 
 MOST_PLAIN_LABELS = 40  # Up to this many repeated labels are a category, however they are worded.
-
 _SAMPLED_ROWS = 2000
 _SAMPLED_CHARACTERS = 300  # of a cell
+# The share of the cells that must have several words. Among countries or towns, a few do.
+_PHRASES_AMONG_DISTINCT = 0.3
+_PHRASES_AMONG_LABELS = 0.5
 _SENTENCE_WORDS = 4
 _LONGEST_NAME = 6  # words, on average
 _LONGEST_TAG = 4  # likewise
@@ -31,6 +33,7 @@ _LONGEST_TAG = 4  # likewise
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _DIGIT = re.compile(r"\d")
 _CODE_SIGN = re.compile(r"[\d@_/:=]")
+_BETWEEN_ITEMS = re.compile(r",|['\d.]\s+[-'\d]")  # NumPy writes no commas.
 _LIST_SIGNS = ("|", ";", "\uff1b")  # The other separators are common in sentences and labels.
 _DESCRIPTIONS = {
     *("abstract", "address", "answer", "bio", "body", "comment", "content", "desc"),
@@ -120,19 +123,24 @@ def _is_punctuated_word(part: str) -> bool:
     return not _DIGIT.search(part) and sum(map(str.isalpha, part)) > 1
 
 
+def _are_few_labels(cells: pl.Series) -> bool:
+    return cells.drop_nulls().n_unique() <= min(MOST_PLAIN_LABELS, cells.count() / 2)
+
+
 def _are_words(cells: pl.Series, sample: list[str]) -> bool:
     if not any(" " in cell or not cell.isascii() for cell in sample):
         return False
-    n_distinct = cells.drop_nulls().n_unique()
-    seldom_repeat = n_distinct > cells.count() / 2
-    if n_distinct <= MOST_PLAIN_LABELS and not seldom_repeat:
+    if len(sample) <= MOST_PLAIN_LABELS and _are_few_labels(cells):
         return False
     counts = np.array([_count_words(cell) for cell in sample])
     phrases = float(np.mean(counts >= 2))
+    if phrases < _PHRASES_AMONG_DISTINCT:
+        return False
+    n_distinct = cells.drop_nulls().n_unique()
     if n_distinct > 0.9 * len(cells):
-        return phrases >= 0.3
+        return True
     if n_distinct > MOST_PLAIN_LABELS:
-        return phrases >= 0.5  # Among countries or towns, a few have two words.
+        return phrases >= _PHRASES_AMONG_LABELS
     return float(counts.mean()) >= _SENTENCE_WORDS
 
 
@@ -161,13 +169,15 @@ def _are_tags(sample: list[str], separator: str) -> bool:
 
 def _are_written_lists(sample: list[str]) -> bool:
     are_lists = all(re.match(WRITTEN_LIST, cell) for cell in sample)
-    return are_lists and any("," in cell or " " in cell for cell in sample)
+    return are_lists and any(map(_BETWEEN_ITEMS.search, sample))
 
 
 def _kind_of_written_lists(cells: pl.Series) -> CompositeKind | None:
     if (lists := number_lists(cells)) is None:
         are_nested = cells.str.contains(r"^.\s*[\[{]").any()
         return None if are_nested else _kind_of_lists(split_tags(cells, BRACKETS))
+    if (list_lengths(lists) <= 2).all() and _are_few_labels(cells):
+        return None  # intervals, such as [0, 10]
     if _have_one_length(lists) or not cells.str.contains(".", literal=True).any():
         return _kind_of_lists(lists.cast(pl.List(pl.Int64), strict=False))
     return None

@@ -212,7 +212,7 @@ def _measured_names(
 def why_useless(column: pl.Series, is_composite: bool = False) -> str | None:
     """Return the reason that a column cannot tell rows apart, if there is one."""
     kind = kind_of(column.dtype)
-    if kind == "other" and not is_composite:
+    if kind == "other" and not (is_composite and is_list(column.dtype)):
         if is_list(column.dtype) and item_type(column.dtype).is_float():
             return "lists of numbers, but no embeddings of one length"
         return "neither numbers, dates nor labels"
