@@ -32,6 +32,7 @@ from benchmarks.timing import machine, peak_megabytes
 from nearkin.schema.table import as_table
 
 MOST_ROWS = 6000
+FEW_ROWS = 1000  # With no more, each quarter of a table is the test rows in turn.
 TUNED, FRESH = "Tuned on", "Fresh"
 LEAST_PROBABILITY = 1e-15  # in the log loss, as for a class that a model has never seen
 
@@ -85,21 +86,39 @@ FROM_R = [
     Source(TUNED, "ggplot2/txhousing", "median", False),
     Source(TUNED, "nycflights13/flights", "arr_delay", False),
     Source(TUNED, "dplyr/storms", "status", True),
+    Source(TUNED, "modeldata/ad_data", "Class", True),
+    Source(TUNED, "Stat2Data/Kershaw", "Swing", True, ["Outcome", "Class", "Result", "ABEvent"]),
+    Source(TUNED, "openintro/email", "spam", True),
+    Source(TUNED, "carData/BEPS", "vote", True),
+    Source(TUNED, "MASS/fgl", "type", True),
+    Source(TUNED, "DAAG/dengue", "NoYes", True),
+    Source(TUNED, "DAAG/nassCDS", "dead", True, ["injSeverity", "caseid", "weight"]),
+    Source(TUNED, "modeldata/chem_proc_yield", "yield", False),
+    Source(TUNED, "modeldata/car_prices", "Price", False),
+    Source(TUNED, "modeldata/check_times", "check_time", False, ["package", "status"]),
+    Source(TUNED, "modeldata/deliveries", "time_to_delivery", False),
+    Source(TUNED, "modeldata/hotel_rates", "avg_price_per_room", False),
+    Source(TUNED, "openintro/bdims", "wgt", False),
+    Source(TUNED, "wooldridge/mlb1", "salary", False, ["lsalary"]),
     # These were listed before the recipe was tuned, and first scored when it was final.
-    Source(FRESH, "modeldata/ad_data", "Class", True),
-    Source(FRESH, "Stat2Data/Kershaw", "Swing", True, ["Outcome", "Class", "Result", "ABEvent"]),
-    Source(FRESH, "openintro/email", "spam", True),
-    Source(FRESH, "carData/BEPS", "vote", True),
-    Source(FRESH, "MASS/fgl", "type", True),
-    Source(FRESH, "DAAG/dengue", "NoYes", True),
-    Source(FRESH, "DAAG/nassCDS", "dead", True, ["injSeverity", "caseid", "weight"]),
-    Source(FRESH, "modeldata/chem_proc_yield", "yield", False),
-    Source(FRESH, "modeldata/car_prices", "Price", False),
-    Source(FRESH, "modeldata/check_times", "check_time", False, ["package", "status"]),
-    Source(FRESH, "modeldata/deliveries", "time_to_delivery", False),
-    Source(FRESH, "modeldata/hotel_rates", "avg_price_per_room", False),
-    Source(FRESH, "openintro/bdims", "wgt", False),
-    Source(FRESH, "wooldridge/mlb1", "salary", False, ["lsalary"]),
+    Source(
+        FRESH, "modeldata/leaf_id_flavia", "species", True, ["apex", "base", "shape", "^.*_edge$"]
+    ),
+    Source(FRESH, "modeldata/lending_club", "Class", True),
+    Source(FRESH, "modeldata/pd_speech", "class", True),
+    Source(FRESH, "Ecdat/HI", "whi", True),
+    Source(FRESH, "Ecdat/Fishing", "mode", True, ["price", "catch"]),
+    Source(FRESH, "carData/Chile", "vote", True),
+    Source(FRESH, "dslabs/olive", "area", True, ["region"]),
+    Source(FRESH, "psych/bfi", "gender", True),
+    Source(FRESH, "wooldridge/loanapp", "approve", True, ["action", "reject"]),
+    Source(FRESH, "MASS/Boston", "medv", False),
+    Source(FRESH, "modeldata/Chicago", "ridership", False),
+    Source(FRESH, "modeldata/biomass", "HHV", False, ["sample", "dataset"]),
+    Source(FRESH, "modeldata/permeability_qsar", "permeability", False),
+    Source(FRESH, "ggplot2movies/movies", "rating", False, ["title", "^r[0-9]+$"]),
+    Source(FRESH, "plm/RiceFarms", "goutput", False, ["id", "noutput"]),
+    Source(FRESH, "crch/RainIbk", "rain", False),
 ]
 BUNDLED = ("digits", "breast_cancer", "wine", "iris", "diabetes")
 
@@ -227,18 +246,36 @@ def measure(model: Any, task: Task, train: Any, test: Any) -> dict[str, float]:
     return found | {"seconds": time.perf_counter() - start}
 
 
+def splits(task: Task) -> Iterator[Task]:
+    """A small table's one split has too few test rows to tell two models apart."""
+    yield task
+    table = pl.concat([task.train, task.test])
+    target = np.concatenate([task.train_target, task.test_target])
+    for turn in range(1, 4 if table.height <= FEW_ROWS else 1):
+        rows = np.roll(np.arange(table.height), turn * task.test.height)
+        train, test = np.split(rows, [task.train.height])
+        yield Task(*task[:3], table[train], table[test], target[train], target[test])
+
+
+def pooled(results: Iterable[dict[str, float]]) -> dict[str, float]:
+    by_split = pl.DataFrame(results)
+    return by_split.with_columns(pl.col("error").pow(2).mean().sqrt()).mean().row(0, named=True)
+
+
 def measure_nearkin(task: Task) -> dict[str, float]:
     model: Any = (nearkin.TableClassifier if task.classify else nearkin.TableRegressor)()
-    return measure(model, task, task.train, task.test) | {"k": model.k_}
+    return pooled(measure(model, s, s.train, s.test) | {"k": model.k_} for s in splits(task))
+
+
+def measure_peer(make: Callable[[Task, pd.DataFrame], Any], task: Task) -> dict[str, float]:
+    tables = ((split, *for_peers(split)) for split in splits(task))
+    return pooled(measure(make(split, train), split, train, test) for split, train, test in tables)
 
 
 def measure_peers(task: Task, cache: Path | None) -> dict[str, dict[str, float]]:
     known = json.loads(cache.read_text()) if cache and cache.exists() else {}
     if task.name not in known:
-        train, test = for_peers(task)
-        known[task.name] = {
-            name: measure(make(task, train), task, train, test) for name, make in PEERS.items()
-        }
+        known[task.name] = {name: measure_peer(make, task) for name, make in PEERS.items()}
         if cache:
             cache.write_text(json.dumps(known))
     return known[task.name]
@@ -272,7 +309,7 @@ def details(result: Result) -> list[str]:
     shape = f"{task.train.height:,} x {task.train.width}"
     ratios = [f"{result.ratio(peer):.3f}" for peer in PEERS]
     log_loss = f"{result.ratio('CatBoost', 'log loss'):.3f}" if task.classify else ""
-    return [task.name, shape, f"{own['error']:.5g}", *ratios, log_loss, str(own["k"])]
+    return [task.name, shape, f"{own['error']:.5g}", *ratios, log_loss, f"{own['k']:.0f}"]
 
 
 def compare(data: Path, names: Sequence[str], cache: Path | None) -> None:
@@ -345,8 +382,7 @@ def made_up() -> Iterator[list[str]]:
     ]:
         table = pl.DataFrame(numbers, orient="row").with_columns(target=y)
         task = make_task(name, TUNED, table, "target", y.dtype == bool)
-        train, test = for_peers(task)
-        theirs = measure(boosting(task, train), task, train, test)["error"]
+        theirs = measure_peer(boosting, task)["error"]
         yield [name, f"{measure_nearkin(task)['error'] / theirs:.2f}"]
 
 
