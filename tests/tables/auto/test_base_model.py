@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 from nearkin.tables.auto.base_model import kernel_ridge, ridge
 from nearkin.tables.auto.base_model.blend import Candidates, blend_shares, fit_candidates
 from nearkin.tables.auto.base_model.splines import SplineBasis, SplineFit, SplineModel, fit_splines
+from nearkin.tables.auto.base_model.stacking import fit_stack, softmax
 from nearkin.tables.auto.base_model.trees import BoosterFit
 from nearkin.tables.auto.effort import QUICK, THOROUGH
 from nearkin.tables.auto.folds import FULL_FIT, N_FITS
@@ -189,10 +190,34 @@ def test_the_kept_base_model_predicts_as_the_full_fit_did(n_classes, effort):
     sample = Sample.of(targets, n_classes, np.ones(400))
     splines = fit_splines(numbers, [], [], sample, np.ones(3), effort)
     candidates = fit_candidates(splines, [x] * N_FITS, 0, sample, effort, rng)
-    model, predictions = candidates.blend(candidates.best_shares(sample))
+    if n_classes:
+        model, predictions = candidates.stack(sample)
+    else:
+        model, predictions = candidates.blend(candidates.best_shares(sample))
     assert (model.kernel_ridge is not None) == effort.kernel_ridge
     assert model.boosters
     np.testing.assert_allclose(model.predict(numbers, [], x), predictions[FULL_FIT], atol=1e-3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4, 40])  # The last has classes with no output.
+def test_stacking_finds_the_log_odds_and_ignores_noise(n_classes):
+    rng = np.random.default_rng(0)
+    log_odds = 2 * rng.normal(size=(3000, n_classes))
+    log_odds[:, 0] += 1
+    log_odds[:, 32:] = -1.0
+    truth = np.exp(log_odds) / np.exp(log_odds).sum(axis=1, keepdims=True)
+    classes = (rng.random((3000, 1)) > truth.cumsum(axis=1)).sum(axis=1)
+    sample = Sample.of(classes, n_classes, np.ones(3000))
+    truth = truth[:, sample.output_classes]
+    rest = 1 if n_classes == 4 else 1 - truth.sum(axis=1, keepdims=True)
+    timid = np.log(truth / rest) / 3
+    scores = np.array([timid, rng.normal(size=timid.shape)])
+    factors, offsets = fit_stack(scores, sample)
+    np.testing.assert_allclose(factors, [3, 0], atol=0.3)
+    found = softmax(np.tensordot(factors, scores, 1) + offsets)
+    assert np.abs(found - truth).mean() < 0.02
+    if n_classes == 4:
+        np.testing.assert_allclose(found.sum(axis=1), 1)
 
 
 def test_beside_neighbours_a_smooth_bias_is_better_than_noise():

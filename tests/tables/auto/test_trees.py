@@ -108,7 +108,10 @@ def test_boosting_learns_an_interaction_and_no_noise(learnable, n_classes):
     kept = fit.model.predict(features)
     np.testing.assert_allclose(kept, fit.predictions[FULL_FIT], rtol=0, atol=1e-5)
 
-    error = (sample.folds.out_of_fold(fit.predictions) - targets).std() / targets.std()
+    held_out = sample.folds.out_of_fold(fit.predictions)
+    if n_classes:
+        held_out = 1 / (1 + np.exp(-held_out))
+    error = (held_out - targets).std() / targets.std()
     if learnable:
         assert error < 0.25
         assert (fit.importances.argmin(axis=1) == 2).all()

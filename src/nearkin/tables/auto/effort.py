@@ -28,7 +28,7 @@ class Effort:
     weight_queries: int  # at most, in each fold
     tuning_queries: int  # likewise
     most_neighbours: int
-    fits_blend_to_neighbours: bool
+    fits_blend_to_neighbours: bool  # for a number
 
 
 THOROUGH = Effort(

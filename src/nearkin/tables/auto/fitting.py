@@ -135,11 +135,15 @@ def fit_auto(
     stretch = stretches(candidates.importances, n_outputs, len(sample), effort)  # (fits, columns)
 
     def search_with(predictions: PerFit) -> OutOfFoldSearch:
-        points = _points(scaled.per_fit, predictions, stretch)
+        scaler = _fit_prediction_scaler(predictions, n_classes)
+        points = _points(scaled.per_fit, predictions, scaler, stretch)
         return OutOfFoldSearch(sample, points, predictions, splines.log_target, device)
 
-    base_model, predictions = candidates.blend(candidates.best_shares(sample))
-    if effort.fits_blend_to_neighbours:
+    if n_classes:
+        base_model, predictions = candidates.stack(sample)
+    else:
+        base_model, predictions = candidates.blend(candidates.best_shares(sample))
+    if effort.fits_blend_to_neighbours and not n_classes:
         shares = _shares_from_pilot(candidates, search_with(predictions), priors, random)
         base_model, predictions = candidates.blend(shares)
     search = search_with(predictions)
@@ -159,7 +163,7 @@ def fit_auto(
         encoding_scaler=scaled.encoding_scaler,
         differences=scaled.differences,
         base_model=base_model,
-        prediction_scaler=_fit_prediction_scaler(predictions),
+        prediction_scaler=_fit_prediction_scaler(predictions, n_classes),
         column_weights=column_weights * stretch[FULL_FIT],
     )
     return AutoFit(
@@ -198,14 +202,13 @@ def _scale_features(
     return _ScaledFeatures(number_scaler, encoders[FULL_FIT], encoding_scaler, differences, per_fit)
 
 
-def _fit_prediction_scaler(predictions: PerFit) -> Scaler:
+def _fit_prediction_scaler(predictions: PerFit, n_classes: int) -> Scaler:
     outputs = predictions[FULL_FIT].T
-    return Scaler.fit(outputs) if len(outputs) == 1 else Scaler.fit_shares(outputs)
+    return Scaler.fit_probabilities(outputs) if n_classes else Scaler.fit(outputs)
 
 
-def _points(features: PerFit, predictions: PerFit, stretch: np.ndarray) -> PerFit:
+def _points(features: PerFit, predictions: PerFit, scaler: Scaler, stretch: np.ndarray) -> PerFit:
     """Return each fit's (rows, columns), before the column weights."""
-    scaler = _fit_prediction_scaler(predictions)
     return [
         np.multiply(stack_features(own, scaler.transform(predicted.T)).T, factors, order="C")
         for own, predicted, factors in zip(features, predictions, stretch, strict=True)

@@ -236,6 +236,7 @@ def _write_base_model(model: BaseModel) -> Document:
         "boosters": [_write_booster(booster) for booster in model.boosters],
         "kernel_ridge": None if ridge is None else _write_kernel_ridge(ridge),
         "intercept": model.intercept,
+        "logistic": model.logistic,
     }
 
 
@@ -256,6 +257,7 @@ def _read_base_model(fields: Fields, extractor: FeatureExtractor, n_features: in
         ],
         kernel_ridge=kernel_ridge,
         intercept=intercept,
+        logistic=fields.value("logistic", bool),
     )
 
 
@@ -290,7 +292,6 @@ def _write_booster(booster: Booster) -> Document:
         "thresholds": booster.trees.thresholds,
         "leaf_values": booster.trees.leaf_values,
         "initial": booster.initial,
-        "logistic": booster.logistic,
         "share": booster.share,
     }
 
@@ -301,7 +302,6 @@ def _read_booster(fields: Fields, n_inputs: int, n_outputs: int) -> Booster:
     return Booster(
         trees=_read_trees(fields, n_inputs, n_outputs),
         initial=initial,
-        logistic=fields.value("logistic", bool),
         share=fields.value("share", float),
     )
 

@@ -83,12 +83,12 @@ def _base_model(trend: Fields) -> dict[str, object]:
                 "thresholds": rules.unchecked("thresholds"),
                 "leaf_values": rules.unchecked("steps"),
                 "initial": np.zeros(1),
-                "logistic": False,
                 "share": 1.0,
             }
         ],
         "kernel_ridge": _kernel_ridge(trend.part("surface")) if trend.has("surface") else None,
         "intercept": trend.unchecked("base"),
+        "logistic": False,
     }
 
 

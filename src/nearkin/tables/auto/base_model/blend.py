@@ -1,8 +1,8 @@
 """The base model: a rough prediction that helps to place a row, and adjusts its neighbours.
 
-It is a convex blend of five candidates, in the shares that do best out of fold: the splines, trees
-that may split on the splines' prediction, trees that may not, kernel ridge alone, and the splines
-plus kernel ridge on their residuals.
+It blends five candidates: the splines, trees that may split on the splines' prediction, trees that
+may not, kernel ridge alone, and the splines plus kernel ridge on their residuals. For a number the
+blend is convex, in the shares that do best out of fold. For classes it adds up log odds.
 """
 
 from collections.abc import Callable
@@ -22,6 +22,7 @@ from nearkin.tables.auto.base_model.kernel_ridge import (
 )
 from nearkin.tables.auto.base_model.splines import SplineFit, SplineModel
 from nearkin.tables.auto.base_model.splits import BinnedFeatures
+from nearkin.tables.auto.base_model.stacking import fit_stack, softmax
 from nearkin.tables.auto.base_model.trees import Booster, BoosterFit, fit_booster
 from nearkin.tables.auto.effort import Effort
 from nearkin.tables.auto.folds import FULL_FIT, N_FITS, PerFit
@@ -30,6 +31,7 @@ from nearkin.tables.auto.sample import Sample
 
 _PRIOR_ROWS = 12.0  # The shares are pulled towards equal ones as if by this many rows.
 _LEAST_SHARE = 0.04  # A part with less is not worth its time in each prediction.
+_INDICATOR_SLOPE = 5.0  # Times this, a least-squares fit of an indicator is roughly log odds.
 _FEWEST_ROWS_FOR_THREADS = 800  # With fewer, they would only wait for the interpreter's lock.
 
 
@@ -43,6 +45,7 @@ class BaseModel:
     boosters: list[Booster]
     kernel_ridge: KernelRidge | None
     intercept: np.ndarray  # (outputs,)
+    logistic: bool  # whether the sum is log odds, which become probabilities
 
     def predict(
         self, numbers: np.ndarray, codes: list[np.ndarray], features: np.ndarray
@@ -52,7 +55,8 @@ class BaseModel:
         tree_inputs = _tree_inputs(features, additive, self.spline_scaler)
         boosted = sum(booster.predict(tree_inputs) for booster in self.boosters)
         smooth = 0.0 if self.kernel_ridge is None else self.kernel_ridge.predict(features)
-        return self.spline_share * additive + boosted + smooth + self.intercept
+        scores = self.spline_share * additive + boosted + smooth + self.intercept
+        return softmax(scores) if self.logistic else scores
 
 
 class _RidgeFit(NamedTuple):
@@ -79,8 +83,7 @@ class Candidates:
 
     def best_shares(self, sample: Sample) -> np.ndarray:
         """Return the shares whose own predictions do best out of fold."""
-        held_out = np.array([sample.folds.out_of_fold(own) for own in self.predictions])
-        residuals = sample.residuals(self.splines.target_matrix, held_out)
+        residuals = self.splines.target_matrix - self._out_of_fold(sample)
         return blend_shares(residuals, sample.sample_weight)
 
     def best_shares_beside(
@@ -97,13 +100,31 @@ class Candidates:
         for own in map(np.array, self.predictions):  # (fits, rows, outputs)
             of_neighbours = (targets - own)[fits[:, None], rows]  # (queries, k, outputs)
             corrected.append(own[fits, queries] + np.einsum("qk,qko->qo", weights, of_neighbours))
-        residuals = sample.residuals(targets[queries], np.array(corrected))
-        return blend_shares(residuals, sample.sample_weight[queries])
+        return blend_shares(targets[queries] - np.array(corrected), sample.sample_weight[queries])
 
     def blend(self, shares: np.ndarray) -> tuple[BaseModel, PerFit]:
-        """Return the full fit, and each fit's predictions."""
+        """Return the full fit for a number, and each fit's predictions."""
         shares = np.where(shares < _LEAST_SHARE, 0, shares)
-        shares /= shares.sum()
+        return self._sum(shares / shares.sum())
+
+    def stack(self, sample: Sample) -> tuple[BaseModel, PerFit]:
+        """Return the full fit for classes, and each fit's probabilities."""
+        is_booster = np.isin(np.arange(len(self.predictions)), 1 + np.arange(len(self.boosters)))
+        slopes = np.where(is_booster, 1.0, _INDICATOR_SLOPE)
+        origins = np.where(is_booster, 0.0, 0.5)
+        log_odds = slopes[:, None, None] * (self._out_of_fold(sample) - origins[:, None, None])
+        factors, offsets = fit_stack(log_odds, sample)
+
+        model, sums = self._sum(factors * slopes)
+        offsets = offsets - (factors * slopes) @ origins
+        model = replace(model, intercept=model.intercept + offsets, logistic=True)
+        return model, [softmax(of_fit + offsets) for of_fit in sums]
+
+    def _out_of_fold(self, sample: Sample) -> np.ndarray:
+        """Return (candidates, rows, outputs)."""
+        return np.array([sample.folds.out_of_fold(own) for own in self.predictions])
+
+    def _sum(self, shares: np.ndarray) -> tuple[BaseModel, PerFit]:
         spline_share = shares[0]
         booster_shares, ridge_shares = np.split(shares[1:], [len(self.boosters)])
 
@@ -125,6 +146,7 @@ class Candidates:
             ],
             kernel_ridge=kernel_ridge,
             intercept=intercept,
+            logistic=False,
         )
         by_fit = zip(*self.predictions, strict=True)
         return model, [np.tensordot(shares, of_fit, 1) for of_fit in by_fit]

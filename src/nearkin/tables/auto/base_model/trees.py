@@ -51,21 +51,19 @@ class ObliviousTrees:
 
 @dataclass
 class Booster:
-    """Predicts `share` times the trees' sum or, if `logistic`, the probability of those odds."""
+    """Predicts `share` times a number, or times each class's log odds."""
 
     trees: ObliviousTrees
     initial: np.ndarray  # (outputs,), added to the trees' sum
-    logistic: bool
     share: float = 1.0
 
     def predict(self, features: np.ndarray) -> np.ndarray:
-        scores = self.initial + self.trees.predict(features)
-        return self.share * (scipy.special.expit(scores) if self.logistic else scores)
+        return self.share * (self.initial + self.trees.predict(features))
 
 
 class BoosterFit(NamedTuple):
     model: Booster  # the full fit
-    predictions: PerFit  # (rows, outputs)
+    predictions: PerFit  # (rows, outputs); log odds for classes
     importances: np.ndarray  # (fits, features): the gains of the splits on each
 
 
@@ -116,8 +114,8 @@ def fit_booster(
     )
     kept = ObliviousTrees(features, thresholds, leaf_values.astype(np.float64) * unit)
     best = stopping.scores.transpose(0, 2, 1).astype(np.float64, order="C")
-    per_fit = scipy.special.expit(best) if logistic else origin + unit * best
-    return BoosterFit(Booster(kept, origin + initial, logistic), list(per_fit), grower.importances)
+    per_fit = origin + unit * best
+    return BoosterFit(Booster(kept, origin + initial), list(per_fit), grower.importances)
 
 
 def _within_budget(schedule: Schedule, n_values: int) -> Schedule:

@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 
 _SEGMENTS = 12
-_SHARE_RANGE = (-1.0, 2.0)  # Predicted shares of classes may overshoot 0 and 1.
-_LEAST_SHARE_SPREAD = 0.01
+_LOG_ODDS_KNOTS = np.linspace(-16, 16, 65)
+_LEAST_LOG_SPREAD = 0.05
 
 Features = np.ndarray | Sequence[np.ndarray]  # (features, rows)
 
@@ -30,11 +30,16 @@ class Scaler:
         return cls(knots, values)
 
     @classmethod
-    def fit_shares(cls, shares: np.ndarray) -> Self:
-        """One straight line for all classes' shares, so that they keep their proportions."""
-        ends = np.array(_SHARE_RANGE)
-        spread = max(np.sqrt(shares.var(axis=1).mean()), _LEAST_SHARE_SPREAD)
-        return cls([ends] * len(shares), [ends / spread] * len(shares))
+    def fit_probabilities(cls, probabilities: np.ndarray) -> Self:
+        """Take the log odds of one class, or the logarithms of several on one scale.
+
+        Probabilities near 0 or 1 look alike, but their logarithms still tell rows apart.
+        """
+        knots = 1 / (1 + np.exp(-_LOG_ODDS_KNOTS))
+        logs = _LOG_ODDS_KNOTS if len(probabilities) == 1 else np.log(knots)
+        variance = np.interp(probabilities, knots, logs).var(axis=1).mean()
+        values = logs / max(np.sqrt(variance), _LEAST_LOG_SPREAD)
+        return cls([knots] * len(probabilities), [values] * len(probabilities))
 
     def __len__(self) -> int:
         return len(self.knots)
