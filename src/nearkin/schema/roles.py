@@ -163,7 +163,12 @@ def assign_roles(
         left_out = {"identifier": unmeasured} | left_out
     used = [name for name in kinds if name not in unmeasured]
     if bar_to_words:
-        worded = [name for name in used if kinds[name] == "words" and name not in stated]
+        worded = [name for name in used if kinds[name] == "words"]
+        if insisted := [name for name in worded if name in stated]:
+            raise ValueError(
+                f"{bar_to_words} cannot measure the words in {insisted[0]!r}. Use the Euclidean, "
+                f"Manhattan or cosine metric, or {option('ignore', insisted[0])}."
+            )
         kinds |= dict.fromkeys(worded)
         if lost := [name for name in worded if name in distinct and not are_chosen]:
             left_out[f"words, which {bar_to_words} cannot measure"] = lost

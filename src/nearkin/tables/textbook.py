@@ -205,11 +205,6 @@ def _fit_composites(
         if composite.kind == "embedding":
             is_scaled = settings.scale != "none"
             encoders.append(EmbeddingEncoder.fit(matrix, composite, position, metric, is_scaled))
-        elif composite.kind == "words" and (bar := bar_to_words(settings)):
-            raise ValueError(
-                f"{bar} cannot measure the words in {composite.name!r}. Use one of "
-                f"{listing(SPARSE_METRICS)}, or {option('ignore', composite.name)}."
-            )
         else:
             encoders.append(TermEncoder.fit(matrix, composite, position, metric))
     return encoders
