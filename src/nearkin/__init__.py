@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from nearkin.evaluation.evaluating import evaluate
     from nearkin.evaluation.sweep import sweep_k
     from nearkin.loading import load
-    from nearkin.pages.public import predict_page, similar_page
+    from nearkin.pages.public import duplicates_page, match_page, predict_page, similar_page
     from nearkin.search import Index, distances
     from nearkin.table_io import read_table
     from nearkin.tables.estimators import TableClassifier, TableRegressor
@@ -46,9 +46,11 @@ __all__ = [
     "TableNeighbors",
     "TableRegressor",
     "distances",
+    "duplicates_page",
     "evaluate",
     "kneighbors_graph",
     "load",
+    "match_page",
     "predict_page",
     "radius_neighbors_graph",
     "read_table",
@@ -80,6 +82,8 @@ _HOMES = {
     "load": "loading",
     "similar_page": "pages.public",
     "predict_page": "pages.public",
+    "match_page": "pages.public",
+    "duplicates_page": "pages.public",
 }
 
 

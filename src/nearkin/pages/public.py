@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearkin.pages.page import Page
+from nearkin.pages.pairs import page_of_duplicates, page_of_matches
 from nearkin.pages.similar import page_of_all, page_of_one
 from nearkin.schema.frames import as_frame
 from nearkin.schema.roles import ColumnNames, named_columns
 from nearkin.schema.table import Table
 from nearkin.tables.filters.eligibility import Filter
+from nearkin.tables.matching.columns import On
 from nearkin.tables.similar.finder import RowFinder
 from nearkin.tables.similar.neighbors import TableNeighbors
 
@@ -86,6 +88,59 @@ def predict_page(
     new = Table(frame, fitted.schema, frame)
     rows = np.arange(frame.height)
     return page_of_predictions(fitted, new, rows, frame.height, coverage, source)
+
+
+def match_page(
+    near: TableNeighbors,
+    other: Any,
+    k: int = 1,
+    *,
+    on: On = None,
+    within: float | None = None,
+    one_to_one: bool = False,
+    same: ColumnNames = None,
+    where: str | None = None,
+    show: ColumnNames = None,
+    sources: tuple[str | None, str | None] = (None, None),
+) -> Page:
+    """Return a page of each row of `other` beside its matches, the doubtful ones first.
+
+    Args:
+        near: A fitted `TableNeighbors`. The page calls its table B, and `other` A.
+        other, k, on, within, one_to_one, same, where: As for its `match`.
+        show: Columns to show besides the measured ones, as the result of `match` names them.
+        sources: Name A and B in the page's heading.
+    """
+    finder = _finder_of(near)
+    chosen = Filter(where, same)
+    matcher, _ = near._matcher(other, on, chosen)
+    known = [*matcher.query_names().values(), *finder.table.frame.columns]
+    shown = named_columns(show, known, "show")
+    found = matcher.match(k, within, one_to_one, None)
+    return page_of_matches(matcher, found, chosen, within, one_to_one, shown, sources)
+
+
+def duplicates_page(
+    near: TableNeighbors,
+    within: float | None = None,
+    *,
+    show: ColumnNames = None,
+    source: str | None = None,
+) -> Page:
+    """Return a page of each group of duplicates side by side, the doubtful ones first.
+
+    Args:
+        near: A fitted `TableNeighbors`.
+        within: As for its `duplicates`.
+        show: Columns to show besides the measured ones.
+        source: Names the data in the page's heading.
+    """
+    from nearkin.tables.duplicates.finding import find_duplicates  # It loads SciPy.
+
+    finder = _finder_of(near)
+    shown = named_columns(show, finder.table.frame.columns, "show")
+    found = find_duplicates(finder, within)
+    return page_of_duplicates(found, finder.roles.identifiers, shown, source)
 
 
 def _finder_of(near: TableNeighbors) -> RowFinder:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
-from nearkin.cli.options import Columns, Distance, File, Output, Reading, Show, Weigh
+from nearkin.cli.options import Columns, Distance, File, Output, Reading, Report, Show, Weigh
 from nearkin.cli.output.progress import progress
 
 
@@ -18,6 +18,7 @@ def duplicates(
     ] = None,
     weigh: Weigh = None,
     show: Show = None,
+    report: Report = None,
     *,
     distance: Distance,
     selection: Columns,
@@ -39,10 +40,11 @@ def duplicates(
         raise BadParameter("A group has as many rows as belong to it. Use --within, not -k.")
     from nearkin.cli import matches, neighbours
     from nearkin.cli.inputs import load
-    from nearkin.cli.output.destination import Destination
+    from nearkin.cli.output.destination import Destination, ReportFile
     from nearkin.tables.duplicates.finding import find_duplicates
 
     destination = Destination(writing, [file])
+    page = ReportFile(report, [file], destination) if report else None
     weights = neighbours.weights_of(weigh)
     table = load(file, reading, selection)
     own = table.frame.columns
@@ -50,6 +52,10 @@ def duplicates(
     with progress("Searching") as advance:
         finder = matches.fit_for_records(table, selection, distance, weights)
         found = find_duplicates(finder, within, advance)
+    if page:
+        from nearkin.pages.pairs import page_of_duplicates
+
+        page.write(page_of_duplicates(found, finder.roles.identifiers, shown, page.source).text)
     result = found.describe()
     if shown:
         result = neighbours.only_shown(result, own, shown)

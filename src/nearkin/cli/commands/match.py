@@ -4,7 +4,18 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from nearkin.cli.options import Columns, Distance, Output, Reading, Same, Show, Weigh, Where, pair
+from nearkin.cli.options import (
+    Columns,
+    Distance,
+    Output,
+    Reading,
+    Report,
+    Same,
+    Show,
+    Weigh,
+    Where,
+    pair,
+)
 from nearkin.cli.output.progress import progress
 
 
@@ -26,6 +37,7 @@ def match(
     where: Where = None,
     weigh: Weigh = None,
     show: Show = None,
+    report: Report = None,
     *,
     distance: Distance,
     selection: Columns,
@@ -50,11 +62,12 @@ def match(
     pairs = dict(pair(text, "--on") for text in on or [])
     from nearkin.cli import matches, neighbours
     from nearkin.cli.inputs import name_list
-    from nearkin.cli.output.destination import Destination
+    from nearkin.cli.output.destination import Destination, ReportFile
     from nearkin.tables.filters.eligibility import Filter
     from nearkin.tables.matching.matcher import Matcher
 
     destination = Destination(writing, [first, second])
+    page = ReportFile(report, [first, second], destination) if report else None
     weights = neighbours.weights_of(weigh)
     other, table = matches.load_both(first, second, reading, selection)
     chosen = Filter(where, name_list(same, table.frame.columns))
@@ -62,4 +75,11 @@ def match(
         finder = matches.fit_for_records(table, selection, distance, weights)
         matcher = Matcher(finder, other, pairs, chosen)
         found = matcher.match(distance.k, within, one_to_one, advance)
+    if page:
+        from nearkin.pages.pairs import page_of_matches
+
+        known = [*matcher.query_names().values(), *table.frame.columns]
+        shown = neighbours.chosen_columns(show, known)
+        made = page_of_matches(matcher, found, chosen, within, one_to_one, shown, page.sources)
+        page.write(made.text)
     matches.send_matches(matcher, found, show, one_to_one, destination)

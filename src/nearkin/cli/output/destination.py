@@ -133,7 +133,8 @@ class ReportFile:
         self.path = output_path(path, inputs, "--report")
         if beside.path and self.path.resolve() == beside.path.resolve():
             raise OptionError(f"--report {path} would replace {beside.path}. Choose another name.")
-        self.source = ", ".join(Path(name).name for name in inputs if name and name != "-")
+        self.sources = [None if name in (None, "-") else Path(str(name)).name for name in inputs]
+        self.source = ", ".join(filter(None, self.sources))
 
     def write(self, page: str) -> None:
         """Call it before the result is sent, so that a pipe that closes early cannot stop it."""

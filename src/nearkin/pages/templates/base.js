@@ -20,6 +20,17 @@ function titled(name, row, node = name) {
   return row < 0 || name === `Row ${row}` ? [node] : [node, " ", element("span", "aside", `row ${row}`)];
 }
 
+const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+
+// Returns a test for texts that hold every word of `typed`, whatever their case and accents.
+function matcherOf(typed) {
+  const words = folded(typed).split(/\s+/);
+  return (text) => {
+    const known = folded(text);
+    return words.every((word) => known.includes(word));
+  };
+}
+
 function tableOf(className, headings, lines) {
   return element("table", className, element("thead", "", headings), element("tbody", "", ...lines));
 }

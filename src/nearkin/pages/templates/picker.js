@@ -2,7 +2,6 @@
 // that Back, a reload and a link all bring the picker and the view to the same one.
 function rowPicker(choices, show) {
   const [find, select] = [byId("find"), byId("row")];
-  const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
   const isKnown = (row) => choices.some((choice) => choice.row === row);
   let current;
 
@@ -34,12 +33,9 @@ function rowPicker(choices, show) {
   }
 
   function matches(text) {
-    const words = folded(text).split(/\s+/).filter(Boolean);
-    const isExact = ({ row, name }) => [`${row}`, folded(name)].includes(words.join(" "));
-    const found = choices.filter(({ row, name }) => {
-      const known = `row ${row} ${folded(name)}`;
-      return words.every((word) => known.includes(word));
-    });
+    const isWanted = matcherOf(text);
+    const isExact = ({ row, name }) => [`${row}`, `row ${row}`, folded(name)].includes(folded(text).trim());
+    const found = choices.filter(({ row, name }) => isWanted(`row ${row} ${name}`));
     return [...found.filter(isExact), ...found.filter((choice) => !isExact(choice))];
   }
 

@@ -103,11 +103,13 @@ class Contrasts:
     def ratios(self, matrix: np.ndarray, asked: np.ndarray, found: np.ndarray) -> np.ndarray:
         """Return (pairs, columns): how far apart each pair is, where an average row is at 1.
 
-        A gap on either side gives NaN.
+        Related words count as alike, and a gap on either side gives NaN.
         """
         own, other = matrix[asked], self.space.matrix[found]
+        parts = self._parts(own, other)
         with np.errstate(invalid="ignore", divide="ignore"):
-            ratios = np.sqrt(self._parts(own, other) / self._usual_parts(matrix)[asked])
+            shares = parts / self._usual_parts(matrix)[asked]
+        ratios = np.sqrt(np.where(parts <= self.related, shares.clip(max=_ALIKE_SHARE), shares))
         if self.place:
             ratios[:, self.place[1]] = ratios[:, self.place[0]]
         return np.where(self.space.gaps(own) | self.space.gaps(other), np.nan, ratios)
