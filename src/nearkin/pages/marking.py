@@ -18,8 +18,8 @@ class Piece(NamedTuple):
 def marked(text: str, other: str) -> list[Piece]:
     """Mark what `other` lacks, whatever the order of the words and their case.
 
-    >>> [piece.text for piece in marked("Solhiem, Ingrid K", "INGRID SOLHEIM") if piece.is_marked]
-    ['i', 'K']
+    >>> [text for text, is_marked in marked("Solheym, Ingrid K", "INGRID SOLHEIM") if is_marked]
+    ['y', 'K']
     """
     words = list(_WORD.finditer(text))
     own = {word[0].lower() for word in words}

@@ -6,7 +6,6 @@ const numberCell = (...children) => element("td", "number", ...children);
 function printedColumns(one) {
   const FULL_WIDTH = 84;
   const rows = [one.cells, ...one.neighbours.map(([row]) => data.rows[row].slice(1))];
-  const longestWord = (text) => Math.max(...text.split(" ").map((word) => word.length));
   const groups = [[]];
   let room = FULL_WIDTH - (data.adjusted ? 56 : 34) - Math.min(longestWord(data.target), 42);
   data.columns.forEach(({ name, kind }, at) => {

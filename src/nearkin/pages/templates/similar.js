@@ -1,5 +1,5 @@
 const GRADES = ["very alike", "alike", "differs", "differs a lot"];
-const SIDE_BY_SIDE = 6;
+const MOST_SIDE_BY_SIDE = 7;
 const MOST_PICTURED = 30;
 const openable = new Set(data.choices);
 let picker;
@@ -112,9 +112,21 @@ function legend() {
   return element("p", "legend small", ...GRADES.map((text, grade) => key(`swatch grade-${grade}`, text)), ...marks);
 }
 
+// Counts the rows that fit side by side on paper with no word broken. Widths are in characters.
+function sideBySide(rows) {
+  const FULL_WIDTH = 108;
+  const pictured = data.columns.slice(0, data.spreads.length);
+  const widest = (texts, most) => Math.min(Math.max(...texts.map(longestWord)), most);
+  const names = 1.15 * widest(rows.map(({ name }) => name), 20); // They are in bold.
+  const cells = widest(rows.flatMap(({ cells }) => cells.slice(0, pictured.length)), 16);
+  const width = pictured.some(({ kind }) => kind === "prose") ? 24 : 2 + Math.max(names, cells);
+  const room = FULL_WIDTH - widest(pictured.map(({ name }) => name), 42) - (data.spreads.some(Boolean) ? 16 : 2);
+  return Math.min(Math.floor(room / width), MOST_SIDE_BY_SIDE);
+}
+
 function picture(subjects, neighbours) {
   const pictured = neighbours.slice(0, MOST_PICTURED);
-  const room = Math.max(SIDE_BY_SIDE + 1 - subjects.length, 2);
+  const room = Math.max(sideBySide([...subjects, ...pictured]) - subjects.length, 1);
   const width = Math.ceil(pictured.length / Math.ceil(pictured.length / room));
   const parts = [legend()];
   for (let start = 0; start < pictured.length; start += width) {
