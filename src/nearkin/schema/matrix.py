@@ -63,6 +63,9 @@ class MatrixColumns:
         composites = [Composite(schema[name]) for name in roles.composites]
         return cls(len(roles.numbers), dates, n_labels, roles.used, place, composites)
 
+    def composite_at(self, position: int) -> Composite:
+        return self.composites[position - self.n_plain]
+
     def stacked(self, matrices: Sequence[np.ndarray]) -> np.ndarray:
         """Join rows that were read apart, and so number their new cells each in their own way."""
         return stacked(matrices, self.composites, self.n_plain)

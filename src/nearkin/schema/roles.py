@@ -124,12 +124,14 @@ def assign_roles(
     schema: Schema | None = None,
     purpose: Purpose | None = None,
     bar_to_words: str | None = None,
+    unhelpful: Collection[str] = (),
 ) -> Roles:
     """Use every offered column that can tell rows apart, except identifiers. Say what is left out.
 
     A column that is named in `columns`, or among the `measures`, is never taken for an identifier.
     `schema` has the kinds that the user stated. Without a `purpose`, no cell is taken apart.
     With a `bar_to_words`, which spells an option, words are labels or else are left out.
+    The `unhelpful` columns of words have been found to say nothing of the target.
     """
     if frame.is_empty():
         raise ValueError("The table has no rows. Give it at least two.")
@@ -158,10 +160,13 @@ def assign_roles(
     identifiers = [] if are_chosen else _identifiers(frame, distinct, kinds, given)
     is_alone = len(identifiers) == len(kinds)
     spelled = _measured_names(frame, kinds, distinct, purpose, are_chosen or is_alone)
+    spelled = [name for name in spelled if name not in unhelpful]
     kinds |= dict.fromkeys(spelled, "words")
     if unmeasured := [name for name in identifiers if name not in spelled]:
         left_out = {"identifier": unmeasured} | left_out
-    used = [name for name in kinds if name not in unmeasured]
+    if notes := [name for name in unhelpful if name not in identifiers]:
+        left_out["words that predict nothing"] = notes
+    used = [name for name in kinds if name not in unmeasured + notes]
     if bar_to_words:
         worded = [name for name in used if kinds[name] == "words"]
         if insisted := [name for name in worded if name in stated]:

@@ -83,7 +83,9 @@ def _fallback(training: TrainingRows, settings: Settings, is_noise: bool) -> Set
         remark("Most classes have one row, so each prediction is the nearest row's class.")
         return replace(settings, k=1)
     # A wide vote among small classes would be a tie, which the first class always wins.
-    if is_noise and len(training) > _FEW_ROWS_A_CLASS * training.n_classes:
+    has_small_classes = len(training) <= _FEW_ROWS_A_CLASS * training.n_classes
+    has_few_texts = training.columns.composites and len(training) < auto.ROWS_TO_RULE_OUT_WORDS
+    if is_noise and not has_small_classes and not has_few_texts:
         k = min(_K_FOR_NOISE, len(training))
         remark(
             "No column predicts the target better than chance would, so used the textbook kNN "

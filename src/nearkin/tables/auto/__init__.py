@@ -6,6 +6,8 @@ The input matrix and the points have shape (rows, columns). In between, features
 a time, so they are held as (features, rows).
 """
 
+from nearkin.tables.auto.composites.encoding import ROWS_TO_RULE_OUT_WORDS
+from nearkin.tables.auto.composites.screening import unhelpful_words
 from nearkin.tables.auto.encoder import LearnedEncoder
 from nearkin.tables.auto.fitting import (
     FEWEST_ROWS,
@@ -26,6 +28,7 @@ __all__ = [
     "FEWEST_ROWS",
     "LARGEST_LOG_GAP",
     "METRIC",
+    "ROWS_TO_RULE_OUT_WORDS",
     "STAGES",
     "AutoFit",
     "DistanceKernel",
@@ -37,4 +40,5 @@ __all__ = [
     "adjustments",
     "fit_auto",
     "rows_of_rare_classes",
+    "unhelpful_words",
 ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.tables.auto.base_model.blend import BaseModel
+from nearkin.tables.auto.composites.features import CompositeFeatures
 from nearkin.tables.auto.preprocessing.differences import Differences
 from nearkin.tables.auto.preprocessing.features import FeatureExtractor
 from nearkin.tables.auto.preprocessing.scaling import Scaler, stack_features
@@ -21,6 +22,7 @@ class LearnedEncoder:
     model answers alike whatever later fits do.
     """
 
+    composites: CompositeFeatures
     extractor: FeatureExtractor
     number_scaler: Scaler
     target_encoder: TargetEncoder
@@ -34,7 +36,7 @@ class LearnedEncoder:
         """Return float32 points, and the base model's (rows, outputs). Rows are independent."""
         width = len(self.column_weights)
         points = np.empty((len(matrix), width), np.float32)
-        base_predictions = np.empty((len(matrix), len(self.base_model.intercept)))
+        base_predictions = np.empty((len(matrix), len(self.prediction_scaler)))
         step = max(_VALUES_AT_ONCE // width, 1)
         for start in range(0, len(matrix), step):
             rows = slice(start, start + step)
@@ -42,7 +44,11 @@ class LearnedEncoder:
         return points, base_predictions
 
     def _transform_batch(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        of_cells, class_scores = self.composites.transform(matrix)
+        matrix = self.composites.plain(matrix)
         numbers = self.extractor.numbers(matrix)
+        if of_cells:
+            numbers = np.vstack([numbers, *of_cells])
         codes = self.extractor.codes(matrix)
         scaled_numbers = self.number_scaler.transform(numbers)
         encodings = self.target_encoder.scaled(self.encoding_scaler, codes)
@@ -50,5 +56,7 @@ class LearnedEncoder:
         features = stack_features(scaled_numbers, encodings, differences)
 
         predictions = self.base_model.predict(numbers, codes, features)  # (rows, outputs)
+        if self.composites.mixer is not None:
+            predictions = self.composites.mixer.predict(class_scores, predictions)
         columns = stack_features(features, self.prediction_scaler.transform(predictions.T))
         return columns.T * self.column_weights, predictions

@@ -8,9 +8,11 @@ import numpy as np
 from nearkin.schema.matrix import MatrixColumns
 from nearkin.tables.auto.base_model.blend import Candidates, fit_candidates
 from nearkin.tables.auto.base_model.splines import fit_splines
-from nearkin.tables.auto.effort import PILOT, THOROUGH, choose_effort
+from nearkin.tables.auto.composites.features import CompositeFit
+from nearkin.tables.auto.composites.scores import MOST_SCORED_CLASSES
+from nearkin.tables.auto.effort import PILOT, QUICK, THOROUGH, choose_effort
 from nearkin.tables.auto.encoder import LearnedEncoder
-from nearkin.tables.auto.folds import FULL_FIT, N_FITS, PerFit
+from nearkin.tables.auto.folds import FULL_FIT, N_FITS, PerFit, for_each_fit
 from nearkin.tables.auto.neighbours.column_weights import fit_column_weights, stretches
 from nearkin.tables.auto.neighbours.kernel import DistanceKernel
 from nearkin.tables.auto.neighbours.search import Neighbours, OutOfFoldSearch
@@ -34,6 +36,8 @@ _MOST_ROWS = 100_000
 _MOST_VALUES = 10_000_000  # rows times columns
 _ROWS_HOWEVER_WIDE = 5000
 _MOST_PREDICTIONS = 1_000_000  # rows times outputs
+_MOST_SCORES = 3_000_000  # in their place, with words, which go on gaining from more rows
+_FEATURES_A_COMPOSITE = 10  # roughly
 
 
 class NothingToLearnError(Exception):
@@ -107,31 +111,46 @@ def fit_auto(
     """
     sample_weight = sample_weight / sample_weight.max()
     order = shuffled_rows([*matrix.T, targets, sample_weight], random)
-    used_rows, unused_rows = np.split(order, [_sample_size(matrix.shape[1], n_classes)])
+    used_rows, unused_rows = np.split(order, [_sample_size(layout, n_classes)])
     used_groups = None if groups is None else groups[used_rows]
     sample = Sample.of(targets[used_rows], n_classes, sample_weight[used_rows], used_groups)
     matrix = matrix[used_rows]
+    if len(sample) < FEWEST_ROWS or not np.ptp(sample.targets) or len(sample.folds.filled) < 2:
+        raise NothingToLearnError
 
+    composites = CompositeFit.of(matrix, layout, sample, random)
+    matrix = composites.model.plain(matrix)
     gap_columns = informative_gaps(matrix[:, : layout.n_numbers], sample)
-    extractor = FeatureExtractor.fit(matrix, layout, gap_columns)
-    numbers = extractor.numbers(matrix)
+    extractor = FeatureExtractor.fit(matrix, composites.model.plain_layout, gap_columns)
+    numbers_per_fit = composites.beside(extractor.numbers(matrix))
+    numbers = numbers_per_fit[FULL_FIT]
     codes = extractor.codes(matrix)
-    if len(sample) < FEWEST_ROWS or not np.ptp(sample.targets) or not (len(numbers) or codes):
-        raise NothingToLearnError
-    if len(sample.folds.filled) < 2:
-        raise NothingToLearnError
-    scaled = _scale_features(numbers, codes, extractor.n_codes, sample)
+    if not (len(numbers) or codes):
+        raise OnlyNoiseError if layout.composites else NothingToLearnError
+    scaled = _scale_features(numbers_per_fit, codes, extractor.n_codes, sample)
     priors = prior_weights(scaled.per_fit[FULL_FIT], sample)
 
     effort = choose_effort(len(sample), quick)
-    splines = fit_splines(numbers, codes, extractor.n_codes, sample, priors[: len(numbers)], effort)
+    # Beside the words' own scores, a base model has little to add unless it has other columns.
+    base_effort = QUICK if composites.needs_mixer and not layout.n_plain else effort
+    splines = fit_splines(
+        numbers,
+        codes,
+        extractor.n_codes,
+        sample,
+        priors[: len(numbers)],
+        base_effort,
+        numbers_per_fit,
+    )
     advance()
     candidates = fit_candidates(
-        splines, scaled.per_fit, len(scaled.differences), sample, effort, random
+        splines, scaled.per_fit, len(scaled.differences), sample, base_effort, random
     )
     advance()
 
-    n_outputs = splines.target_matrix.shape[1]
+    n_outputs = (
+        composites.targets.shape[1] if composites.needs_mixer else splines.target_matrix.shape[1]
+    )
     stretch = stretches(candidates.importances, n_outputs, len(sample), effort)  # (fits, columns)
 
     def search_with(predictions: PerFit) -> OutOfFoldSearch:
@@ -146,6 +165,7 @@ def fit_auto(
     if effort.fits_blend_to_neighbours and not n_classes:
         shares = _shares_from_pilot(candidates, search_with(predictions), priors, random)
         base_model, predictions = candidates.blend(shares)
+    composite_features, predictions = composites.mixed(predictions, sample)
     search = search_with(predictions)
     column_weights = fit_column_weights(search, priors, effort, random, advance)
 
@@ -157,6 +177,7 @@ def fit_auto(
 
     with_rare_classes = neighbours if quick else _topped_up(neighbours, search, column_weights)
     encoder = LearnedEncoder(
+        composites=composite_features,
         extractor=extractor,
         number_scaler=scaled.number_scaler,
         target_encoder=scaled.target_encoder,
@@ -178,27 +199,30 @@ def fit_auto(
     )
 
 
-def _sample_size(n_columns: int, n_classes: int) -> int:
+def _sample_size(layout: MatrixColumns, n_classes: int) -> int:
+    n_columns = layout.n_plain + _FEATURES_A_COMPOSITE * len(layout.composites)
     by_width = int(np.clip(_MOST_VALUES // n_columns, _ROWS_HOWEVER_WIDE, _MOST_ROWS))
+    if layout.composites:
+        return min(by_width, _MOST_SCORES // max(min(n_classes, MOST_SCORED_CLASSES), 1))
     n_outputs = max(min(n_classes, MOST_OUTPUTS), 1)
     return min(by_width, _MOST_PREDICTIONS // n_outputs)
 
 
 def _scale_features(
-    numbers: np.ndarray, codes: list[np.ndarray], n_codes: list[int], sample: Sample
+    numbers: PerFit, codes: list[np.ndarray], n_codes: list[int], sample: Sample
 ) -> _ScaledFeatures:
-    """Only the target encodings see the target, so only they differ from fit to fit."""
-    number_scaler = Scaler.fit(numbers)
-    scaled_numbers = number_scaler.transform(numbers)
-    differences = Differences.fit(scaled_numbers, number_scaler)
-    scaled_differences = differences.transform(scaled_numbers)
+    """Only target encodings and cells' scores see the target, and so differ from fit to fit."""
+    number_scaler = Scaler.fit(numbers[FULL_FIT])
+    scaled_numbers = for_each_fit(number_scaler.transform, numbers)
+    differences = Differences.fit(scaled_numbers[FULL_FIT], number_scaler)
+    scaled_differences = for_each_fit(differences.transform, scaled_numbers)
 
     encoders = fit_target_encoders(codes, n_codes, sample)
     encoding_scaler = Scaler.fit(encoders[FULL_FIT].transform(codes))
     per_fit = []
     for fit in range(N_FITS):
         encodings = encoders[fit].scaled(encoding_scaler, codes)
-        per_fit.append(stack_features(scaled_numbers, encodings, scaled_differences))
+        per_fit.append(stack_features(scaled_numbers[fit], encodings, scaled_differences[fit]))
     return _ScaledFeatures(number_scaler, encoders[FULL_FIT], encoding_scaler, differences, per_fit)
 
 
@@ -249,7 +273,8 @@ def _fit_smoothing(search: OutOfFoldSearch, neighbours: Neighbours, setting: Set
         truth=sample.targets[queries],
         sample_weight=sample.sample_weight[queries],
     )
-    return Smoothing.fit(votes, setting.k, sample.output_classes)
+    output_classes = sample.commonest_classes(votes.base_predictions.shape[1])
+    return Smoothing.fit(votes, setting.k, output_classes)
 
 
 def _topped_up(neighbours: Neighbours, search: OutOfFoldSearch, weights: np.ndarray) -> Neighbours:

@@ -5,8 +5,8 @@ fit, which the model keeps, holds out nothing. A row is judged only by the fit t
 it is judged as a new row would be.
 """
 
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Callable, Sequence
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,14 @@ N_FITS = N_FOLDS + 1
 FULL_FIT = N_FOLDS  # the number of the fit on all rows
 
 PerFit = list[np.ndarray]  # an array for each of the fits
+Result = TypeVar("Result")
+
+
+def for_each_fit(function: Callable[[np.ndarray], Result], per_fit: PerFit) -> list[Result]:
+    """Call the function only once where all fits share one array."""
+    if all(own is per_fit[FULL_FIT] for own in per_fit):
+        return [function(per_fit[FULL_FIT])] * N_FITS
+    return [function(own) for own in per_fit]
 
 
 class Folds:

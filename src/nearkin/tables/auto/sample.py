@@ -56,9 +56,13 @@ class Sample:
     @cached_property
     def output_classes(self) -> np.ndarray:
         """The class of each column of the target matrix."""
+        return self.commonest_classes(MOST_OUTPUTS)
+
+    def commonest_classes(self, most: int) -> np.ndarray:
+        """Return up to `most`, the commonest first. Of two classes, one says all."""
         counts = np.bincount(self.targets)
         n_present = np.count_nonzero(counts)
-        n_outputs = 1 if n_present == 2 else min(n_present, MOST_OUTPUTS)
+        n_outputs = 1 if n_present == 2 else min(n_present, most)
         return np.argsort(-counts, kind="stable")[:n_outputs]
 
     def training_weight(self, fit: int) -> np.ndarray:

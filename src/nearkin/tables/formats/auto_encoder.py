@@ -17,6 +17,7 @@ from nearkin.tables.auto.preprocessing.features import Expansion, FeatureExtract
 from nearkin.tables.auto.preprocessing.imputer import GaussianImputer
 from nearkin.tables.auto.preprocessing.scaling import Scaler
 from nearkin.tables.auto.preprocessing.target_encoding import TargetEncoder
+from nearkin.tables.formats.auto_composites import read_composite_features, write_composite_features
 from nearkin.tables.formats.fields import Document, Fields, are_indices, require
 
 # What a file may ask for.
@@ -29,6 +30,7 @@ _LARGEST_SIZE_LIMIT = 1e150  # so that squares are finite
 
 def write_learned_encoder(encoder: LearnedEncoder) -> Document:
     return {
+        "composites": write_composite_features(encoder.composites),
         "extractor": _write_extractor(encoder.extractor),
         "number_scaler": _write_scaler(encoder.number_scaler),
         "target_encodings": encoder.target_encoder.encodings,
@@ -43,8 +45,9 @@ def write_learned_encoder(encoder: LearnedEncoder) -> Document:
 @np.errstate(all="ignore")
 def read_learned_encoder(fields: Fields, layout: MatrixColumns) -> LearnedEncoder:
     """Raise ValueError unless the parts fit each other and `layout`."""
-    extractor = _read_extractor(fields.part("extractor"), layout)
-    n_numbers = len(extractor.varying)
+    composites = read_composite_features(fields, layout)
+    extractor = _read_extractor(fields.part("extractor"), composites.plain_layout)
+    n_numbers = len(extractor.varying) + composites.n_numbers
     encodings = fields.arrays("target_encodings", "f", 2)
     require([len(encoding) for encoding in encodings] == extractor.n_codes, "categories")
     n_encodings = sum(encoding.shape[1] for encoding in encodings)
@@ -52,11 +55,15 @@ def read_learned_encoder(fields: Fields, layout: MatrixColumns) -> LearnedEncode
     n_features = n_numbers + n_encodings + len(differences)
     require(n_features > 0, "columns")
 
-    base_model = _read_base_model(fields.part("base_model"), extractor, n_features)
+    base_model = _read_base_model(fields.part("base_model"), extractor, n_numbers, n_features)
     n_outputs = len(base_model.intercept)
+    if composites.mixer is not None:
+        require(n_outputs <= len(composites.mixer.priors), "classes")
+        n_outputs = len(composites.mixer.priors)
     column_weights = fields.array("column_weights", "f", 1)
     require(len(column_weights) == n_features + n_outputs, "column weights")
     encoder = LearnedEncoder(
+        composites=composites,
         extractor=extractor,
         number_scaler=_read_scaler(fields.part("number_scaler"), n_numbers),
         target_encoder=TargetEncoder(encodings),
@@ -68,7 +75,8 @@ def read_learned_encoder(fields: Fields, layout: MatrixColumns) -> LearnedEncode
     )
 
     # Finite parts can still overflow together.
-    unknown_row = np.array([[np.nan] * layout.n_numbers + list(layout.n_labels)], np.float64)
+    unknown_row = np.full((1, layout.n_plain + len(layout.composites)), np.nan)
+    unknown_row[0, layout.n_numbers : layout.n_plain] = layout.n_labels
     point, prediction = encoder.transform(unknown_row)
     require(np.isfinite(point).all() and np.isfinite(prediction).all(), "predictions")
     return encoder
@@ -85,7 +93,7 @@ def write_smoothing(smoothing: Smoothing) -> Document:
 
 
 def read_smoothing(fields: Fields, n_classes: int, encoder: object) -> Smoothing:
-    n_outputs = len(encoder.base_model.intercept) if isinstance(encoder, LearnedEncoder) else 0
+    n_outputs = len(encoder.prediction_scaler) if isinstance(encoder, LearnedEncoder) else 0
     smoothing = Smoothing(
         k=fields.value("k", int),
         prior=fields.value("prior", float),
@@ -240,7 +248,9 @@ def _write_base_model(model: BaseModel) -> Document:
     }
 
 
-def _read_base_model(fields: Fields, extractor: FeatureExtractor, n_features: int) -> BaseModel:
+def _read_base_model(
+    fields: Fields, extractor: FeatureExtractor, n_numbers: int, n_features: int
+) -> BaseModel:
     intercept = fields.array("intercept", "f", 1)
     n_outputs = len(intercept)
     require(n_outputs > 0, "outputs")
@@ -248,7 +258,7 @@ def _read_base_model(fields: Fields, extractor: FeatureExtractor, n_features: in
     if fields.has("kernel_ridge"):
         kernel_ridge = _read_kernel_ridge(fields.part("kernel_ridge"), n_features, n_outputs)
     return BaseModel(
-        splines=_read_splines(fields.part("splines"), extractor, n_outputs),
+        splines=_read_splines(fields.part("splines"), extractor, n_numbers, n_outputs),
         spline_share=fields.value("spline_share", float),
         spline_scaler=_read_scaler(fields.part("spline_scaler"), n_outputs),
         boosters=[
@@ -269,8 +279,10 @@ def _write_splines(splines: SplineModel) -> Document:
     }
 
 
-def _read_splines(fields: Fields, extractor: FeatureExtractor, n_outputs: int) -> SplineModel:
-    features = _read_indices(fields, "features", len(extractor.varying))
+def _read_splines(
+    fields: Fields, extractor: FeatureExtractor, n_numbers: int, n_outputs: int
+) -> SplineModel:
+    features = _read_indices(fields, "features", n_numbers)
     knots = fields.arrays("knots", "f", 1)
     require(len(knots) == len(features) and all(map(_can_interpolate, knots)), "splines")
     basis = SplineBasis(features, knots, extractor.n_codes)

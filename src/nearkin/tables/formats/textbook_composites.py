@@ -24,12 +24,17 @@ def read_composites(parts: list[Fields], columns: MatrixColumns) -> list[Composi
     ]
 
 
-def _read_terms(fields: Fields, composite: Composite, position: int) -> CompositeEncoder:
+def read_vocabulary(fields: Fields, composite: Composite) -> Vocabulary:
     vocabulary = Vocabulary.from_arrays(fields.unchecked("vocabulary"))
-    metric = fields.value("metric", str)
     are_tags = {block.kind == "tags" for block in vocabulary.blocks}
-    require(metric in METRICS and are_tags == {composite.kind == "tags"}, "words")
-    return TermEncoder(composite, position, vocabulary, metric)
+    require(are_tags == {composite.kind == "tags"}, "words")
+    return vocabulary
+
+
+def _read_terms(fields: Fields, composite: Composite, position: int) -> CompositeEncoder:
+    metric = fields.value("metric", str)
+    require(metric in METRICS, "words")
+    return TermEncoder(composite, position, read_vocabulary(fields, composite), metric)
 
 
 def _read_embedding(fields: Fields, composite: Composite, position: int) -> CompositeEncoder:

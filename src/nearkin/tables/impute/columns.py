@@ -1,6 +1,6 @@
 """Predict one column of a table from its others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Self
@@ -14,6 +14,7 @@ from nearkin.schema.target import Target, are_codes
 from nearkin.tables.fitting import fit_knn
 from nearkin.tables.knn import FittedKnn
 from nearkin.tables.rows.training import TrainingRows
+from nearkin.tables.rows.words import find_unhelpful
 from nearkin.tables.settings import Settings
 
 # On so few rows what is learned is shaky, and a plain kNN gives a second opinion.
@@ -40,10 +41,14 @@ class ColumnModel:
         matrix: np.ndarray,
         columns: MatrixColumns,
         predictors: np.ndarray,
+        doubtful: Collection[str],
         settings: Settings,
         advance: Callable[[], object],
     ) -> Self:
-        """`matrix` has a row for each of `known`, and the columns that `predictors` numbers."""
+        """`matrix` has a row for each of `known`, and the columns that `predictors` numbers.
+
+        The `doubtful` columns of words are used only if they help.
+        """
         is_quantity = known.dtype.is_temporal() or (
             known.dtype.is_numeric() and not are_codes(known.cast(pl.Float64))
         )
@@ -54,6 +59,10 @@ class ColumnModel:
         training = TrainingRows(
             matrix, columns, target.encode_known(values), target.n_classes, np.ones(len(known))
         )
+        if unhelpful := find_unhelpful(training, doubtful, settings.seed):
+            kept = np.flatnonzero([name not in unhelpful for name in columns.names])
+            training = training.take_columns(kept)
+            predictors = predictors[kept]
         variants = [settings]
         if is_quantity and len(known) in _FEW_ROWS:
             variants.append(replace(settings, k=_PLAIN_K, metric="manhattan", weights="distance"))

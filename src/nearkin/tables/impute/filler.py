@@ -6,13 +6,21 @@ import numpy as np
 import polars as pl
 
 from nearkin.messages import listing, remark
-from nearkin.schema.matrix import MatrixColumns, UnseenLabels, read_columns, with_gap_codes
+from nearkin.schema.identifiers import is_identifier
+from nearkin.schema.matrix import (
+    MatrixColumns,
+    UnseenLabels,
+    fitted_schema,
+    read_columns,
+    with_gap_codes,
+)
 from nearkin.schema.names import match_column
 from nearkin.schema.roles import Roles, assign_roles, why_useless
 from nearkin.schema.table import Table
 from nearkin.schema.units import binary_unit
 from nearkin.tables.impute.columns import ColumnModel
 from nearkin.tables.parallel import Checkpoint, one_blas_thread, side_by_side
+from nearkin.tables.rows.words import doubtful_words
 from nearkin.tables.settings import Progress, Settings
 
 # Each column has a model of its own, so in a wide table each uses only those most like it.
@@ -29,7 +37,9 @@ class GapFiller:
         self.table = table
         self.settings = settings
         frame = table.frame
-        self.roles = assign_roles(frame, settings.selection)
+        self.roles = assign_roles(
+            frame, settings.selection, schema=table.schema, purpose="prediction"
+        )
         left_out = set(settings.selection.offered(frame.columns))
         left_out -= {*self.roles.used, *self.roles.identifiers}
         reasons = {name: why_useless(frame[name]) for name in frame.columns if name in left_out}
@@ -37,9 +47,14 @@ class GapFiller:
         # A constant column tells no rows apart, but its gaps can still be filled.
         constant = [name for name, reason in reasons.items() if reason == "constant"]
         self._constant = Roles.by_kind(frame, constant)
-        self._schema = table.schema.with_labels(
-            frame, self.roles.categories + self._constant.categories
+        self._schema = fitted_schema(table.schema, frame, self.roles).with_labels(
+            frame, self._constant.categories
         )
+        self._doubtful = doubtful_words(frame, self.roles)
+        # Another row's job title may fill a gap, but never its name, its notes or its embedding.
+        self._unfilled = [
+            name for name in self.roles.composites if not _holds_labels(frame[name], self.roles)
+        ]
         self._columns = MatrixColumns.of(self._schema, self.roles)
         self._matrix = with_gap_codes(self._read(frame, self.roles), self._schema, self.roles)
         self._correlations = self._correlate() if len(self.roles.used) > _MOST_PREDICTORS else None
@@ -55,7 +70,7 @@ class GapFiller:
             constants = self._read(frame, self._constant)
             gaps |= zip(self._constant.used, np.isnan(constants.T), strict=True)
         rows = {name: np.flatnonzero(gaps[name]) for name in self._schema.names if name in gaps}
-        gapped = [name for name, own in rows.items() if len(own)]
+        gapped = [name for name, own in rows.items() if len(own) and name not in self._unfilled]
         matrix = with_gap_codes(matrix, self._schema, self.roles)
 
         done = count(1)
@@ -70,6 +85,8 @@ class GapFiller:
         found = {name: match_column(name, frame.columns) for name in self._empty}
         if hopeless := [name for name, own in found.items() if own and frame[own].has_nulls()]:
             remark(f"Left the gaps in {listing(hopeless)}, where no training row has a value.")
+        if left := [n for n in self._unfilled if len(rows[n]) and n not in self.roles.identifiers]:
+            remark(f"Left the gaps in {listing(left)}, where a cell of another row would not fit.")
         return {name: (rows[name], own) for name, own in zip(gapped, values, strict=True)}
 
     def _read(
@@ -87,6 +104,7 @@ class GapFiller:
                 donors[:, predictors],
                 self._columns.take(predictors),
                 predictors,
+                self._doubtful,
                 self.settings,
                 lambda: check(0, 0),
             )
@@ -101,7 +119,9 @@ class GapFiller:
         is_useful[own] = False
         if self._correlations is None:
             return np.flatnonzero(is_useful)
-        order = np.argsort(-self._correlations[own], kind="stable")
+        correlations = self._correlations[own].copy()
+        correlations[self._columns.n_plain :] = np.inf  # The numbers of cells show none.
+        order = np.argsort(-correlations, kind="stable")
         return np.sort(order[is_useful[order]][:_MOST_PREDICTORS])
 
     @one_blas_thread()
@@ -113,3 +133,8 @@ class GapFiller:
         centred = np.nan_to_num(sample - np.nansum(sample, axis=0) / n_known.clip(1))
         centred /= np.linalg.norm(centred, axis=0).clip(1e-300)
         return np.abs(centred.T @ centred)
+
+
+def _holds_labels(cells: pl.Series, roles: Roles) -> bool:
+    is_text = cells.dtype == pl.String and cells.name not in roles.embeddings
+    return is_text and not is_identifier(cells.drop_nulls())

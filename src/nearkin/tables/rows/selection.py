@@ -1,12 +1,14 @@
 """Choose the rows and columns of a table that a model learns from, and read them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nearkin.messages import OptionError, counted, listing, option, remark
+from nearkin.messages import OptionError, counted, listing, option, quietly, remark
 from nearkin.schema.columns import GAP_LABEL, Schema, kind_of, label_text
 from nearkin.schema.identifiers import is_identifier
 from nearkin.schema.matrix import MatrixColumns, fitted_schema, to_matrix
@@ -19,6 +21,7 @@ from nearkin.tables.rows.copies import find_copies
 from nearkin.tables.rows.gaps import eligible_rows
 from nearkin.tables.rows.partial_copies import find_partial_copies
 from nearkin.tables.rows.training import TrainingRows
+from nearkin.tables.rows.words import doubtful_words, find_unhelpful
 from nearkin.tables.settings import Settings
 from nearkin.tables.textbook import bar_to_words, report_place
 
@@ -46,6 +49,29 @@ def select_rows(
     sample_weight: Any = None,
 ) -> Selected:
     """Read the rows that have a target and a weight, copies and all."""
+    select = partial(_select, table, target_name, values, settings, classify, sample_weight)
+    if not settings.is_automatic or settings.columns is not None:
+        return select(())
+    with quietly() as said:
+        selected = select(())
+    stated = {name for name in selected.roles.words if table.schema[name].kind == "words"}
+    doubtful = {*doubtful_words(table.frame, selected.roles)} - stated
+    if unhelpful := find_unhelpful(selected.training, doubtful, settings.seed):
+        return select(unhelpful)
+    for text in said:
+        remark(text)
+    return selected
+
+
+def _select(
+    table: Table,
+    target_name: str | None,
+    values: pl.Series,
+    settings: Settings,
+    classify: bool,
+    sample_weight: Any,
+    unhelpful: Collection[str],
+) -> Selected:
     weights = as_sample_weight(sample_weight, len(values))
     has_weight = weights > weights.max(initial=0) * _LIGHTEST
     rows = np.flatnonzero(labelled_rows(values, has_weight))
@@ -69,8 +95,9 @@ def select_rows(
         barred,
         measures=times,
         schema=table.schema,
-        purpose=None if settings.is_automatic else "likeness",
+        purpose="prediction" if settings.is_automatic else "likeness",
         bar_to_words=bar_to_words(settings),
+        unhelpful=unhelpful,
     )
     roles.place = find_place(frame, roles.numbers, settings.place)
     if not settings.is_automatic:
@@ -193,10 +220,7 @@ def _without_identifiers(selected: Selected, table: Table, settings: Settings) -
         return selected
     remark(f"Left out {listing(found)} (identifier). {option('columns')} chooses the columns.")
     positions = np.flatnonzero([name not in found for name in roles.used])
-    training = selected.training
-    training = replace(
-        training, matrix=training.matrix[:, positions], columns=training.columns.take(positions)
-    )
+    training = selected.training.take_columns(positions)
     roles = replace(roles.only(training.columns.names), identifiers=roles.identifiers + found)
     schema = selected.schema.with_columns(replace(selected.schema[n], labels=None) for n in found)
     return replace(selected, training=training, roles=roles, schema=schema)

@@ -1,6 +1,6 @@
 """The rows that a kNN is fitted to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,3 +28,6 @@ class TrainingRows:
             self.sample_weight[rows],
             None if self.groups is None else self.groups[rows],
         )
+
+    def take_columns(self, positions: np.ndarray) -> "TrainingRows":
+        return replace(self, matrix=self.matrix[:, positions], columns=self.columns.take(positions))

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from nearkin.tables.auto.base_model.ridge import RidgePath, cross_validated_error, solve_ridge
 from nearkin.tables.auto.effort import Effort
-from nearkin.tables.auto.folds import FULL_FIT, N_FITS, N_FOLDS, PerFit
+from nearkin.tables.auto.folds import FULL_FIT, N_FITS, N_FOLDS, PerFit, for_each_fit
 from nearkin.tables.auto.preprocessing.scaling import quantile_knots
 from nearkin.tables.auto.preprocessing.target_encoding import sums_by_code
 from nearkin.tables.auto.sample import Sample
@@ -143,8 +143,12 @@ def fit_splines(
     sample: Sample,
     priors: np.ndarray,
     effort: Effort,
+    numbers_per_fit: PerFit | None = None,
 ) -> SplineFit:
-    """Fit the target matrix or, for a positive target where that does better, its logarithm."""
+    """Fit the target matrix or, for a positive target where that does better, its logarithm.
+
+    The few coefficients are learned from `numbers`. A fit that has its own predicts from those.
+    """
     design = _Design(numbers, n_codes, priors, effort)
     targets = sample.target_matrix
     may_log = not sample.n_classes and targets.min() > 0
@@ -182,7 +186,8 @@ def fit_splines(
     full_penalties = learned_penalties(path, gram, validation)
     factor = 1 if sample.groups is None else _factor_for_groups(full_penalties, fold_grams, outputs)
 
-    basis_rows = design.basis.transform(numbers, codes)
+    numbers_per_fit = numbers_per_fit or [numbers] * N_FITS
+    basis_rows = for_each_fit(lambda own: design.basis.transform(own, codes), numbers_per_fit)
     targets = targets[:, outputs]
     predictions = []
     for fit in range(N_FITS):
@@ -195,8 +200,8 @@ def fit_splines(
         slopes, intercepts = solve_ridge(training_gram, factor * penalties)
         coefficients = design.in_basis(slopes[:, outputs], (intercepts + means)[outputs])
         weight = sample.training_weight(fit)
-        _add_rare_offsets(coefficients, design, basis_rows, codes, targets, weight)
-        predictions.append(basis_rows @ coefficients)
+        _add_rare_offsets(coefficients, design, basis_rows[fit], codes, targets, weight)
+        predictions.append(basis_rows[fit] @ coefficients)
     return SplineFit(SplineModel(design.basis, coefficients), predictions, targets, log_target)
 
 
