@@ -103,6 +103,11 @@ def test_the_purpose_decides_whether_names_are_measured(purpose, selection, word
     assert roles_of(PEOPLE, purpose, **selection).words == words
 
 
+def test_the_name_need_not_come_first():
+    table = {"quirk": PEOPLE["notes"], "player": PEOPLE["player"]}
+    assert roles_of(table, "likeness").words == ["quirk"]
+
+
 def test_what_was_recognised_is_said_and_can_be_overridden(caplog):
     assert roles_of({"job": JOBS * 2, "genres": GENRES[:6] * 16}, "likeness").tags == ["genres"]
     assert "Measured 'job' as words; 'genres' as tags." in caplog.text

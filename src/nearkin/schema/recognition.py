@@ -83,12 +83,18 @@ def naming_columns(distinct: list[pl.Series], is_named_already: bool) -> list[st
     """Among columns of words that seldom repeat, return those that name the rows.
 
     Those are the ones called a name, or else the first that is a title or has short cells.
+    One with capitals goes before one without.
     """
     if called := [cells.name for cells in distinct if "name" in name_words(cells.name)[-1:]]:
         return called
     if is_named_already:
         return []
-    return [cells.name for cells in distinct if _could_name_rows(cells)][:1]
+    candidates = [cells for cells in distinct if _could_name_rows(cells)]
+    return [max(candidates, key=_is_capitalised).name] if candidates else []
+
+
+def _is_capitalised(cells: pl.Series) -> bool:
+    return fmean(not word.islower() for cell in _sample(cells) for word in cell.split()) >= 0.5
 
 
 def _could_name_rows(cells: pl.Series) -> bool:
@@ -103,7 +109,7 @@ def _could_name_rows(cells: pl.Series) -> bool:
 def _sample(cells: pl.Series) -> list[str]:
     """Return the starts of distinct cells from all over the column."""
     known = cells.drop_nulls()
-    spread = known.gather_every(len(known) // _SAMPLED_ROWS + 1).to_list()
+    spread = known.gather_every(len(known) // _SAMPLED_ROWS + 1).unique(maintain_order=True).to_list()
     ends = _SAMPLED_CHARACTERS // 2
     # Both ends are kept, since brackets show a list.
     cut = (c if len(c) <= _SAMPLED_CHARACTERS else c[:ends] + c[-ends:] for c in spread)
@@ -130,11 +136,9 @@ def _are_few_labels(cells: pl.Series) -> bool:
 def _are_words(cells: pl.Series, sample: list[str]) -> bool:
     if not any(" " in cell or not cell.isascii() for cell in sample):
         return False
-    if len(sample) <= MOST_PLAIN_LABELS and _are_few_labels(cells):
-        return False
     counts = np.array([_count_words(cell) for cell in sample])
     phrases = float(np.mean(counts >= 2))
-    if phrases < _PHRASES_AMONG_DISTINCT:
+    if phrases < _PHRASES_AMONG_DISTINCT or _are_few_labels(cells):
         return False
     n_distinct = cells.drop_nulls().n_unique()
     if n_distinct > 0.9 * len(cells):
