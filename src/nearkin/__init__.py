@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import_module("nearkin.forks")  # It notes this process, so as to know its children.
 
 if TYPE_CHECKING:
+    from nearkin.compiling import compile_kernels
     from nearkin.estimators.classifiers import KNeighborsClassifier, RadiusNeighborsClassifier
     from nearkin.estimators.graphs import (
         KNeighborsTransformer,
@@ -45,6 +46,7 @@ __all__ = [
     "TableImputer",
     "TableNeighbors",
     "TableRegressor",
+    "compile_kernels",
     "distances",
     "duplicates_page",
     "evaluate",
@@ -80,6 +82,7 @@ _HOMES = {
     "evaluate": "evaluation.evaluating",
     "sweep_k": "evaluation.sweep",
     "load": "loading",
+    "compile_kernels": "compiling",
     "similar_page": "pages.public",
     "predict_page": "pages.public",
     "match_page": "pages.public",

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from nearkin.cli.commands.compile import compile
 from nearkin.cli.commands.demo import demo
 from nearkin.cli.commands.duplicates import duplicates
 from nearkin.cli.commands.evaluate import evaluate
@@ -39,7 +40,7 @@ app = typer.Typer(
 )
 
 
-for command in (similar, match, duplicates, predict, fit, fill, outliers, evaluate, demo):
+for command in (similar, match, duplicates, predict, fit, fill, outliers, evaluate, demo, compile):
     app.command()(reported(with_groups(command)))
 
 

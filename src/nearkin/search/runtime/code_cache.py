@@ -13,6 +13,8 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from nearkin.forks import at_fork
 
+_unsaved: dict[str, str | None] = {}  # Folders that took no code, and why.
+
 # A fork waits for the compiler, whose half-done work no child could finish.
 at_fork(
     before=global_compiler_lock.acquire,
@@ -89,8 +91,19 @@ class CodeCache(caching.FunctionCache):
         return None
 
     def save_overload(self, signature: Any, code: Any) -> None:
-        with suppress(OSError):
+        try:
             super().save_overload(signature, code)
+        except OSError as error:
+            _unsaved[self.cache_path] = error.strerror
+
+
+def refuse_unsaved() -> None:
+    """Raise if this process has compiled any code that the next one will not find."""
+    for folder, cause in _unsaved.items():
+        raise OSError(
+            f"The compiled code could not be kept in {folder!r} ({cause}). Set NUMBA_CACHE_DIR to "
+            "a folder that can be written, for this run and for later ones."
+        )
 
 
 def with_code_cache(compiled: Any, function: Callable[..., Any], tag: str) -> Any:
