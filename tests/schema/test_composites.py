@@ -96,7 +96,6 @@ def test_a_kind_is_recognised_from_the_cells(cells, kind):
         ("likeness", {"columns": ["player", "code"]}, ["player"]),
         ("likeness", {"ignore": ["notes", "points"]}, ["player", "nick"]),
         ("prediction", {}, ["player", "notes"]),
-        ("matching", {}, ["player", "nick", "notes"]),
     ],
 )
 def test_the_purpose_decides_whether_names_are_measured(purpose, selection, words):

@@ -107,12 +107,12 @@ def _could_name_rows(cells: pl.Series) -> bool:
 
 
 def _sample(cells: pl.Series) -> list[str]:
-    """Return the starts of distinct cells from all over the column."""
+    """Return the ends of distinct cells from all over the column."""
     known = cells.drop_nulls()
-    spread = known.gather_every(len(known) // _SAMPLED_ROWS + 1).unique(maintain_order=True).to_list()
+    spread = known.gather_every(len(known) // _SAMPLED_ROWS + 1).unique(maintain_order=True)
     ends = _SAMPLED_CHARACTERS // 2
     # Both ends are kept, since brackets show a list.
-    cut = (c if len(c) <= _SAMPLED_CHARACTERS else c[:ends] + c[-ends:] for c in spread)
+    cut = (c if len(c) <= _SAMPLED_CHARACTERS else c[:ends] + c[-ends:] for c in spread.to_list())
     return list(dict.fromkeys(cut))
 
 

@@ -15,9 +15,8 @@ from nearkin.schema.places import Place
 from nearkin.schema.recognition import composite_kind, has_names, naming_columns
 
 ColumnNames = str | Sequence[str] | None
-# What the distance is for, which decides whether names are measured.
-Purpose = Literal["likeness", "prediction", "matching"]
-Kinds = dict[str, CompositeKind | None]
+# What the distance is for. A shared surname is no likeness, but a wine's name predicts its price.
+Purpose = Literal["likeness", "prediction"]
 
 MOST_CATEGORIES = 1_000_000  # in one column
 
@@ -121,15 +120,15 @@ def assign_roles(
     barred: Collection[str] = (),
     measures: Collection[str] = (),
     *,
-    schema: Schema | None = None,
-    purpose: Purpose | None = None,
+    schema: Schema,
+    purpose: Purpose,
     bar_to_words: str | None = None,
     unhelpful: Collection[str] = (),
 ) -> Roles:
     """Use every offered column that can tell rows apart, except identifiers. Say what is left out.
 
     A column that is named in `columns`, or among the `measures`, is never taken for an identifier.
-    `schema` has the kinds that the user stated. Without a `purpose`, no cell is taken apart.
+    `schema` has the kinds that the user stated. The `purpose` decides on the rows' names.
     With a `bar_to_words`, which spells an option, words are labels or else are left out.
     The `unhelpful` columns of words have been found to say nothing of the target.
     """
@@ -141,82 +140,95 @@ def assign_roles(
         raise ValueError(
             f"{option('columns')} names only the target. Name columns to predict from."
         )
-    stated = _stated_kinds(schema, offered) if schema and purpose else {}
-    kinds: Kinds = {}  # of the columns that vary
-    distinct = []
-    left_out: dict[str, list[str]] = {}
-    for name in offered:
-        column = frame[name]
-        kind = (stated.get(name) or composite_kind(column)) if purpose else None
-        if reason := why_useless(column, is_composite=kind is not None):
-            left_out.setdefault(reason, []).append(name)
-            continue
-        kinds[name] = kind
-        may_name_rows = kind in (None, "words") and name not in stated and name not in measures
-        if may_name_rows and is_identifier(column, alone=len(offered) == 1, target=target):
-            distinct.append(name)
-
+    columns = _Candidates(frame, schema, offered)
+    distinct = columns.seldom_repeating(measures, target, is_alone=len(offered) == 1)
     given = named_columns(selection.id, frame.columns, "id")
-    identifiers = [] if are_chosen else _identifiers(frame, distinct, kinds, given)
-    is_alone = len(identifiers) == len(kinds)
-    spelled = _measured_names(frame, kinds, distinct, purpose, are_chosen or is_alone)
-    spelled = [name for name in spelled if name not in unhelpful]
-    kinds |= dict.fromkeys(spelled, "words")
-    if unmeasured := [name for name in identifiers if name not in spelled]:
-        left_out = {"identifier": unmeasured} | left_out
-    if notes := [name for name in unhelpful if name not in identifiers]:
-        left_out["words that predict nothing"] = notes
-    used = [name for name in kinds if name not in unmeasured + notes]
-    if bar_to_words:
-        worded = [name for name in used if kinds[name] == "words"]
-        if insisted := [name for name in worded if name in stated]:
-            raise ValueError(
-                f"{bar_to_words} cannot measure the words in {insisted[0]!r}. Use the Euclidean, "
-                f"Manhattan or cosine metric, or {option('ignore', insisted[0])}."
-            )
-        kinds |= dict.fromkeys(worded)
-        if lost := [name for name in worded if name in distinct and not are_chosen]:
-            left_out[f"words, which {bar_to_words} cannot measure"] = lost
-            used = [name for name in used if name not in lost]
+    identifiers = [] if are_chosen else columns.identifiers(distinct, given)
 
-    roles = Roles.by_kind(frame, [name for name in used if kinds[name] is None])
-    roles.words = [name for name in used if kinds[name] == "words"]
-    roles.tags = [name for name in used if kinds[name] == "tags"]
-    roles.embeddings = [name for name in used if kinds[name] == "embedding"]
+    names = []  # that are measured
+    if purpose == "prediction":
+        names = [name for name in distinct if columns.kinds[name] and name not in unhelpful]
+    elif are_chosen or len(identifiers) == len(columns.kinds):
+        names = [name for name in distinct if columns.kinds[name] or has_names(frame[name])]
+    columns.kinds |= dict.fromkeys(names, "words")
+    columns.leave_out([name for name in identifiers if name not in names], "identifier")
+    columns.leave_out(unhelpful, "words that predict nothing")
+    if bar_to_words:
+        columns.do_without_words(bar_to_words, [] if are_chosen else distinct)
+
+    roles = columns.roles()
     for name in roles.categories:
         _check_categories(frame[name])
     # The first identifier names the rows in results, which have row numbers already.
     roles.identifiers = given + sorted(identifiers, key=has_row_number_name)
-    _report(left_out, roles, frame.height)
-    _report_composites(roles.only([name for name in used if name not in stated]), frame)
+    _report(columns.left_out, roles, frame)
+    _report_composites(roles.only({*roles.composites} - {*columns.stated}), frame)
     return roles
 
 
-def _stated_kinds(schema: Schema, names: list[str]) -> dict[str, CompositeKind]:
-    return {name: kind for name in names for kind in COMPOSITE_KINDS if schema[name].kind == kind}
+class _Candidates:
+    """The columns that may still be measured, and why each of the others is left out."""
 
+    def __init__(self, frame: pl.DataFrame, schema: Schema, offered: list[str]) -> None:
+        self.frame = frame
+        self.stated = {
+            n: kind for n in offered for kind in COMPOSITE_KINDS if schema[n].kind == kind
+        }
+        self.kinds: dict[str, CompositeKind | None] = {}  # None for numbers and labels
+        self.left_out: dict[str, list[str]] = {}
+        for name in offered:
+            cells = frame[name]
+            self.kinds[name] = self.stated.get(name) or composite_kind(cells)
+            if reason := why_useless(cells, is_composite=self.kinds[name] is not None):
+                self.leave_out([name], reason)
 
-def _identifiers(
-    frame: pl.DataFrame, distinct: list[str], kinds: Kinds, given: list[str]
-) -> list[str]:
-    """Of the columns that seldom repeat, all identify rows but the words that describe them."""
-    worded = [frame[name] for name in distinct if kinds[name]]
-    is_named = bool(worded) and any(has_names(frame[name]) for name in given)
-    names = naming_columns(worded, is_named)
-    return [name for name in distinct if not kinds[name] or name in names]
+    def leave_out(self, names: Iterable[str], reason: str) -> None:
+        for name in names:
+            if name in self.kinds:
+                del self.kinds[name]
+                self.left_out.setdefault(reason, []).append(name)
 
+    def seldom_repeating(
+        self, exempt: Collection[str], target: pl.Series | None, is_alone: bool
+    ) -> list[str]:
+        """Return the columns that could identify rows."""
+        return [
+            name
+            for name, kind in self.kinds.items()
+            if kind in (None, "words")
+            and name not in self.stated
+            and name not in exempt
+            and is_identifier(self.frame[name], alone=is_alone, target=target)
+        ]
 
-def _measured_names(
-    frame: pl.DataFrame, kinds: Kinds, distinct: list[str], purpose: Purpose | None, is_wanted: bool
-) -> list[str]:
-    """Return the names that are measured by their words. `is_wanted` asks for any name."""
-    if purpose == "matching":
-        plain = (frame[name] for name, kind in kinds.items() if not kind and name not in distinct)
-        text = (cells.drop_nulls() for cells in plain if cells.dtype == pl.String)
-        distinct = distinct + [cells.name for cells in text if 2 * cells.n_unique() > len(cells)]
-    if purpose == "matching" or (purpose == "likeness" and is_wanted):
-        return [name for name in distinct if kinds[name] or has_names(frame[name])]
-    return [name for name in distinct if kinds[name]] if purpose == "prediction" else []
+    def identifiers(self, distinct: list[str], given: list[str]) -> list[str]:
+        """Of the columns that seldom repeat, all identify rows but the words that describe them."""
+        worded = [self.frame[name] for name in distinct if self.kinds[name]]
+        is_named = bool(worded) and any(has_names(self.frame[name]) for name in given)
+        names = naming_columns(worded, is_named)
+        return [name for name in distinct if not self.kinds[name] or name in names]
+
+    def do_without_words(self, bar: str, distinct: list[str]) -> None:
+        """Take words for labels, but leave out the `distinct`. `bar` is the option to blame."""
+        worded = self._of_kind("words")
+        if insisted := [name for name in worded if name in self.stated]:
+            raise ValueError(
+                f"{bar} cannot measure the words in {insisted[0]!r}. Use the Euclidean, "
+                f"Manhattan or cosine metric, or {option('ignore', insisted[0])}."
+            )
+        self.kinds |= dict.fromkeys(worded)
+        self.leave_out([n for n in worded if n in distinct], f"words, which {bar} cannot measure")
+
+    def roles(self) -> Roles:
+        return replace(
+            Roles.by_kind(self.frame, self._of_kind(None)),
+            words=self._of_kind("words"),
+            tags=self._of_kind("tags"),
+            embeddings=self._of_kind("embedding"),
+        )
+
+    def _of_kind(self, kind: CompositeKind | None) -> list[str]:
+        return [name for name, own in self.kinds.items() if own == kind]
 
 
 def why_useless(column: pl.Series, is_composite: bool = False) -> str | None:
@@ -236,9 +248,10 @@ def why_useless(column: pl.Series, is_composite: bool = False) -> str | None:
     return None if varies else "constant"
 
 
-def _report(left_out: dict[str, list[str]], roles: Roles, n_rows: int) -> None:
-    reasons = "; ".join(f"{listing(names)} ({reason})" for reason, names in left_out.items())
-    if not roles.used and n_rows == 1:
+def _report(left_out: dict[str, list[str]], roles: Roles, frame: pl.DataFrame) -> None:
+    in_order = sorted(left_out.items(), key=lambda item: frame.get_column_index(item[1][0]))
+    reasons = "; ".join(f"{listing(names)} ({reason})" for reason, names in in_order)
+    if not roles.used and frame.height == 1:
         raise ValueError("The table has 1 sample row, so no column varies. Give it at least two.")
     if not roles.used:
         raise ValueError(
