@@ -17,7 +17,7 @@ from nearkin.tables.similar.contrasts import Reasons
 from nearkin.tables.similar.finder import Found, RowFinder
 
 _LONGEST_NAME = 80  # characters, since a row may go by a whole text
-_FEW_COLUMNS = 3  # If only so many are measured, they stay in view.
+_FEW_COLUMNS = 6  # If only so many are measured, they stay in view.
 
 
 def weights_of(texts: list[str] | None) -> dict[str, float] | None:
