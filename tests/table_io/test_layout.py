@@ -287,3 +287,13 @@ def test_a_page_title_goes_with_its_header(read):
 def test_a_mean_below_the_table_is_skipped_but_a_rating_is_not(read):
     assert read(f"name,age,pts\n{PLAYERS}Total,188,32\nAverage,23.5,4\n").height == 8
     assert read("rating,age\n" + "Good,20\nPoor,40\n" * 5 + "Average,30\n").height == 11
+
+
+def test_last_texts_without_a_label_are_rows_and_no_notes(read):
+    labelled = "".join(f"the parcel number {n} has not come yet,post\n" for n in range(8))
+    unlabelled = (
+        "Updated my phone and now nothing works,\nWhere is the refund that you promised?,\n"
+    )
+    for note in "", "Source: our help desk,\n", "\nAll of these tickets were made up,\n":
+        table = read("text,queue\n" + labelled + unlabelled + note)
+        assert table["queue"].to_list() == ["post"] * 8 + [None] * 2

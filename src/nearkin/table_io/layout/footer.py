@@ -20,6 +20,7 @@ _NOTE_START = re.compile(rf"[#*`©]|({_NOTE_WORD})\b.*[: ]", re.I)
 _NOTE_LABEL = re.compile(rf"({_NOTE_WORD})\b[^:]*:", re.I)
 _ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")
 _SENTENCE_WORDS = 6
+_PROSE_SHARE = 0.1  # of a column's cells
 
 
 def end_of_data(top: Sample, pages: Pages, start: int) -> int:
@@ -68,8 +69,18 @@ def _is_note(top: Sample, row: Row, *, set_apart: bool) -> bool:
         return False
     if fits:
         return set_apart and starts_note
+    if not set_apart and _starts_with_prose(
+        top
+    ):  # Such a row is a text whose other cells are gaps.
+        return _NOTE_LABEL.match(text) is not None
     is_prose = starts_note or len(text.split()) >= _SENTENCE_WORDS
     return is_prose or (not top.is_wide(row) and (set_apart or misfits > 0))
+
+
+def _starts_with_prose(top: Sample) -> bool:
+    """Tell whether the data's first column has sentences too."""
+    lengths = [len((top.rows[i][0] or "").split()) for i in top.wide[1:]]
+    return sum(n >= _SENTENCE_WORDS for n in lengths) > _PROSE_SHARE * len(lengths)
 
 
 def _heads_notes(top: Sample, row: Row, note: Row | None = None) -> bool:
