@@ -75,7 +75,7 @@ def _trees(job: Workload, k: int, radius: float | None) -> Iterator[Peer]:
             )
 
 
-def _nanoflanns(k: int) -> Iterator[Peer]:
+def nanoflanns(k: int) -> Iterator[Peer]:
     def threads(rows: np.ndarray) -> int:
         return _THREADS if len(rows) > 1000 else 1
 
@@ -174,7 +174,7 @@ def peers(job: Workload, points: Any, k: int, radius: float | None) -> Iterator[
         if points.shape[1] < 128:
             yield from _trees(job, k, radius)
         if points.shape[1] <= 8 and job.metric == "euclidean" and radius is None:
-            yield from _nanoflanns(k)
+            yield from nanoflanns(k)
     elif job.metric == "cosine" and radius is None:
         yield from _sparse_products(k)
     if not job.options.get("packed"):

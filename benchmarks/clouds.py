@@ -1,0 +1,212 @@
+"""Time what services and point-cloud code ask of `Index`: python -m benchmarks.clouds [pattern]."""
+
+import argparse
+import re
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial import cKDTree
+from scipy.spatial.transform import Rotation
+
+from benchmarks import timing
+from benchmarks.peers import nanoflanns
+from benchmarks.workloads import SHARED
+from nearkin import Index
+
+Contenders = list[tuple[str, Callable[[], object]]]  # A name may come again, with other settings.
+
+_REAL_CLOUDS = {
+    "bunny": ("large/bunny.csv", ["x", "y", "z"]),
+    "cities": ("large/world_cities.csv", ["lat", "lon"]),
+    "California": ("tables/california_housing.csv", ["latitude", "longitude"]),
+    "King County": ("tables/kc_house.csv", ["lat", "long"]),
+}
+_ICP_STEPS = 30
+_SINGLE_QUERIES = 1000
+_ADDED_ROWS = 20_000
+
+
+class Workload(NamedTuple):
+    name: str
+    contenders: Callable[[], Contenders]  # It also checks that their answers agree.
+    calls: int = 1  # The times are divided by this.
+
+
+@cache
+def cloud(name: str) -> np.ndarray:
+    if name not in _REAL_CLOUDS:
+        return np.random.default_rng(0).random((100_000, 3))
+    path, columns = _REAL_CLOUDS[name]
+    return pl.read_csv(SHARED / path, columns=columns).to_numpy(order="c")
+
+
+def _radius_for(points: np.ndarray, neighbours: int) -> float:
+    """A radius that holds so many rows on average, and that no pair is at."""
+    distances, _ = Index(points).search(points[:: len(points) // 100], 20 * neighbours)
+    return float(np.sort(distances, axis=None)[len(distances) * neighbours]) * (1 + 1e-6)
+
+
+def graph(name: str, k: int) -> Contenders:
+    points = cloud(name)
+    assert_allclose(Index(points).search(k=k)[0], cKDTree(points).query(points, k + 1)[0][:, 1:])
+    return [
+        ("nearkin", lambda: Index(points).search(k=k)),
+        *(
+            (peer.name, lambda peer=peer: peer.search(peer.build(points), points))
+            for peer in nanoflanns(k + 1)
+        ),
+    ]
+
+
+def count(name: str, neighbours: int) -> Contenders:
+    points = cloud(name)
+    queries = points[:: 1 if neighbours < 1000 else 10].copy()
+    radius = _radius_for(points, neighbours)
+    ours = partial(Index(points).count, queries, radius)
+    theirs = partial(
+        cKDTree(points).query_ball_point, queries, radius, workers=-1, return_length=True
+    )
+    assert_array_equal(ours(), theirs())
+    return [("nearkin", ours), ("cKDTree", theirs)]
+
+
+def pairs(name: str, neighbours: int) -> Contenders:
+    points = cloud(name)
+    radius = _radius_for(points, neighbours)
+    ours = partial(Index(points).pairs, radius)
+    theirs = partial(cKDTree(points).query_pairs, radius, output_type="ndarray")
+    assert len(ours()[0]) == len(theirs())
+    return [("nearkin", ours), ("cKDTree", theirs)]
+
+
+def bounded(name: str, k: int) -> Contenders:
+    """The queries are the rows, moved at random by about the bound."""
+    points = cloud(name)
+    bound = _radius_for(points, 10)
+    queries = points + np.random.default_rng(0).normal(scale=bound, size=points.shape)
+    ours = partial(Index(points).search, queries, k, max_distance=bound)
+    theirs = partial(cKDTree(points).query, queries, k, distance_upper_bound=bound, workers=-1)
+    assert_allclose(ours()[0].ravel(), theirs()[0].ravel())
+    return [("nearkin", ours), ("cKDTree", theirs)]
+
+
+def _align(
+    moving: np.ndarray, target: np.ndarray, nearest: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Iterative closest points: move the cloud rigidly onto its nearest rows, again and again."""
+    for _ in range(_ICP_STEPS):
+        matched = target.take(nearest(moving).ravel(), axis=0)
+        middle, matched_middle = moving.mean(axis=0), matched.mean(axis=0)
+        left, _, right = np.linalg.svd((moving - middle).T @ (matched - matched_middle))
+        left[:, -1] *= np.sign(np.linalg.det(left @ right))
+        moving = (moving - middle) @ (left @ right) + matched_middle
+    return moving
+
+
+def icp(degrees: float) -> Contenders:
+    target = cloud("bunny")
+    moving = Rotation.from_euler("y", degrees, degrees=True).apply(target) + degrees / 2000
+
+    def ours() -> np.ndarray:
+        index = Index(target)
+        return _align(moving, target, lambda queries: index.search(queries)[1])
+
+    def theirs() -> np.ndarray:
+        tree = cKDTree(target)
+        return _align(moving, target, lambda queries: tree.query(queries, workers=-1)[1])
+
+    assert_allclose(ours(), theirs(), atol=1e-6)
+    return [("nearkin", ours), ("cKDTree", theirs)]
+
+
+def one_query(call: str) -> Contenders:
+    """Each call is set beside cKDTree's `query`, as the measure of this machine."""
+    points = cloud("uniform")
+    queries = list(np.random.default_rng(1).random((_SINGLE_QUERIES, 3)))
+    index, tree = Index(points), cKDTree(points)
+    method = getattr(index, call)
+    k, argument = 10, 10 if call == "search" else _radius_for(points, 10)
+
+    def ask(method: Callable[..., object], argument: float) -> None:
+        for query in queries:
+            method(query, argument)
+
+    return [
+        ("nearkin", partial(ask, method, argument)),
+        ("cKDTree query", partial(ask, tree.query, k)),
+    ]
+
+
+def alternating(width: int, scan: str) -> Contenders:
+    """Each row is added and then searched for, as a service does that looks for repeats."""
+    points = np.random.default_rng(0).random((_ADDED_ROWS + 1, width), np.float32)
+
+    def ours() -> None:
+        index = Index(points[:0])
+        for row in range(_ADDED_ROWS):
+            index.add(points[row])
+            index.search(points[row + 1])
+
+    def differences() -> None:
+        rows = np.empty_like(points)
+        for row in range(_ADDED_ROWS):
+            rows[row] = points[row]
+            gaps = rows[: row + 1] - points[row + 1]
+            np.einsum("ij,ij->i", gaps, gaps).argmin()
+
+    def products() -> None:
+        """The quickest scan. It cancels, so it can miss the nearest row."""
+        rows, halves = np.empty_like(points), np.empty(len(points), np.float32)
+        for row in range(_ADDED_ROWS):
+            rows[row], halves[row] = points[row], points[row] @ points[row] / 2
+            (halves[: row + 1] - rows[: row + 1] @ points[row + 1]).argmin()
+
+    scans = {"differences": differences, "products": products}
+    return [("nearkin", ours), (f"NumPy scan of {scan}", scans[scan])]
+
+
+def workloads() -> Iterator[Workload]:
+    real = list(_REAL_CLOUDS) if SHARED.is_dir() else []
+    for name in real:
+        for k in (1, 4, 10):
+            yield Workload(f"build and graph, {name}, k={k}", partial(graph, name, k))
+    for name in [*real[:2], "uniform"]:
+        for neighbours in (10, 100, 1000):
+            yield Workload(f"count, {name}, {neighbours} a query", partial(count, name, neighbours))
+        for neighbours in (2, 30):
+            yield Workload(f"pairs, {name}, {neighbours} a row", partial(pairs, name, neighbours))
+        for k in (1, 10):
+            yield Workload(f"max_distance, {name}, k={k}", partial(bounded, name, k))
+    for degrees in (3, 20) if real else ():
+        yield Workload(f"ICP, bunny, from {degrees}°", partial(icp, degrees))
+    for call in ("search", "count", "within"):
+        yield Workload(f"one query, {call}", partial(one_query, call), _SINGLE_QUERIES)
+    for width, scan in product((3, 64, 384), ("differences", "products")):
+        name = f"add and search, {width} columns, beside {scan}"
+        yield Workload(name, partial(alternating, width, scan), _ADDED_ROWS)
+
+
+def measure(job: Workload) -> dict[str, float]:
+    times: dict[str, float] = {}
+    for name, call in job.contenders():
+        times[name] = min(timing.best_time(call) / job.calls, times.get(name, np.inf))
+    return times
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="time only the workloads it matches")
+    pattern = parser.parse_args().pattern
+    print(timing.table_head("Point clouds and single queries"))
+    for job in workloads():
+        if re.search(pattern, job.name):
+            print(timing.table_row(job.name, measure(job)), flush=True)
+
+
+if __name__ == "__main__":
+    main()
