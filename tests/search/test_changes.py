@@ -160,7 +160,7 @@ class ChangingIndex(RuleBasedStateMachine):
         assert_array_equal(dense(self.index.get(some)), self.points[some])
         assert self.index.ids_of(some).tolist() == names(some)
         assert_array_equal(self.index.rows_of(names(some)), some)
-        queries, k = self.draw(3), min(5, len(rows))
+        queries, k = self.draw(self.rng.choice([1, 3])), min(5, len(rows))
         if not k:
             assert self.index.within(queries, 99).nnz == 0
             return

@@ -17,7 +17,7 @@ from nearkin.search.metrics import find_metric
 from nearkin.search.numbering import compact_numbers
 from nearkin.search.runtime.context import Progress
 from nearkin.search.runtime.threads import Threads
-from nearkin.search.segments import changes, lookup
+from nearkin.search.segments import changes, lookup, single
 from nearkin.search.segments.filters import Filters, as_row_numbers
 from nearkin.search.segments.measuring import reached_recall
 from nearkin.search.segments.request import Request
@@ -198,6 +198,10 @@ class Index:
         >>> index.search(groups=["ash", "ash", "oak", "oak"])[1].ravel()
         array([2, 2, 1, 1])
         """
+        if allowed is groups is query_groups is progress is None and not same_group:
+            found = single.nearest(self._snapshot, queries, k, max_distance, self._threads)
+            if found is not None:
+                return found
         filters = Filters(allowed, groups, query_groups, same_group)
         request = Request(self._snapshot, queries, filters, self._threads, progress)
         k = inputs.as_count(k, "k")
@@ -231,9 +235,14 @@ class Index:
         >>> graph.indices.tolist(), graph.data.tolist()
         ([1, 0, 2], [0.0, 5.0, 5.0])
         """
+        pair_order = PairOrder.named(order)
+        if allowed is groups is query_groups is progress is None and not same_group:
+            graph = single.within(self._snapshot, queries, radius, pair_order, self._threads)
+            if graph is not None:
+                return graph
         filters = Filters(allowed, groups, query_groups, same_group)
         request = Request(self._snapshot, queries, filters, self._threads, progress)
-        return request.within(radius, PairOrder.named(order)).as_csr()
+        return request.within(radius, pair_order).as_csr()
 
     def count(
         self,
@@ -255,6 +264,10 @@ class Index:
         >>> Index([[0], [1], [1], [5]]).count(radius=1)  # No row counts itself.
         array([2, 2, 2, 0])
         """
+        if allowed is groups is query_groups is progress is None and not same_group:
+            counts = single.count(self._snapshot, queries, radius, self._threads)
+            if counts is not None:
+                return counts
         filters = Filters(allowed, groups, query_groups, same_group)
         return Request(self._snapshot, queries, filters, self._threads, progress).count(radius)
 

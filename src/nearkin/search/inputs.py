@@ -16,7 +16,7 @@ MOST_ROWS = 2**31 - 2  # Row numbers are stored as int32.
 MOST_DENSE_COLUMNS = 2**22  # Keeps the filters' float32 sums and their margins in range.
 HAS_NAN, HAS_INFINITY = 1, 2
 
-_TYPE_CODES = {dtype: code for code, dtype in enumerate(STORED_TYPES)}
+TYPE_CODES = {dtype: code for code, dtype in enumerate(STORED_TYPES)}
 
 
 def is_sparse(data: object) -> bool:
@@ -31,7 +31,7 @@ def is_tensor(data: object) -> bool:
 
 def as_matrix(data: Any, name: str, *, one_row: bool = False) -> Matrix:
     """A 2-D array, sparse array or CUDA tensor of real numbers, copied only if it is a list."""
-    if type(data) is not np.ndarray or data.dtype not in _TYPE_CODES:
+    if type(data) is not np.ndarray or data.dtype not in TYPE_CODES:
         if is_tensor(data):
             data = data.detach() if data.is_cuda else data.detach().numpy()
         elif not is_sparse(data):
@@ -101,7 +101,7 @@ def as_queries(data: object, width: int, name: str = "queries") -> Matrix:
 
 
 def is_storable(matrix: Matrix) -> bool:
-    return type(matrix) is np.ndarray and matrix.dtype in _TYPE_CODES and matrix.flags.c_contiguous
+    return type(matrix) is np.ndarray and matrix.dtype in TYPE_CODES and matrix.flags.c_contiguous
 
 
 def as_storable(matrix: Matrix) -> np.ndarray:
@@ -145,7 +145,7 @@ def kernel_rows(array: np.ndarray) -> Rows:
     # Bytes are one array type, so one compilation, whatever the caller's type.
     data = np.frombuffer(array.data, np.uint8)
     width = array.shape[1]
-    return Rows(data, _TYPE_CODES[array.dtype], width, width * array.itemsize)
+    return Rows(data, TYPE_CODES[array.dtype], width, width * array.itemsize)
 
 
 def refuse_faults(

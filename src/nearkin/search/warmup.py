@@ -92,9 +92,11 @@ def _use(index: Index, points: Matrix) -> None:
         radii = index.search(asked, 3)[0][:, -1]
         index.within(asked, radii)
         index.count(asked, radii)
+        index.search(asked, 3, max_distance=radii)
+    Index(queries, index.metric, **index.options).pairs(0.0)
     with tempfile.TemporaryDirectory(prefix="nearkin-") as folder:
         path = Path(folder, "index")
         index.save(path)
         restore_index(path, read_archive(path).content, "cpu", mapped=False)
     index.add(queries)
-    index.search(queries[:1], 3)  # It merges the answers of two segments.
+    index.search(queries[:2], 3)  # It merges the answers of two segments.

@@ -1,6 +1,7 @@
 """device="cpu": choose the searcher for the rows, and feed it queries in parts of bounded size."""
 
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from nearkin.search.engines.projected.searcher import ScreenedSearcher
 from nearkin.search.engines.protocol import Searcher
 from nearkin.search.engines.radius import GraphBuilder, PairOrder, RadiusGraph, count_within
 from nearkin.search.engines.scan import Scan, scan_if_uncompiled
+from nearkin.search.engines.single import Single, SingleScan, SingleWalk
 from nearkin.search.kernels.select.row_filter import NO_ROW_FILTER, RowFilter
 from nearkin.search.metrics import Metric
 from nearkin.search.pairwise import few_pairs_within
@@ -27,17 +29,22 @@ _GUESSED_K = 96  # From here on, a sample is searched first for a bound.
 _GUESSES_AT_ONCE = 2**17
 # Up to here, measuring every pair takes less time than building a tree and asking it.
 _FEW_ROWS, _FEW_VALUES, _FEW_QUERIES = 128, 2048, 256
+# Rows that are added one by one wait for their tree a little longer.
+_LATEST_ROWS, _LATEST_VALUES = 512, 2**15
 
 
 class CpuEngine:
     """The `Engine` for device="cpu"."""
 
+    _scan: Scan | None = None  # It answers for as long as compiling would not pay.
+    _few: np.ndarray | None = None  # These are packed only once a search needs that.
+    _single: Single | None = None
+    _sparse = False
+
     def __init__(self, rows: Matrix | PackedRows, metric: Metric, threads: Threads) -> None:
         self._metric = metric
         self._sparse = inputs.is_sparse(rows)
         self._threads = threads
-        self._scan: Scan | None = None  # It answers for as long as compiling would not pay.
-        self._few: np.ndarray | None = None  # These are packed only once a search needs that.
         self.shape = tuple((rows.stored if isinstance(rows, PackedRows) else rows).shape)
         if isinstance(rows, PackedRows):
             self.packed = rows
@@ -75,6 +82,10 @@ class CpuEngine:
     def nbytes(self) -> int:
         return (self._scan or self._searcher).nbytes
 
+    @property
+    def is_few(self) -> bool:
+        return self._few is not None
+
     def on_cpu(self) -> "CpuEngine":
         return self
 
@@ -110,6 +121,29 @@ class CpuEngine:
             limits = None if bounds is None else bounds[part]
             find_nearest(job, (distances[part], rows[part]), context, guesses, limits)
         return distances, rows
+
+    def single(self) -> Single | None:
+        """The quick way to answer one dense query, unless the rows are sparse or not indexed."""
+        if self._single is None and not (self._sparse or self._scan):
+            if self._few is not None:
+                self._single = SingleScan(self._few, self._metric)
+            else:
+                self._single = SingleWalk(cast(DenseSearcher, self._searcher), self._metric)
+        return self._single
+
+    def extended(self, rows: np.ndarray) -> "CpuEngine | None":
+        """An engine with these checked rows too, if all are so few that they need no tree yet."""
+        if self._few is None:
+            return None
+        n_rows = len(self._few) + len(rows)
+        if n_rows > _LATEST_ROWS or n_rows * self.shape[1] > _LATEST_VALUES:
+            return None
+        engine = CpuEngine.__new__(CpuEngine)
+        engine._metric = self._metric
+        engine._threads = self._threads
+        engine._few = np.concatenate((self._few, rows))
+        engine.shape = engine._few.shape
+        return engine
 
     def _guess(self, queries: Matrix | None, k: int, threads: Threads) -> np.ndarray | None:
         """For a large k, distances that are likely a little beyond each query's k-th.

@@ -96,12 +96,22 @@ class CudaEngine:
     def nbytes(self) -> int:
         return 5 * self.shape[0] * self.shape[1]
 
+    @property
+    def is_few(self) -> bool:
+        return False
+
     def on_cpu(self) -> CpuEngine:
         return self._cpu
 
     def points(self, chosen: np.ndarray | None = None) -> Matrix:
         points = self._first.points()
         return points if chosen is None else points[chosen]
+
+    def single(self) -> None:
+        return None
+
+    def extended(self, rows: Matrix) -> None:
+        return None
 
     def search(
         self,

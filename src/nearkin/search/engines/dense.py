@@ -10,11 +10,12 @@ import numpy as np
 from nearkin.search.arrays import Matrix
 from nearkin.search.engines.packing import PackedRows, by_cell, locate
 from nearkin.search.inputs import as_storable, kernel_rows
+from nearkin.search.kernels.binding import RepeatedCall
 from nearkin.search.kernels.rows import DenseSource, Rows, group_size
 from nearkin.search.kernels.select.row_filter import NO_ROW_FILTER, RowFilter
 from nearkin.search.kernels.select.selection import Answers, CandidatePool, make_pool
 from nearkin.search.kernels.simd.spans import aligned
-from nearkin.search.kernels.tree import walk
+from nearkin.search.kernels.tree import kdtree, nearby, walk
 from nearkin.search.kernels.tree.screening import ScreenedSource
 from nearkin.search.metrics import Metric
 from nearkin.search.runtime.jobs import Job
@@ -69,6 +70,8 @@ class DenseSearcher:
         self._stored = packed.stored
         self._tree = packed.tree
         self._bound_filter = packed.bound_filter
+        if isinstance(packed.bound_filter, nearby.Coordinates):
+            self._scanner = nearby.NearbyScanner()
         self._space = packed.space
         self._metric = metric
         self.shape = packed.stored.shape
@@ -115,6 +118,22 @@ class DenseSearcher:
         else:
             order = _FIRST_ROW
         return self._job(rows, home_cells, order, row_filter, own_rows=False)
+
+    def repeated_calls(
+        self, query: np.ndarray, k: int, row_filter: RowFilter, answers: Answers
+    ) -> tuple[RepeatedCall, RepeatedCall]:
+        """The calls that find the faults and cell of the one row in `query`, and then answer it."""
+        rows, home_cell = kernel_rows(query), np.zeros(1, np.int32)
+        work = aligned(2 * self._space.stride)
+        source, memory, pool = self._workspace(k, 1)
+        queries = walk.Queries(rows, home_cell, _FIRST_ROW, False)
+        index = self._bound_filter, self._scanner, source, self._tree
+        return (
+            RepeatedCall(kdtree.locate, rows, self._space, self._tree.nodes, 0, 1, home_cell, work),
+            RepeatedCall(
+                walk.search, *index, queries, memory, pool._replace(row_filter=row_filter), answers
+            ),
+        )
 
     def _locate(
         self, queries: np.ndarray, rows: Rows, first_row: int, threads: Threads

@@ -12,6 +12,7 @@ from nearkin.search.runtime.threads import Threads
 
 if TYPE_CHECKING:
     from nearkin.search.engines.cpu import CpuEngine
+    from nearkin.search.engines.single import Single
 
 
 class Engine(Protocol):
@@ -24,11 +25,21 @@ class Engine(Protocol):
     def nbytes(self) -> int:
         """The memory that it holds, roughly."""
 
+    @property
+    def is_few(self) -> bool:
+        """Whether its rows are so few that they were not indexed."""
+
     def on_cpu(self) -> "CpuEngine":
         """The same rows in the engine that also takes row filters, and searches a radius."""
 
     def points(self, chosen: np.ndarray | None = None) -> Matrix:
         """A copy of the rows, or of those with the chosen numbers."""
+
+    def single(self) -> "Single | None":
+        """The quick way to answer one dense query, if it has one."""
+
+    def extended(self, rows: Matrix) -> "Engine | None":
+        """An engine with these checked rows too, if that costs next to nothing."""
 
     def search(
         self,

@@ -3,16 +3,19 @@
 Queries that turn out to have k rows or more are asked again with a larger k.
 """
 
+import threading
 from enum import Enum, auto
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from nearkin.search.arrays import Neighbours
 from nearkin.search.kernels.select.selection import Answers, unpack
 from nearkin.search.runtime.context import RunContext
 from nearkin.search.runtime.jobs import DAMAGED, WORKING_BYTES, Job, batch_size, run_job
 from nearkin.search.runtime.memory import refuse_oversize
-from nearkin.search.runtime.threads import split_range
+from nearkin.search.runtime.threads import run_over, split_range
 
 if TYPE_CHECKING:
     from nearkin.search.arrays import CsrArray
@@ -51,6 +54,25 @@ class RadiusGraph(NamedTuple):
         width = np.int32 if max(len(self.data), *self.shape) < 2**31 else np.int64
         indices = self.indices.astype(width, copy=False)
         return csr_array((self.data, indices, self.indptr.astype(width)), shape=self.shape)
+
+
+def csr_line(distances: np.ndarray, rows: np.ndarray, n_columns: int) -> "CsrArray":
+    """A graph of one line. It copies an empty one: SciPy's checks take longer than the search."""
+    empty = _empty_line(n_columns)
+    line = object.__new__(type(empty))
+    line.__dict__.update(empty.__dict__)
+    line.data = distances
+    line.indices = rows.astype(empty.indices.dtype, copy=False)
+    line.indptr = empty.indptr.copy()
+    line.indptr[1] = len(rows)
+    return line
+
+
+@lru_cache(16)
+def _empty_line(n_columns: int) -> "CsrArray":
+    from scipy.sparse import csr_array
+
+    return csr_array((1, n_columns))
 
 
 def refuse_pairs(pairs: int, share: float = 1) -> None:
@@ -107,6 +129,7 @@ class _Round:
         self._n_rows = n_rows
         self._usual_k = min(_FIRST_K, n_rows + 1)
         self._stop = job.new_stop()
+        self._rooms: dict[int, Neighbours] = {}  # By thread.
         self.counts = np.zeros(len(radii), np.int32)
 
     def run(self, handles: np.ndarray, context: RunContext) -> list[_Piece]:
@@ -117,7 +140,16 @@ class _Round:
             self._ask(some, self._usual_k, threads, pieces)
 
         run_job(self._job._replace(order=handles), USUAL_PAIRS, context, self._stop, work)
+        self._rooms.clear()
         return pieces
+
+    def _room(self, size: int) -> Neighbours:
+        """This thread's arrays for so many packed answers. New ones would have to be paged in."""
+        room = self._rooms.get(threading.get_ident())
+        if room is None or room[0].size < size:
+            room = np.empty((1, size + size // 8)), np.empty((1, size + size // 8), np.int64)
+            self._rooms[threading.get_ident()] = room
+        return room
 
     def _ask(self, handles: np.ndarray, k: int, threads: int, pieces: list[_Piece]) -> None:
         job = self._job
@@ -125,8 +157,7 @@ class _Round:
         for first in range(0, len(handles), step):
             some = handles[first : first + step]
             refuse_pairs(self._held + len(some) * k)
-            distances = np.empty((len(some), k))
-            rows = np.empty((len(some), k), np.int64)
+            distances, rows = self._room(len(some) * k)
             answers = Answers(
                 distances,
                 rows,
@@ -187,8 +218,13 @@ class GraphBuilder:
             ends = asking.counts[low:high].cumsum(dtype=np.int64)
             starts[low + 1 : high + 1] = starts[low] + ends
             self._make_room(starts[high])
-            while pieces:
-                unpack(*pieces.pop(), (self._distances, self._rows, starts))
+            cost = 4 * ends[-1] + 20 * len(ends)
+            run_over(partial(self._unpack, pieces, starts), len(pieces), cost, context.threads)
+            del pieces
+
+    def _unpack(self, pieces: list[_Piece], starts: np.ndarray, first: int, last: int) -> None:
+        for piece in pieces[first:last]:
+            unpack(*piece, (self._distances, self._rows, starts))
 
     def _make_room(self, size: int) -> None:
         refuse_pairs(size, 1 - len(self._rows) / max(size, 1))

@@ -103,7 +103,9 @@ def _products(a: Span, b: Span, width: int, scale: float) -> float:
 @inline
 def euclidean(settings: Span, a: Span, b: Span, width: int) -> float:
     squares = _squares(a, b, width, 1.0)
-    if SMALL_SUM <= squares < LARGE_SUM:
+    # Short rows are often measured against themselves, and the branch below would be a surprise.
+    identical = (width <= 8) & (bits(load(a, 8) != load(b, 8)) == 0)
+    if identical | ((squares >= SMALL_SUM) & (squares < LARGE_SUM)):
         return sqrt(squares)
     return sqrt(_squares(a, b, width, _rescue(squares))) / _rescue(squares)
 

@@ -135,7 +135,7 @@ def _dispatcher(function: Callable[..., Any], pipeline: type[_Compiler], variant
     return _cached(njit(**options, **_OPTIONS)(function), function, variant)
 
 
-class _Variant:
+class Variant:
     """A kernel for one Strategy, or for none."""
 
     def __init__(self, function: Callable[..., Any], strategy: type | None) -> None:
@@ -148,6 +148,12 @@ class _Variant:
         elif not files.has_code():
             self.budget = CompileBudget(files.ledger)
 
+    @property
+    def compiled(self) -> Any:
+        """Numba's record of the machine code, once there is any."""
+        (compiled,) = self._dispatcher.overloads.values()
+        return compiled
+
     def entry_point(self, arguments: tuple[Any, ...]) -> Any:
         if self.budget and self._is_slow:
             announce_compiling()
@@ -158,7 +164,7 @@ class _Variant:
         return entry_point
 
 
-_variant: Callable[..., _Variant] = cache(_Variant)
+_variant: Callable[..., Variant] = cache(Variant)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -178,6 +184,11 @@ def kernel(function: Callable[..., Any]) -> Any:
         return entry_points[strategy](*arguments)
 
     return run
+
+
+def variant_for(run: Any, arguments: tuple[Any, ...]) -> Variant:
+    strategy = type(arguments[0]) if isinstance(arguments[0], Strategy) else None
+    return _variant(run.__wrapped__, strategy)
 
 
 def compile_budget(run: Any, strategy: type) -> CompileBudget | None:

@@ -1,12 +1,13 @@
 """Join the answers that separate sets of rows give to the same queries."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from nearkin.search.arrays import EMPTY_PLACE, Neighbours
+from nearkin.search.arrays import EMPTY_PLACE, Neighbours, Pairs
 from nearkin.search.engines.radius import PairOrder, RadiusGraph, refuse_pairs
-from nearkin.search.kernels.select.merging import merge_into
+from nearkin.search.kernels.select.merging import list_pairs, mark_empty, merge_into
 from nearkin.search.kernels.select.selection import NO_ROW
 from nearkin.search.runtime.threads import Threads, run_over
 
@@ -26,17 +27,20 @@ def no_neighbours(count: int, k: int) -> Neighbours:
     return np.full((count, k), np.nan), np.full((count, k), NO_ROW)
 
 
-def with_empty_places(found: Neighbours, k: int, bounds: np.ndarray) -> Neighbours:
-    """The answer as users get it: k places, those without a row within the bound marked empty."""
-    distances, rows = found
-    empty = ~(distances <= bounds[:, None])
-    np.putmask(distances, empty, np.inf)
-    np.putmask(rows, empty, EMPTY_PLACE)
-    if rows.shape[1] == k:
+def cut_at(found: Neighbours, bounds: np.ndarray, threads: Threads) -> None:
+    """Mark as empty each place that has no row within its query's bound."""
+    run_over(partial(mark_empty, found, bounds), len(bounds), 2 * found[1].size, threads)
+
+
+def with_empty_places(found: Neighbours, k: int) -> Neighbours:
+    """The answer, filled up to k places."""
+    count, filled = found[1].shape
+    if filled == k:
         return found
-    spare = (0, 0), (0, k - rows.shape[1])
-    distances = np.pad(distances, spare, constant_values=np.inf)
-    return distances, np.pad(rows, spare, constant_values=EMPTY_PLACE)
+    distances, rows = np.empty((count, k)), np.empty((count, k), np.int64)
+    distances[:, :filled], rows[:, :filled] = found
+    distances[:, filled:], rows[:, filled:] = np.inf, EMPTY_PLACE
+    return distances, rows
 
 
 def without_own(found: Neighbours, own: np.ndarray) -> Neighbours:
@@ -92,6 +96,18 @@ def _copy_lines(graph: RadiusGraph, starts: np.ndarray, whole: RadiusGraph) -> N
     shifts = np.repeat(starts - graph.indptr[:-1], np.diff(graph.indptr))
     places = shifts + np.arange(len(graph.data))
     whole.data[places], whole.indices[places] = graph.data, graph.indices
+
+
+def pairs_in(graph: RadiusGraph, threads: Threads) -> Pairs:
+    """The line, the column and the distance of each entry."""
+    n_lines, size = graph.shape[0], len(graph.data)
+    refuse_pairs(size, 4 / 3)
+    if graph.indices.dtype == np.int64:  # As renumbered rows are.
+        return np.repeat(np.arange(n_lines), np.diff(graph.indptr)), graph.indices, graph.data
+    pairs = np.empty(size, np.int64), np.empty(size, np.int64)
+    work = partial(list_pairs, graph.indptr, graph.indices, pairs)
+    run_over(work, n_lines, 3 * size + 8 * n_lines, threads)
+    return *pairs, graph.data
 
 
 def graph_without_own(graph: RadiusGraph, own: np.ndarray) -> RadiusGraph:

@@ -78,7 +78,8 @@ class Request:
             found = distances, only.renumbered(places)
         else:
             found = self._nearest_in_parts(self._splitter(), sought, bounds)
-        return merging.with_empty_places(found, k, bounds)
+        merging.cut_at(found, bounds, self._context.threads)
+        return merging.with_empty_places(found, k)
 
     def within(self, radius: ArrayLike, order: PairOrder) -> RadiusGraph:
         """A line for each query or, for the index's own rows, for each row number."""
@@ -111,12 +112,11 @@ class Request:
         if np.ndim(radius):
             raise ValueError("pairs takes one radius. For one for each row, use within.")
         graph = self.within(radius, PairOrder.LATER_ROWS)
-        first = np.repeat(np.arange(graph.shape[0]), np.diff(graph.indptr))
-        second = graph.indices.astype(np.int64)
+        first, second, distances = merging.pairs_in(graph, self._context.threads)
         if self._plain:
-            return first, second, graph.data
+            return first, second, distances
         kept = (first < second) & self._splitter().view.holds(first)
-        return first[kept], second[kept], graph.data[kept]
+        return first[kept], second[kept], distances[kept]
 
     def _splitter(self) -> Splitter:
         return Splitter(self._snapshot, self._queries, self._count, self._filters)

@@ -55,6 +55,19 @@ class Segment(NamedTuple):
         places = places[places >= 0]
         return self.points() if len(places) == self.size else self.engine.on_cpu().points(places)
 
+    def extended(self, matrix: Matrix, first_row: int) -> "Segment | None":
+        """The segment with the next rows too, if its engine can take them without a build."""
+        numbers = self.numbers
+        is_run = self.eligible is None and isinstance(numbers, range) and numbers.stop == first_row
+        if not (is_run and (engine := self.engine.extended(matrix))):
+            return None
+        size = self.size + len(matrix)
+        return Segment(engine, range(first_row - self.size, first_row + len(matrix)), size)
+
+    def is_merged_into(self, n_rows: int) -> bool:
+        """Whether a new segment of so many rows, which follows this one, should take it in."""
+        return not self.mapped and (self.size < 2 * n_rows or self.engine.is_few)
+
     def narrowed(self, keep: np.ndarray) -> "Segment":
         """The segment with only those of its eligible rows that a mask keeps."""
         eligible = keep.copy() if self.eligible is None else keep & self.eligible

@@ -9,11 +9,12 @@ share the cost, and searches are much the slower for them.
 """
 
 from collections.abc import Callable
+from threading import Lock
 from typing import TypeVar
 
 import numpy as np
 
-from nearkin.forks import fork_safe_lock
+from nearkin.forks import cached_property, fork_safe_lock
 from nearkin.search import frames, inputs
 from nearkin.search.arrays import Matrix
 from nearkin.search.kernels.select.row_filter import BUDGET, make_signals
@@ -30,6 +31,7 @@ Result = TypeVar("Result")
 Ask = Callable[[Segments, np.ndarray, RunContext], Result]  # The array is a row filter's signals.
 
 _CALL_COST = 6e4  # Rough nanoseconds to call an engine,
+SINGLE_CALL_COST = 4e3  # to ask it one query in the short way,
 REJECTION_COST = 10  # and to turn down a row.
 # With a recall, a build takes several times as long, and a search wastes several times less.
 _CLUSTERING_COST = 32
@@ -55,9 +57,8 @@ class Snapshot:
         self.catalog = catalog
         self._waste = waste
         self._changed = changed
-        self.segments = tuple(segment for segment in segments if segment.size)
-        self.size = sum(segment.size for segment in segments)
-        self._building = fork_safe_lock()
+        self.segments = tuple([segment for segment in segments if segment.size])
+        self.size = sum([segment.size for segment in segments])
         self._last_view: tuple[np.ndarray, Snapshot] | None = None
 
     def plain_segment(self) -> Segment | None:
@@ -113,6 +114,7 @@ class Snapshot:
         """With these checked rows too, which the catalog knows already.
 
         Segments stay at least twice as large as the next, so each row is built log n times.
+        The latest few rows wait for their tree, since they are quicker to scan than to build.
         """
         spec = self.spec
         count = matrix.shape[0]
@@ -120,18 +122,23 @@ class Snapshot:
         if self.size + count > inputs.MOST_ROWS and not any(part.mapped for part in kept):
             raise ValueError(f"An index in memory holds {inputs.MOST_ROWS:,} rows. Split the rows.")
         issued = self.issued + count
+        changed = self._changed + count
+        if kept and (extended := kept[-1].extended(matrix, self.issued)):
+            # No build can spare the next search a look at the rows that came after it.
+            waste = max(self._waste - SINGLE_CALL_COST, 0)
+            return Snapshot(spec, (*kept[:-1], extended), issued, catalog, waste, changed)
         # The new segment takes in the last ones.
         rows = [np.arange(self.issued, issued)]
         matrices = [matrix]
         size = count
-        while kept and kept[-1].size < 2 * size and not kept[-1].mapped:
+        while kept and kept[-1].is_merged_into(size):
             last = kept.pop()
             rows.insert(0, last.rows())
             matrices.insert(0, last.points())
             size += last.size
         new = spec.build(spec.stacked(matrices), compact_numbers(np.concatenate(rows)), threads)
         waste = self._waste if kept else 0
-        return Snapshot(spec, (*kept, new), issued, catalog, waste, self._changed + count)
+        return Snapshot(spec, (*kept, new), issued, catalog, waste, changed)
 
     def without(self, rows: np.ndarray, threads: Threads) -> "Snapshot":
         """A segment is built anew, which frees their memory, once enough of its rows are gone."""
@@ -220,6 +227,13 @@ class Snapshot:
         self._compact(context.threads)
         return ask(self.segments, make_signals(), context)
 
+    def note_waste(self, waste: float, threads: Threads) -> None:
+        """For a search that ran by itself: build anew once the waste would have paid for that."""
+        self._waste += waste
+        if self._waste > self.spec.build_cost(self.size):
+            self._compact(threads)
+            self._waste = 0
+
     def _split(self, segments: Segments) -> tuple[Segments, Segments]:
         """The segments that stay as they are, and those that one new segment would improve on."""
         mapped = tuple(segment for segment in segments if segment.mapped)  # These come first.
@@ -238,6 +252,11 @@ class Snapshot:
             if segment.eligible is not None:  # Every row that is met has to be looked up.
                 each += NEIGHBOUR_COST * min(k / segment.size, 1) * built
         return count * each + _CALL_COST * (len(segments) - 0.5)
+
+    @cached_property
+    def _building(self) -> "Lock":
+        """Few snapshots need it. Two threads that each make one only do the same work twice."""
+        return fork_safe_lock()
 
     def _compact(self, threads: Threads) -> None:
         if not self._building.acquire(blocking=False):

@@ -69,6 +69,9 @@ class RecallEngine(CpuEngine):
         self._own_truth = np.empty((0, 0)), np.empty((0, 0), np.int64)
         self._usual_by_k: dict[int, _Usual] = {}
 
+    def single(self) -> None:
+        """A lone query needs a plan too."""
+
     def pays(self, threads: Threads) -> bool:
         """Whether queries like the rows themselves can leave out most cells."""
         return self._usual(_USUAL_K, threads).cells <= _MOST_VISITED * self._searcher.n_cells

@@ -1,7 +1,11 @@
-"""Merge two answers to the same queries, each ordered by (distance, row number)."""
+"""Finish answers: merge two to the same queries, or put one in the form that users get."""
 
+import numpy as np
+
+from nearkin.search.arrays import EMPTY_PLACE
 from nearkin.search.kernels.jit import kernel
 from nearkin.search.kernels.select.sorting import merge, to_distance, to_key
+from nearkin.search.kernels.simd.lanes import where
 from nearkin.search.kernels.simd.spans import Span, spans
 
 
@@ -25,3 +29,27 @@ def merge_into(
             merge(keys, tags, k, new_keys, new_rows, count, k)
             for i in range(k):
                 distances[i], rows[i] = to_distance(keys[i]), tags[i]
+
+
+@kernel
+def mark_empty(found: tuple[Span, Span], bounds: Span, first: int, last: int) -> None:
+    """In (distances, rows), mark as empty each place that has no row within its query's bound."""
+    k = found[0].shape[1]
+    distances, rows = spans(found[0]), spans(found[1])
+    for query in range(first, last):
+        bound = spans(bounds)[query]
+        for i in range(query * k, (query + 1) * k):
+            inside = distances[i] <= bound
+            distances[i] = where(inside, distances[i], np.inf)
+            rows[i] = where(inside, rows[i], EMPTY_PLACE)
+
+
+@kernel
+def list_pairs(
+    starts: Span, columns: Span, pairs: tuple[Span, Span], first: int, last: int
+) -> None:
+    """For lines first to last of a CSR graph, write each entry's line and column as int64."""
+    lines_out, columns_out = spans(pairs[0]), spans(pairs[1])
+    for line in range(first, last):
+        for i in range(spans(starts)[line], spans(starts)[line + 1]):
+            lines_out[i], columns_out[i] = line, spans(columns)[i]

@@ -29,15 +29,19 @@ from nearkin.search.kernels.select.sorting import (
     SPARE,
     merge,
     sort,
+    sort_by_row,
+    sort_run,
     to_distance,
     to_key,
 )
+from nearkin.search.kernels.simd.compress import store_sixteen
 from nearkin.search.kernels.simd.lanes import (
     Lanes,
     bits,
     convert,
     full,
     greatest,
+    lane_numbers,
     least,
     load,
     maximum,
@@ -54,7 +58,7 @@ MOST_OFFERS = 384  # Between two looks at `crowded`.
 NO_ROW = 2**62  # From here on, row numbers fill the places of an answer that is short of rows.
 _COPIED, _POSITION = 2**31, 2**31 - 1  # The low half of a tag.
 
-_WHOLE_FIELDS = "bound", "waiting", "kept", "collects", "group", "counts", "own"
+_WHOLE_FIELDS = "bound", "waiting", "kept", "collects", "group", "counts", "later_only", "own"
 STATE = np.dtype([("reach", "f8"), *((name, "i8") for name in _WHOLE_FIELDS)])
 
 
@@ -131,7 +135,7 @@ def make_pool(batch: int, k: int, patience: int, rows: np.ndarray, copies: float
 
 
 @inline
-def _waiting_at(pool: CandidatePool, query: int) -> int:
+def waiting_at(pool: CandidatePool, query: int) -> int:
     return (query + 1) * pool.capacity  # The first list holds the rows picked for measuring.
 
 
@@ -157,6 +161,7 @@ def start(
     state.bound, state.reach, state.waiting, state.kept = LAST_KEY, UNBOUNDED, 0, 0
     state.collects = answers.packed
     state.counts = answers.counting
+    state.later_only = answers.later_only
     state.own = number if answers.skip_own else -1
     if answers.has_own_rows:
         state.own = answers.own_rows[number]
@@ -169,7 +174,7 @@ def start(
 @inline
 def offer(pool: CandidatePool, query: int, lows: Lanes, positions: Lanes) -> None:
     state = pool.states[query]
-    chosen, at = bits(lows <= state.reach), _waiting_at(pool, query) + state.waiting
+    chosen, at = bits(lows <= state.reach), waiting_at(pool, query) + state.waiting
     state.waiting += popcount(chosen)
     store_chosen(pool.lows + at, lows, chosen)
     store_chosen(pool.positions + at, positions, chosen)
@@ -246,6 +251,19 @@ def _count_rows(pool: CandidatePool, query: int, tags: Span, count: int) -> int:
     return found
 
 
+@inline
+def _stage(pool: CandidatePool, query: int, positions: Span, distances: Span, measured: int) -> int:
+    """Stage the keys and tags of those measured rows that are within the bound. Count them."""
+    keys, tags = pool.stage, pool.stage + (pool.capacity + pool.k)
+    count, bound = 0, pool.states[query].bound
+    for i in range(measured):
+        key, position = to_key(distances[i]), np.int64(positions[i])
+        copied = pool.rows[position + 1] & _COPIED
+        keys[count], tags[count] = key, row_at(pool.rows, position) << 32 | copied | position
+        count += key <= bound
+    return count
+
+
 @inner
 def _measure_picked(
     measurer: Measurer[Source], source: Source, pool: CandidatePool, query: int, picked: int
@@ -254,12 +272,7 @@ def _measure_picked(
     keys, tags = pool.stage, pool.stage + room
     distances = cast(pool.stage + 2 * room, np.float64)
     measurer.measure(source, query, pool.positions, picked, distances)
-    count, bound = 0, state.bound
-    for i in range(picked):
-        key, position = to_key(distances[i]), np.int64(pool.positions[i])
-        copied = pool.rows[position + 1] & _COPIED
-        keys[count], tags[count] = key, row_at(pool.rows, position) << 32 | copied | position
-        count += key <= bound
+    count, bound = _stage(pool, query, pool.positions, distances, picked), state.bound
     if count == 0:
         return
     if state.counts:
@@ -286,7 +299,7 @@ def _measure_picked(
 
 @inner
 def _drop_ineligible(pool: CandidatePool, query: int) -> None:
-    state, row_filter, at = pool.states[query], pool.row_filter, _waiting_at(pool, query)
+    state, row_filter, at = pool.states[query], pool.row_filter, waiting_at(pool, query)
     lows, positions, kept = pool.lows + at, pool.positions + at, 0
     for i in range(state.waiting):
         position = np.int64(positions[i])
@@ -308,7 +321,7 @@ def settle(
     measurer: Measurer[Source], source: Source, pool: CandidatePool, query: int, patience: int
 ) -> None:
     """Measure waiting rows, the most promising first, until at most `patience` are left."""
-    state, at = pool.states[query], _waiting_at(pool, query)
+    state, at = pool.states[query], waiting_at(pool, query)
     wanted = state.waiting if state.collects else pool.wanted
     if pool.row_filter.kinds:
         _drop_ineligible(pool, query)
@@ -325,6 +338,68 @@ def settle(
         if state.waiting <= patience:
             break
         wanted = pool.k if state.bound == LAST_KEY and wanted < pool.k else state.waiting
+
+
+@inline
+def settle_batch(
+    measurer: Measurer[Source], source: Source, pool: CandidatePool, count: int
+) -> None:
+    """Settle for good each query that has only a few rows left within reach, and none kept yet.
+
+    A step is taken for all queries before the next, so that their waits overlap. No row filter
+    may apply.
+    """
+    for query in range(0 if pool.states[0].collects else count):  # A radius never shrinks.
+        _drop_beyond_reach(pool, query)
+    for query in range(count):
+        state, at = pool.states[query], waiting_at(pool, query)
+        if _has_few_left(pool, query):  # Their distances take the place of their lower bounds.
+            distances = cast(pool.lows + at, np.float64)
+            measurer.measure(source, query, pool.positions + at, state.waiting, distances)
+    for query in range(count):
+        state, at = pool.states[query], waiting_at(pool, query)
+        if _has_few_left(pool, query):
+            distances = cast(pool.lows + at, np.float64)
+            found = _stage(pool, query, pool.positions + at, distances, state.waiting)
+            _keep_first(pool, query, found)
+            state.waiting = 0
+
+
+@inline
+def _drop_beyond_reach(pool: CandidatePool, query: int) -> None:
+    state, at = pool.states[query], waiting_at(pool, query)
+    lows, positions = pool.lows + at, pool.positions + at
+    reach, waiting, kept = state.reach, state.waiting, 0
+    for i in range(0, waiting, RUN):
+        some_lows, some_positions = load(lows + i, RUN), load(positions + i, RUN)
+        chosen = bits((some_lows <= reach) & (lane_numbers(np.int32, RUN) < waiting - i))
+        store_sixteen(lows + kept, some_lows, chosen)
+        store_sixteen(positions + kept, some_positions, chosen)
+        kept += popcount(chosen)
+    state.waiting = kept
+
+
+@inline
+def _has_few_left(pool: CandidatePool, query: int) -> bool:
+    state = pool.states[query]
+    return (state.waiting > 0) & (state.waiting <= 4 * RUN) & ((state.kept | state.counts) == 0)
+
+
+@inline
+def _keep_first(pool: CandidatePool, query: int, count: int) -> None:
+    """Keep the first k staged rows, for a query that has none and will get no more."""
+    state, room = pool.states[query], pool.capacity + pool.k
+    keys, tags = pool.stage, pool.stage + room
+    best_keys = pool.best + query * 2 * (pool.k + 1)
+    best_tags = best_keys + (pool.k + 1)
+    state.kept = minimum(count, pool.k)
+    if count <= RUN and not state.collects:
+        sort_run(keys, tags, count, best_keys, best_tags, pool.k, pool.stage + 2 * room)
+        return
+    if not state.collects:
+        sort(keys, tags, count, pool.stage + 2 * room)
+    copy(best_keys, keys, state.kept)
+    copy(best_tags, tags, state.kept)
 
 
 @inner
@@ -365,6 +440,8 @@ def _keep_later(keys: Span, tags: Span, count: int, row: int) -> int:
 
 @inline
 def prefetch_answer(pool: CandidatePool, answers: Answers, number: int) -> None:
+    if answers.packed:  # They follow each other, which the processor sees by itself.
+        return
     size = pool.k - answers.skip_own
     for at in (number * size, number * size + size - 1):
         prefetch(answers.distances + at)
@@ -392,9 +469,10 @@ def deliver(pool: CandidatePool, query: int, answers: Answers, number: int, pack
         return 0
     if answers.later_only:
         count = _keep_later(keys, tags, count, number)
-    if answers.packed:
-        first, second = (tags, keys) if answers.by_row else (keys, tags)
-        sort(first, second, count, pool.stage + 2 * room)
+    if answers.packed and answers.by_row:
+        sort_by_row(keys, tags, count, pool.stage + 2 * room)
+    elif answers.packed:
+        sort(keys, tags, count, pool.stage + 2 * room)
     own, written, most = number if answers.skip_own else -1, 0, pool.k - answers.skip_own
     at = packed if answers.packed else number * most
     for i in range(count):

@@ -11,6 +11,7 @@ from nearkin.search.kernels.simd.spans import Span, cast, copy
 
 LAST_KEY = 2**63 - 1
 RUN = 16
+_TWO_RUNS = 2 * RUN
 SPARE = 3
 
 
@@ -44,21 +45,29 @@ def merge(
         copy(tags, new_tags, minimum(new, limit))
 
 
+@inline
+def sort_run(
+    keys: Span, tags: Span, count: int, out_keys: Span, out_tags: Span, limit: int, spare: Span
+) -> None:
+    """Sort up to RUN pairs, in place or not, keeping the first `limit`. Spoils entry `limit`."""
+    run_keys, run_tags = load(keys, RUN), load(tags, RUN)
+    ranks = full(0, np.int64, RUN)
+    for i in range(count):
+        # On equal keys, a lower tag counts as a key that is less by one.
+        ranks += convert(keys[i] - convert(tags[i] < run_tags, np.int64) < run_keys, np.int64)
+    store(spare, run_keys)
+    store(spare + RUN, run_tags)
+    store(spare + 2 * RUN, minimum(ranks, limit))
+    for i in range(count):
+        at = spare[2 * RUN + i]
+        out_keys[at], out_tags[at] = spare[i], spare[RUN + i]
+
+
 @inner
 def _merge_sort(keys: Span, tags: Span, count: int, spare: Span) -> None:
     for start in range(0, count, RUN):
-        size = minimum(RUN, count - start)
-        run_keys, run_tags = load(keys + start, RUN), load(tags + start, RUN)
-        ranks = full(0, np.int64, RUN)
-        for i in range(start, start + size):
-            # On equal keys, a lower tag counts as a key that is less by one.
-            ranks += convert(keys[i] - convert(tags[i] < run_tags, np.int64) < run_keys, np.int64)
-        store(spare, run_keys)
-        store(spare + RUN, run_tags)
-        store(spare + 2 * RUN, ranks + start)
-        for i in range(size):
-            at = spare[2 * RUN + i]
-            keys[at], tags[at] = spare[i], spare[RUN + i]
+        run_keys, run_tags = keys + start, tags + start
+        sort_run(run_keys, run_tags, minimum(RUN, count - start), run_keys, run_tags, RUN, spare)
     size = RUN
     while size < count:
         for start in range(0, count - size, 2 * size):
@@ -112,3 +121,24 @@ def sort(keys: Span, tags: Span, count: int, spare: Span) -> None:
             keys[i], tags[i] = keys[i - 1], tags[i - 1]
             i -= 1
         keys[i], tags[i] = key, tag
+
+
+@inner
+def sort_by_row(keys: Span, tags: Span, count: int, spare: Span) -> None:
+    """As `sort`, by the tags' upper halves: different row numbers. `spare` needs 12 * RUN too."""
+    if count > 4 * RUN:
+        sort(tags, keys, count, spare)
+        return
+    old_keys, old_tags = spare, spare + 4 * RUN
+    rows, ranks = cast(spare + 8 * RUN, np.int32), cast(spare + 10 * RUN, np.int32)
+    for start in range(0, count, RUN):
+        store(old_keys + start, load(keys + start, RUN))
+        store(old_tags + start, load(tags + start, RUN))
+        store(rows + start, convert(load(tags + start, RUN) >> 32, np.int32))
+    for start in range(0, count, _TWO_RUNS):
+        some_rows, some_ranks = load(rows + start, _TWO_RUNS), full(0, np.int32, _TWO_RUNS)
+        for i in range(count):
+            some_ranks += convert(rows[i] < some_rows, np.int32)
+        store(ranks + start, some_ranks)
+    for i in range(count):
+        keys[ranks[i]], tags[ranks[i]] = old_keys[i], old_tags[i]

@@ -41,6 +41,7 @@ from nearkin.search.kernels.tree.kdtree import Tree
 
 _STRIP_WORDS = 4096  # The blocks that a batch goes over at a time fill half a first-level cache.
 _MOST_HEIGHT = 6
+TILE_ROWS = 14  # `Walk.sums` has so many rows of MOST_OFFERS words.
 
 
 class Queries(NamedTuple):
@@ -78,7 +79,7 @@ def make_walk(batch: int, width: int, stride: int, n_nodes: int) -> Walk:
         # Coding a probe spills past its end.
         np.empty((batch + _MOST_HEIGHT) * probe_words + 4 * stride, np.int32),
         probe_words,
-        aligned(_MOST_HEIGHT * MOST_OFFERS, np.int32),
+        aligned(TILE_ROWS * MOST_OFFERS, np.int32),
         np.empty(batch, np.int32),
         np.empty(n_nodes + 5, np.int32),
         np.empty(2 * batch, np.int32),
@@ -263,7 +264,7 @@ def _search_batch(
         )
         if listed:
             _visit(bound_filter, dense, source, tree, target, listed, walk, pool, answers.stop)
-        for i in range(0 if answers.retries else listed):
+        for i in range(0 if answers.retries or dense.tightens(source, pool) else listed):
             state = pool.states[walk.lists[i]]
             due = pool.wanted if state.reach == UNBOUNDED else pool.patience + pool.wanted // 2 + 1
             if state.waiting >= due:
@@ -307,6 +308,19 @@ class Scanner(Dense):
     def finish_loading(source: DenseSource, count: int, walk: Walk) -> None:
         """Called once the batch's `count` queries are loaded."""
 
+    @staticmethod
+    @inline
+    def tightens(source: DenseSource, pool: CandidatePool) -> bool:
+        """Whether `scan_cell` tightens the bounds itself, so that rows can wait to be measured."""
+        return False
+
+    @staticmethod
+    @inline
+    def finish_walking(
+        dense: "Scanner", source: DenseSource, count: int, pool: CandidatePool
+    ) -> None:
+        """Called once the batch's queries have been offered all their rows."""
+
 
 @kernel
 def search(
@@ -338,6 +352,7 @@ def search(
         _search_batch(bound_filter, dense, rows, index, count, work, best, out)
         if out.stop[0]:
             break
+        dense.finish_walking(dense, rows, count, best)
         for i in range(count):
             prefetch_answer(best, out, query_number(asked, index, order[minimum(i + 6, count - 1)]))
             if best.states[i].waiting:

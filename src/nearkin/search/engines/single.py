@@ -1,0 +1,129 @@
+"""Answer one dense query with next to no preparation, since single queries come in loops.
+
+Whatever is unusual, such as a NaN in the query, gets the answer None. The caller then asks in the
+usual way, which also raises the errors.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from nearkin.search.engines.dense import DenseSearcher
+from nearkin.search.inputs import HAS_NAN
+from nearkin.search.kernels.rows import measure_all
+from nearkin.search.kernels.select.row_filter import BUDGET, MASK, NO_ROW_FILTER, make_signals
+from nearkin.search.kernels.select.selection import Answers
+from nearkin.search.metrics import Metric
+
+NEAREST, WITHIN, WITHIN_BY_ROW, COUNT = range(4)
+_MOST_QUESTIONS = 16  # For which working memory is kept.
+_VALUES_AT_ONCE = 1024  # Read for measuring.
+
+
+# Its kind, k and the query's type. An answer for a radius has fewer than k rows.
+Question = tuple[int, int, np.dtype]
+# How many rows were found, their distances and places, and how many removed rows were met.
+Reply = tuple[int, np.ndarray, np.ndarray, int]
+
+
+class Single(Protocol):
+    # It checks the query, and gives rows as the question says. If not, all within the bound come.
+    has_tree: bool
+
+    def ask(
+        self, question: Question, query: np.ndarray, bound: float, eligible: np.ndarray | None
+    ) -> Reply | None:
+        """The eligible rows within the bound, or with a bound of NaN at any distance."""
+
+
+class _Setup:
+    """The arrays that the kernels read and write for one question, and the calls on them."""
+
+    def __init__(
+        self, searcher: DenseSearcher, question: Question, eligible: np.ndarray | None
+    ) -> None:
+        kind, k, dtype = question
+        self.eligible = eligible
+        self.query = np.empty((1, searcher.shape[1]), dtype)
+        self.bound = np.empty(1)
+        self.distances = np.empty(k)
+        self.places = np.empty(k, np.int64)
+        self.count = np.zeros(1, np.int32)
+        self.signals = make_signals()
+        row_filter = NO_ROW_FILTER
+        if eligible is not None:
+            allowed = eligible.view(np.uint8)
+            row_filter = row_filter._replace(kinds=MASK, allowed=allowed, signals=self.signals)
+        answers = Answers(
+            self.distances[None],
+            self.places[None],
+            self.bound,
+            self.count,
+            bounded=1,
+            retries=int(kind != NEAREST),
+            packed=int(kind != NEAREST),
+            skip_own=0,
+            by_row=int(kind == WITHIN_BY_ROW),
+            stop=self.signals,
+            counting=int(kind == COUNT),
+        )
+        self.locate, self.search = searcher.repeated_calls(self.query, k, row_filter, answers)
+
+
+class SingleWalk:
+    """Asks a tree."""
+
+    has_tree = True
+
+    def __init__(self, searcher: DenseSearcher, metric: Metric) -> None:
+        self._searcher = searcher
+        self._check = metric.check
+        self._refused_faults = ~HAS_NAN if metric.allows_nan else -1
+        self._idle: dict[Question, list[_Setup]] = {}  # A thread takes one out while it uses it.
+
+    def ask(
+        self, question: Question, query: np.ndarray, bound: float, eligible: np.ndarray | None
+    ) -> Reply | None:
+        try:
+            idle = self._idle[question]
+            setup = idle.pop()
+        except LookupError:
+            if len(self._idle) >= _MOST_QUESTIONS:
+                self._idle = {}
+            idle, setup = self._idle.setdefault(question, []), None
+        if setup is None or setup.eligible is not eligible:
+            setup = _Setup(self._searcher, question, eligible)
+        setup.query[...] = query
+        setup.bound[0] = bound
+        if setup.locate.run() & self._refused_faults:
+            return None
+        if self._check:
+            self._check(setup.query, "queries")
+        budget = 0 if eligible is None else setup.signals.item(BUDGET)
+        written = setup.search.run()
+        found = written if question[0] == NEAREST else setup.count.item()
+        rejected = budget and budget - setup.signals.item(BUDGET)
+        reply = found, setup.distances[:written].copy(), setup.places[:written].copy(), rejected
+        idle.append(setup)
+        return reply if found >= 0 else None
+
+
+class SingleScan:
+    """Measures each of a few rows. It does not check the query."""
+
+    has_tree = False
+
+    def __init__(self, points: np.ndarray, metric: Metric) -> None:
+        self._points = np.ascontiguousarray(points, np.float64)
+        self._space = metric.measuring_space(points.shape[1])
+
+    def ask(
+        self, question: Question, query: np.ndarray, bound: float, eligible: np.ndarray | None
+    ) -> Reply | None:
+        points, stride = self._points, self._space.stride
+        distances = np.empty(len(points))
+        work = np.empty((2 * (_VALUES_AT_ONCE // stride + 2), stride))
+        measure_all(np.array(query, np.float64, ndmin=2), points, self._space, work, distances, 0)
+        inside = distances <= bound if bound == bound else np.ones(len(points), bool)
+        places = (inside if eligible is None else inside & eligible).nonzero()[0]
+        return len(places), distances[places], places, 0
