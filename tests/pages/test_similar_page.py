@@ -44,7 +44,7 @@ def test_the_chosen_row_is_above_its_neighbours_and_text_stays_text(players, nea
     assert "<s>.csv" in page.inner_text("header")
     assert "contains rows of the data" in page.inner_text("header")
     assert "Only rows where age < 30 count." in page.inner_text(".lede")
-    assert lines_of(page, "#picture tbody tr")[-1][:6] == [MARKUP, *players[MARKUP][[7, *rows]]]
+    assert lines_of(page, "#picture .unprinted tbody tr")[-1][:6] == [MARKUP, *players[MARKUP][[7, *rows]]]
     assert page.locator("img, i, s").count() == 0
 
 
@@ -54,14 +54,14 @@ def test_the_colours_set_each_difference_beside_the_usual_one(players, near, sho
     for line, name in enumerate(players.columns[1:4], 1):
         apart = np.abs(players[name].to_numpy() - players[name][3])
         grades = np.digitize(apart[rows] / np.sqrt(np.mean(apart**2.0)), [0.25, 0.5, 1])
-        cells = page.locator(f"#picture tbody tr:nth-child({line}) [title]:is(td)")
+        cells = page.locator(f"#picture .unprinted tbody tr:nth-child({line}) [title]:is(td)")
         names = np.array(["very alike", "alike", "differs", "differs a lot"])
         assert cells.evaluate_all("all => all.map(cell => cell.title)") == names[grades].tolist()
 
 
 def test_given_values_several_rows_and_no_neighbour(near, show):
     page = show(similar_page(near, like={"age": 20, "points": 300}, k=2).to_html())
-    assert [line[:2] for line in lines_of(page, "#picture tbody tr")] == [
+    assert [line[:2] for line in lines_of(page, "#picture .unprinted tbody tr")] == [
         ["points", "300"],
         ["age", "20"],
     ]
@@ -119,7 +119,8 @@ def test_words_tags_and_embeddings(show):
     page = show(similar_page(near, "Heat", k=1).to_html())
     alike = near.similar("Heat", k=1, explain=True)["alike"][0]
     assert lines_of(page, "#nearest tbody tr")[1][-2] == alike
-    assert lines_of(page, "#picture tbody tr")[1:] == [
+    assert page.locator("#nearest mark").all_inner_texts() == ["city"]
+    assert lines_of(page, "#picture .unprinted tbody tr")[1:] == [
         ["genres", "Crime", "Crime, Action"],
         ["vector", "16 numbers", "16 numbers"],
     ]

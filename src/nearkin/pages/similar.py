@@ -124,7 +124,9 @@ class _View:
         self.pictured.sort(key=self.table.get_column_index)
         prose = [c["kind"] == "prose" for c in headings(self.table[self.pictured].get_columns())]
         texts = [name for name, is_prose in zip(self.pictured, prose, strict=True) if is_prose]
-        beside = dict.fromkeys(show or [*filtered, *texts[:1]][:_MOST_BESIDE])
+        # Where rows have no names, their words say best what they are.
+        telling = texts[:1] or ([] if self.naming else space.roles.words[:2])
+        beside = dict.fromkeys(show or [*filtered, *telling][:_MOST_BESIDE])
         self.beside = [name for name in beside if name != self.naming][:_MOST_COLUMNS]
         self.shown = list(dict.fromkeys(self.pictured + self.beside))
         self.spreads = column_spreads(space, self.pictured)

@@ -20,7 +20,7 @@ function titled(name, row, node = name) {
   return row < 0 || name === `Row ${row}` ? [node] : [node, " ", element("span", "aside", `row ${row}`)];
 }
 
-const longestWord = (text) => Math.max(...text.split(" ").map((word) => word.length));
+const longestWord = (text) => Math.max(...text.split(/(?<=-)| /).map((word) => word.length));
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
 
 // Returns a test for texts that hold every word of `typed`, whatever their case and accents.

@@ -1,5 +1,5 @@
 const GRADES = ["very alike", "alike", "differs", "differs a lot"];
-const MOST_SIDE_BY_SIDE = 7;
+const MOST_SIDE_BY_SIDE = 8;
 const MOST_PICTURED = 30;
 const openable = new Set(data.choices);
 let picker;
@@ -15,7 +15,16 @@ function neighboursOf(row) {
 }
 
 const badge = (rank) => element("span", "badge", `${rank}`);
-const valueCell = (text, { kind }) => textCell("td", kind, cellText(text));
+
+// In sentences, the words that `alike` names stand out.
+function valueCell({ cells, alike = "" }, at) {
+  const { name, kind } = data.columns[at];
+  if (kind !== "prose" || !cells[at]) return textCell("td", kind, cellText(cells[at]));
+  const pieces = (text) => text.split(/([\p{L}\p{N}\p{M}]+)/u); // Every second one is a word.
+  const named = new Set(pieces(folded(alike.split(`${name} (`)[1]?.split(")")[0] ?? "")));
+  const isNamed = (piece, place) => place % 2 && named.has(folded(piece));
+  return textCell("td", kind, ...pieces(cells[at]).map((piece, place) => (isNamed(piece, place) ? element("mark", "", piece) : piece)));
+}
 
 function nameOf({ row, name, rank }) {
   if (!rank || !openable.has(row)) return element("span", "text", name);
@@ -44,7 +53,7 @@ function nearestTable(subjects, neighbours) {
       ? [element("span", "meter", bar(amount(one) / furthest || 0, "plain")), one.distance + data.unit]
       : [];
     const values = data.beside.map((at) => {
-      const cell = valueCell(one.cells[at], data.columns[at]);
+      const cell = valueCell(one, at);
       cell.dataset.label = data.columns[at].name;
       return cell;
     });
@@ -73,7 +82,7 @@ function spreadCell(at, subjects, neighbours) {
   const marks = (rows, className) => rows
     .filter(({ positions }) => positions[at] !== null)
     .map(({ name, positions }) => Object.assign(placed(element("span", className), positions[at] / 100), { title: name }));
-  return element("td", "", element("span", "spread", ...bins, ...marks(neighbours, "dot"), ...marks(subjects, "mark")));
+  return element("td", "scale", element("span", "spread", ...bins, ...marks(neighbours, "dot"), ...marks(subjects, "mark")));
 }
 
 function contrastTable(subjects, neighbours) {
@@ -81,14 +90,14 @@ function contrastTable(subjects, neighbours) {
 
   function graded(neighbour, at) {
     const grade = neighbour.grades[at];
-    const cell = valueCell(neighbour.cells[at], data.columns[at]);
+    const cell = valueCell(neighbour, at);
     cell.classList.add(`grade-${grade}`);
     cell.title = GRADES[grade] ?? "";
     return cell;
   }
 
   function own(subject, at) {
-    const cell = valueCell(subject.cells[at], data.columns[at]);
+    const cell = valueCell(subject, at);
     cell.classList.add("own");
     return cell;
   }
@@ -103,7 +112,9 @@ function contrastTable(subjects, neighbours) {
     ...subjects.map((subject) => own(subject, at)),
     ...neighbours.map((neighbour) => graded(neighbour, at)),
     hasSpreads ? spreadCell(at, subjects, neighbours) : ""));
-  return scrolling(tableOf("pinned", headings, lines));
+  const table = tableOf("pinned", headings, lines);
+  table.style.setProperty("--rows", subjects.length + neighbours.length);
+  return scrolling(table);
 }
 
 function legend() {
@@ -113,7 +124,7 @@ function legend() {
 }
 
 // Counts the rows that fit side by side on paper with no word broken. Widths are in characters.
-function sideBySide(rows) {
+function fittingOnPaper(rows) {
   const FULL_WIDTH = 108;
   const pictured = data.columns.slice(0, data.spreads.length);
   const widest = (texts, most) => Math.min(Math.max(...texts.map(longestWord)), most);
@@ -124,16 +135,26 @@ function sideBySide(rows) {
   return Math.min(Math.floor(room / width), MOST_SIDE_BY_SIDE);
 }
 
+// Deals the neighbours out evenly over tables of at most `sideBySide` rows.
+function contrastTables(subjects, neighbours, sideBySide) {
+  const nTables = Math.ceil(neighbours.length / Math.max(sideBySide - subjects.length, 1));
+  const size = Math.ceil(neighbours.length / nTables);
+  const tables = [];
+  for (let start = 0; start < neighbours.length; start += size) {
+    tables.push(contrastTable(subjects, neighbours.slice(start, start + size)));
+  }
+  return tables;
+}
+
 function picture(subjects, neighbours) {
   const pictured = neighbours.slice(0, MOST_PICTURED);
-  const room = Math.max(sideBySide([...subjects, ...pictured]) - subjects.length, 1);
-  const width = Math.ceil(pictured.length / Math.ceil(pictured.length / room));
-  const parts = [legend()];
-  for (let start = 0; start < pictured.length; start += width) {
-    parts.push(contrastTable(subjects, pictured.slice(start, start + width)));
-  }
-  if (pictured.length < neighbours.length) parts.push(small(`Only the nearest ${MOST_PICTURED} are pictured.`));
-  return parts;
+  const onScreen = Math.max(MOST_SIDE_BY_SIDE, subjects.length + 3);
+  return [
+    legend(),
+    element("div", "tables unprinted", ...contrastTables(subjects, pictured, onScreen)),
+    element("div", "tables printed", ...contrastTables(subjects, pictured, fittingOnPaper([...subjects, ...pictured]))),
+    pictured.length < neighbours.length ? small(`Only the nearest ${MOST_PICTURED} are pictured.`) : "",
+  ];
 }
 
 function show(rows) {
@@ -142,7 +163,8 @@ function show(rows) {
   const none = neighbours.length ? "" : element("p", "alert", "No other row passes the filter.");
   byId("nearest").replaceChildren(nearestTable(subjects, neighbours), none);
   byId("picture").replaceChildren(...picture(subjects, neighbours));
-  byId("contrasts").hidden = !neighbours.length;
+  const isOneText = data.spreads.length === 1 && data.beside.includes(0) && !data.spreads[0];
+  byId("contrasts").hidden = !neighbours.length || isOneText; // The list has said it all.
 }
 
 if (data.choices) {
