@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from shell import run
+from reading_pages import lines_of
+from shell import records, run
 
 COMMANDS = [
     "similar flats.csv A3",
@@ -48,6 +49,17 @@ def test_a_saved_model_gives_a_page():
     run("fit", "flats.csv", "--target", "rent", "-k", 2, "-o", "m.nearkin")
     run("predict", "m.nearkin", "new.csv", "--report", "page.html")
     assert '"A2"' in Path("page.html").read_text(encoding="utf-8")
+
+
+def test_the_top_rows_show_the_probability_that_ranked_them(show):
+    line = ["predict", "flats.csv", "new.csv", "--target", "rooms", "--task", "classify", "-k", 6]
+    top = records(*line, "--top", "4=2", "--report", "page.html")
+    page = show(Path("page.html").read_text(encoding="utf-8"))
+    assert page.inner_text(".lede").startswith("The 2 rows likeliest to be “4”, each predicted")
+    assert [[cells[0], cells[2]] for cells in lines_of(page, "#overview tr")] == [
+        ["Row", "Probability of 4"],
+        *([row["flat"], f"{row['p_4']:.1%}"] for row in top),
+    ]
 
 
 def test_without_the_option_no_page_is_imported():

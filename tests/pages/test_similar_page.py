@@ -44,7 +44,10 @@ def test_the_chosen_row_is_above_its_neighbours_and_text_stays_text(players, nea
     assert "<s>.csv" in page.inner_text("header")
     assert "contains rows of the data" in page.inner_text("header")
     assert "Only rows where age < 30 count." in page.inner_text(".lede")
-    assert lines_of(page, "#picture .unprinted tbody tr")[-1][:6] == [MARKUP, *players[MARKUP][[7, *rows]]]
+    assert lines_of(page, "#picture .unprinted tbody tr")[-1][:6] == [
+        MARKUP,
+        *players[MARKUP][[7, *rows]],
+    ]
     assert page.locator("img, i, s").count() == 0
 
 

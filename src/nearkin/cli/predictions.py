@@ -156,7 +156,14 @@ def _after_the_page(
     first = next(batches)
     with progress("Explaining"):
         shown = page_of_predictions(
-            answers.model, first.table, first.rows, total, answers.coverage, page.source
+            answers.model,
+            first.table,
+            first.rows,
+            total,
+            answers.coverage,
+            page.source,
+            is_ranked=bool(answers.top),
+            ranked_class=answers.ranked_class,
         )
     page.write(shown.text)
     return chain([first], batches)

@@ -40,13 +40,21 @@ def page_of_predictions(
     n_new: int,
     coverage: float,
     source: str | None,
+    *,
+    is_ranked: bool = False,
+    ranked_class: int | None = None,
 ) -> Page:
-    """`new` has the first of `n_new` rows, and `rows` their numbers."""
+    """`new` has the first of `n_new` rows, and `rows` their numbers.
+
+    Rows that were chosen as the likeliest of a `ranked_class` show the probability of that class.
+    """
     if not len(rows):
         raise ValueError("There is no row to predict. Give at least one.")
     some = slice(min(_MOST_ROWS, max(_MOST_LINES // model.knn.k, 1)))
-    view = _View(model, new.take(some), rows[some].tolist(), coverage)
+    view = _View(model, new.take(some), rows[some].tolist(), coverage, ranked_class)
     facts = model_facts(model) | {"coverage": f"{100 * coverage:g}%"}
+    if ranked_class is not None and model.target.classes is not None:
+        facts["rankedClass"] = shortened(model.target.classes)[ranked_class]
 
     def render(n_shown: int) -> str:
         return template("predictions.html").render(
@@ -56,6 +64,7 @@ def page_of_predictions(
             chosen=model.chosen if isinstance(model, FilteredModel) else None,
             notes=view.notes,
             n_new=n_new,
+            is_ranked=is_ranked,
             source=source,
         )
 
@@ -65,8 +74,16 @@ def page_of_predictions(
 class _View:
     """Asks the model about some new rows, and packs the answers for predictions.js."""
 
-    def __init__(self, model: TableModel, new: Table, rows: list[int], coverage: float) -> None:
+    def __init__(
+        self,
+        model: TableModel,
+        new: Table,
+        rows: list[int],
+        coverage: float,
+        ranked_class: int | None,
+    ) -> None:
         self.model = model
+        self.ranked_class = ranked_class
         self.own = new.as_written
         with quietly() as said:
             matrix = model.read(new.frame)
@@ -124,7 +141,8 @@ class _View:
         answers = [packed_vote(case, labels, _MOST_LISTED) for case in cases]
         members = None if horizons is None else model.sets(matrix, horizons, coverage)
         for at, answer in enumerate(answers):
-            answer["probability"] = round(probabilities[at, winners[at]].item(), 6)
+            shown = winners[at] if self.ranked_class is None else self.ranked_class
+            answer["probability"] = round(probabilities[at, shown].item(), 6)
             if members is not None:
                 likely = np.flatnonzero(members[at])
                 likely = likely[np.argsort(-probabilities[at, likely], kind="stable")]

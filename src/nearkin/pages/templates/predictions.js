@@ -1,21 +1,22 @@
 const MOST_PRINTED = 20;
+const probabilityTitle = data.rankedClass === undefined ? "Probability" : `Probability of ${data.rankedClass}`;
 let picker;
 
 const intervalText = ([low, high]) => `${low} to ${high}`;
 const setText = ({ set, nInSet }) =>
   new Intl.ListFormat("en-GB", { type: "disjunction" }).format(nInSet > set.length ? [...set, counted(nInSet - set.length, "other")] : set);
 
-function tile(label, value, detail, className = "") {
-  return element("div", `tile ${className}`, element("dt", "", label), element("dd", "", element("b", "", value), detail));
+function tile(label, value, className = "") {
+  return element("div", `tile ${className}`, element("dt", "", label), element("dd", "", element("b", "", value)));
 }
 
 function opening(one) {
-  const tiles = [tile(`Predicted ${data.target}`, one.prediction, "", "lead")];
+  const tiles = [tile(`Predicted ${data.target}`, one.prediction, "lead")];
   if (data.classes) {
-    tiles.push(tile("Probability", percent(one.probability), ""));
-    if (one.set) tiles.push(tile(`Could be (${data.coverage})`, setText(one), "", "wide"));
+    tiles.push(tile(probabilityTitle, percent(one.probability)));
+    if (one.set) tiles.push(tile(`Could be (${data.coverage})`, setText(one), "wide"));
   } else {
-    tiles.push(tile(`${data.coverage} interval`, one.interval ? intervalText(one.interval) : "unknown", "", "wide"));
+    tiles.push(tile(`${data.coverage} interval`, one.interval ? intervalText(one.interval) : "unknown", "wide"));
   }
   return [
     element("h3", "verdict", ...titled(one.name, one.row)),
@@ -57,7 +58,7 @@ function overview() {
     return element("tr", "", element("th", "", link), ...overviewCells(one), element("td", "phrase", one.drivers));
   });
   const headings = data.classes
-    ? [["", "Prediction"], ["number", "Probability"], ["", `Could be (${data.coverage})`]]
+    ? [["", "Prediction"], ["number", probabilityTitle], ["", `Could be (${data.coverage})`]]
     : [["number", "Prediction"], ["number", `${data.coverage} interval`], ["", ""]];
   const head = [["", "Row"], ...headings, ["", "Driven by"]].map(([kind, name]) => element("th", kind, name));
   const wrapper = scrolling(tableOf("pinned", element("tr", "", ...head), lines));
