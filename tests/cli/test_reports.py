@@ -52,7 +52,8 @@ def test_a_saved_model_gives_a_page():
 
 
 def test_the_top_rows_show_the_probability_that_ranked_them(show):
-    line = ["predict", "flats.csv", "new.csv", "--target", "rooms", "--task", "classify", "-k", 6]
+    line = ["predict", "flats.csv", "new.csv", "--target", "rooms", "--task", "classify"]
+    line += ["--columns", "area", "-k", 6]
     top = records(*line, "--top", "4=2", "--report", "page.html")
     page = show(Path("page.html").read_text(encoding="utf-8"))
     assert page.inner_text(".lede").startswith("The 2 rows likeliest to be “4”, each predicted")

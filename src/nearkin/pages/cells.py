@@ -1,13 +1,12 @@
 """Write users' names and cells as text of bounded length, in which different ones stay apart."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import TypedDict
 
 import polars as pl
 
-from nearkin.messages import LONGEST_LABEL, cell_text, column_format, counted, shortened
+from nearkin.messages import cell_text, column_format, counted, shortened
 from nearkin.schema.columns import check_calendar
-from nearkin.schema.identifiers import has_row_number_name, is_identifier
 
 LONGEST_CELL = 240
 _PROSE = 45  # characters on average, beyond which cells are sentences and not labels
@@ -58,41 +57,11 @@ def headings(columns: Collection[pl.Series]) -> list[Heading]:
 def _kind(cells: pl.Series) -> str:
     if cells.dtype.is_numeric() or cells.dtype.is_temporal():
         return "number"
-    return "prose" if _is_prose(cells, _PROSE) else "label"
+    return "prose" if is_prose(cells, _PROSE) else "label"
 
 
-def _is_prose(cells: pl.Series, length: int) -> bool:
+def is_prose(cells: pl.Series, length: int) -> bool:
+    """Tell whether the cells are texts of over `length` characters on average."""
     if cells.dtype != pl.String:
         return False
     return cells.str.len_chars().cast(pl.Int64).sum() > length * cells.count()
-
-
-def naming_column(
-    table: pl.DataFrame, identifiers: list[str], measured: Collection[str]
-) -> str | None:
-    """Return the column that names the rows, even where `columns=` kept it from being seen as one.
-
-    Row numbers are shown anyway, and whole paragraphs are no names.
-    """
-
-    def candidates() -> Iterable[str]:
-        yield from (name for name in identifiers if name in table)
-        texts = (cells for cells in table if cells.dtype == pl.String)
-        numbers = (c for c in table if c.dtype.is_numeric() and c.name not in measured)
-        yield from (cells.name for cells in (*texts, *numbers) if is_identifier(cells))
-
-    def is_fit(cells: pl.Series) -> bool:
-        is_row_number = cells.dtype.is_numeric() and has_row_number_name(cells.name)
-        return not is_row_number and not _is_prose(cells, LONGEST_LABEL)
-
-    return next((name for name in candidates() if is_fit(table[name])), None)
-
-
-def row_names(names: pl.Series | None, rows: Iterable[int]) -> list[str]:
-    """Name each of `rows` by its cell in `names`, or else by its number."""
-    if names is None:
-        return [f"Row {row}" for row in rows]
-    texts = cell_texts(names, LONGEST_LABEL)
-    are_numbers = all(text.isdecimal() for text in texts if text)
-    prefix = f"{shortened([names.name], 20)[0]} " if are_numbers else ""
-    return [prefix + text if text else f"Row {row}" for row, text in zip(rows, texts, strict=True)]

@@ -1,23 +1,24 @@
 """The pages of matches and of duplicates, on which the doubtful come first."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from nearkin.messages import common_format, shortened
+from nearkin.messages import number_text, shortened
 from nearkin.pages.cards import MOST_CARDS, MOST_FIELDS, Card, Field, make_cards
-from nearkin.pages.cells import cell_texts, naming_column
+from nearkin.pages.cells import cell_texts
+from nearkin.pages.naming import ignored_by, names_for_finder, names_in
 from nearkin.pages.page import Page, bounded_page, template
+from nearkin.schema.roles import Roles
 from nearkin.tables.filters.eligibility import Filter
 from nearkin.tables.matching.matcher import Matcher, Matches
+from nearkin.tables.similar.finder import RowFinder
 from nearkin.tables.similar.space import NO_ROW
 
 if TYPE_CHECKING:
     from nearkin.tables.duplicates.finding import Duplicates
-
-Column = TypeVar("Column")  # a name, or the names in two tables
 
 _MOST_BALANCE_LINES = 40
 _MOST_UNMATCHED_COLUMNS = 4
@@ -85,7 +86,7 @@ def page_of_matches(
 
 
 def page_of_duplicates(
-    found: "Duplicates", identifiers: list[str], show: list[str], source: str | None
+    finder: RowFinder, found: "Duplicates", show: list[str], source: str | None
 ) -> Page:
     """`show` names more columns for the cards."""
     table = found.table.as_written
@@ -96,9 +97,11 @@ def page_of_duplicates(
         first=pl.col("row").first().over("group"),
         is_doubtful=pl.col("verdict") == "doubtful",
     ).filter(pl.col("row") != pl.col("first"))
-    naming = naming_column(table.drop(found.measured), identifiers, found.measured)
-    names = _within_limit([naming] if naming else [], found.measured, show)
-    fields = [Field(table[name], table[name], name in found.measured) for name in names]
+    fields = _within_limit(
+        [Field(names, names, False) for names in [names_for_finder(finder)] if names is not None],
+        [Field(table[name], table[name], True) for name in found.measured],
+        [Field(table[name], table[name], False) for name in show],
+    )
     return _page(
         "duplicates.html",
         fields,
@@ -151,41 +154,40 @@ def _match_fields(matcher: Matcher, chosen: Filter, show: list[str]) -> list[Fie
     partners = {given: name for name, given in matcher.pairs.items()}
     as_given = {name: given for given, name in matcher.query_names().items()}
 
-    def of_theirs(name: str) -> tuple[str | None, str | None]:
-        return matcher.pairs.get(name), name
+    def of_theirs(cells: pl.Series, is_measured: bool = False) -> Field:
+        partner = matcher.pairs.get(cells.name)
+        return Field(None if partner is None else ours[partner], cells, is_measured)
 
-    def of_ours(name: str) -> tuple[str | None, str | None]:
-        return name, partners.get(name)
+    def of_ours(cells: pl.Series) -> Field:
+        partner = partners.get(cells.name)
+        return Field(cells, None if partner is None else theirs[partner], False)
 
-    measured = list(map(of_theirs, sorted(matcher.measured, key=theirs.get_column_index)))
-    our_name = naming_column(ours.drop(one for one, _ in measured if one), [], [])
-    their_name = naming_column(theirs.drop(matcher.measured), matcher.finder.roles.identifiers, [])
-    names = [of_ours(our_name)] if our_name else []
-    names += [of_theirs(their_name)] if their_name else []
-    more = [of_ours(as_given[name]) if name in as_given else of_theirs(name) for name in show]
-    more += map(of_theirs, chosen.columns(theirs.columns))
-    return [
-        Field(
-            None if one is None else ours[one],
-            None if other is None else theirs[other],
-            (one, other) in measured,
-        )
-        for one, other in _within_limit(names, measured, more)
+    taken = {*matcher.measured, *ignored_by(matcher.finder)}
+    our_names = names_in(ours, Roles(), [name for name in partners if partners[name] in taken])
+    their_names = names_for_finder(matcher.finder)
+    names = [] if our_names is None else [of_ours(our_names)]
+    names += [] if their_names is None else [of_theirs(their_names)]
+    measured = [of_theirs(cells, True) for cells in theirs if cells.name in matcher.measured]
+    more = [
+        of_ours(ours[as_given[name]]) if name in as_given else of_theirs(theirs[name])
+        for name in show + chosen.columns(theirs.columns)
     ]
+    return _within_limit(names, measured, more)
 
 
-def _within_limit(names: list[Column], measured: list[Column], more: list[Column]) -> list[Column]:
-    """What was asked for always shows. The measured columns get the room that is left."""
-    asked = list(dict.fromkeys(names + more))[:MOST_FIELDS]
-    kept = {*asked, *measured[: max(MOST_FIELDS - len(asked), 1)]}
-    return [column for column in dict.fromkeys(names + measured + more) if column in kept]
+def _within_limit(names: list[Field], measured: list[Field], more: list[Field]) -> list[Field]:
+    """Keep each field once. The measured ones get the room that the others leave, or half."""
+    known = {field.name for field in measured}
+    before = {field.name: field for field in names if field.name not in known}
+    after = {field.name: field for field in more if field.name not in {*known, *before}}
+    n_measured = max(MOST_FIELDS - len(before) - len(after), MOST_FIELDS // 2)
+    return [*before.values(), *measured[:n_measured], *after.values()][:MOST_FIELDS]
 
 
 def _median_and_largest(distances: np.ndarray) -> list[str]:
     if not len(distances):
         return ["none", "none"]
-    values = [float(np.median(distances)), float(distances.max())]
-    return list(map(common_format(values), values))
+    return [number_text(float(value)) for value in (np.median(distances), distances.max())]
 
 
 def _balance(balance: pl.DataFrame) -> dict[str, Any]:

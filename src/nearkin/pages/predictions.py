@@ -18,7 +18,8 @@ from nearkin.pages.cases import (
     packed_vote,
     position,
 )
-from nearkin.pages.cells import headings, naming_column, row_names, texts_of_both
+from nearkin.pages.cells import headings, texts_of_both
+from nearkin.pages.naming import names_for_model, names_of_rows, row_names
 from nearkin.pages.page import Page, bounded_page, template
 from nearkin.schema.names import match_column
 from nearkin.schema.table import Table
@@ -95,8 +96,7 @@ class _View:
             self.notes.append(
                 f"The new rows lack {model.forecast.column!r}, so how sure each is cannot be said."
             )
-        naming = naming_column(self.own, model.roles.identifiers, model.roles.used)
-        names = row_names(None if naming is None else self.own[naming], rows)
+        names = row_names(names_for_model(model, self.own), rows, "New row")
         drivers = shortened(self.explanation.drivers, _LONGEST_PHRASE)
         for answer, name, phrase in zip(self.answers, names, drivers, strict=True):
             answer |= {"name": name, "drivers": phrase}
@@ -107,7 +107,7 @@ class _View:
         theirs = self._training_cells(explanation, rows)
         ours = [values[:n_shown] for values in explanation.query_values[: len(theirs)]]
         texts = [texts_of_both(*pair) for pair in zip(ours, theirs, strict=True)]
-        names = row_names(self._training_names(rows), rows)
+        names = self._training_names(rows)
         answers = [
             answer | {"cells": [own[at] for own, _ in texts]}
             for at, answer in enumerate(self.answers[:n_shown])
@@ -159,17 +159,14 @@ class _View:
         lines = [line_of_row[row] for row in rows]
         return [values.gather(lines) for values in explanation.neighbour_values]
 
-    def _training_names(self, rows: list[int]) -> pl.Series | None:
+    def _training_names(self, rows: list[int]) -> list[str]:
         model = self.model
         if model.table is not None:
-            table = model.table.as_written.drop(model.target_name or [])
-            naming = naming_column(table, model.roles.identifiers, model.roles.used)
-            return None if naming is None else table[naming].gather(rows)
+            return names_of_rows(names_for_model(model, model.table.as_written), rows)
         if model.row_names is None:
-            return None
-        names = model.row_names.gather(np.searchsorted(model.rows, rows)).to_frame()
-        naming = naming_column(names, names.columns, names.columns)
-        return None if naming is None else names[naming]
+            return row_names(None, rows)
+        kept = model.row_names.gather(np.searchsorted(model.rows, rows))
+        return row_names(names_for_model(model, kept.to_frame()), rows)
 
 
 def _horizons(model: TableModel, frame: pl.DataFrame) -> np.ndarray | None:

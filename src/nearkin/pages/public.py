@@ -7,13 +7,13 @@ import numpy as np
 from nearkin.pages.page import Page
 from nearkin.pages.pairs import page_of_duplicates, page_of_matches
 from nearkin.pages.similar import page_of_all, page_of_one
-from nearkin.schema.frames import as_frame
 from nearkin.schema.roles import ColumnNames, named_columns
 from nearkin.schema.table import Table
 from nearkin.tables.filters.eligibility import Filter
 from nearkin.tables.matching.columns import On
 from nearkin.tables.similar.finder import RowFinder
 from nearkin.tables.similar.neighbors import TableNeighbors
+from nearkin.tables.similar.results import with_labels
 
 if TYPE_CHECKING:
     from nearkin.tables.estimators import TableClassifier, TableRegressor
@@ -84,7 +84,7 @@ def predict_page(
             "Pass a fitted nearkin.TableClassifier or nearkin.TableRegressor."
         )
     fitted = filtered(model._fitted(), Filter(where, same, different))
-    frame = as_frame(X, fitted.feature_names)
+    frame, _, _ = with_labels(X, fitted.feature_names)
     new = Table(frame, fitted.schema, frame)
     rows = np.arange(frame.height)
     return page_of_predictions(fitted, new, rows, frame.height, coverage, source)
@@ -140,7 +140,7 @@ def duplicates_page(
     finder = _finder_of(near)
     shown = named_columns(show, finder.table.frame.columns, "show")
     found = find_duplicates(finder, within)
-    return page_of_duplicates(found, finder.roles.identifiers, shown, source)
+    return page_of_duplicates(finder, found, shown, source)
 
 
 def _finder_of(near: TableNeighbors) -> RowFinder:

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from nearkin.messages import common_format, shortened
-from nearkin.pages.cells import cell_texts, headings, naming_column, row_names
+from nearkin.pages.cells import cell_texts, headings
+from nearkin.pages.naming import names_for_finder, names_of_rows
 from nearkin.pages.page import MOST_BYTES, Page, bounded_page, template
 from nearkin.pages.spreads import column_spreads, positions_of
 from nearkin.tables.filters.eligibility import Filter
@@ -118,7 +119,8 @@ class _View:
         self.chosen = chosen
         self.table = finder.table.as_written
         used = space.roles.used
-        self.naming = naming_column(self.table, finder.roles.identifiers, used)
+        self.names = names_for_finder(finder)
+        self.naming = None if self.names is None else self.names.name
         filtered = chosen.columns(self.table.columns)
         self.pictured = _first_in_order([*show, *finder.weights, *pairs.reasons.cited], used)
         self.pictured.sort(key=self.table.get_column_index)
@@ -168,7 +170,7 @@ class _View:
     def _rows(self, rows: np.ndarray) -> list[list[Any]]:
         """Return each row's name, its positions in the spreads, and then its cells."""
         own = self.table[rows]
-        names = row_names(None if self.naming is None else own[self.naming], rows.tolist())
+        names = names_of_rows(self.names, rows.tolist())
         positions = positions_of(self.spreads, self.space.read(self.finder.table.frame[rows]))
         cells = (cell_texts(own[name]) for name in self.shown)
         return [list(row) for row in zip(names, positions, *cells, strict=True)]

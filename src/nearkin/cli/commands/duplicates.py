@@ -55,7 +55,7 @@ def duplicates(
     if page:
         from nearkin.pages.pairs import page_of_duplicates
 
-        page.write(page_of_duplicates(found, finder.roles.identifiers, shown, page.source).text)
+        page.write(page_of_duplicates(finder, found, shown, page.source).text)
     result = found.describe()
     if shown:
         result = neighbours.only_shown(result, own, shown)

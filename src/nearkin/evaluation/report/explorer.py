@@ -14,7 +14,8 @@ from nearkin.pages.cases import (
     packed_mean,
     packed_vote,
 )
-from nearkin.pages.cells import cell_texts, headings, naming_column, row_names
+from nearkin.pages.cells import cell_texts, headings
+from nearkin.pages.naming import names_for_model, names_of_rows
 
 _MOST_LISTED = 64
 
@@ -29,10 +30,8 @@ def explorer_data(study: Study, n_examples: int) -> dict[str, Any]:
     else:
         packed = [packed_mean(case, _MOST_LISTED) for case in cases]
 
-    roles = study.fitted.roles
-    naming = naming_column(study.table.drop(study.target.name), roles.identifiers, roles.used)
     rows = [case.row for case in cases] + listed_rows(cases, _MOST_LISTED)
-    names = row_names(None if naming is None else study.table[naming].gather(rows), rows)
+    names = names_of_rows(names_for_model(study.fitted, study.table), rows)
     shown = [study.table[name].gather(rows) for name in by_weight(study)["name"][:MOST_COLUMNS]]
     lines = list(zip(names, *map(cell_texts, shown), strict=True))
     for case, example, (name, *cells) in zip(packed, examples, lines, strict=False):

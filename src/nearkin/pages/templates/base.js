@@ -15,9 +15,11 @@ const textCell = (tag, kind, ...content) => element(tag, kind, element("span", "
 const cellText = (text) => text || element("span", "gap", "empty");
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
+const isUnnamed = (name, row) => row < 0 || [`Row ${row}`, `New row ${row}`].includes(name);
+
 // A row's name, and its number unless that is all it has.
 function titled(name, row, node = name) {
-  return row < 0 || name === `Row ${row}` ? [node] : [node, " ", element("span", "aside", `row ${row}`)];
+  return isUnnamed(name, row) ? [node] : [node, " ", element("span", "aside", `row ${row}`)];
 }
 
 const longestWord = (text) => Math.max(...text.split(/(?<=-)| /).map((word) => word.length));

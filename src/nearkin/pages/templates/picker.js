@@ -8,7 +8,7 @@ function rowPicker(choices, show) {
   function list(some) {
     select.replaceChildren();
     for (const { row, name, detail } of some) {
-      const title = name === `Row ${row}` ? name : `${name} (row ${row})`;
+      const title = isUnnamed(name, row) ? name : `${name} (row ${row})`;
       select.append(new Option(detail ? `${title}: ${detail}` : title, row));
     }
   }
