@@ -64,3 +64,28 @@ def test_predict_takes_filters():
 def test_wrong_targets_on_screen():
     text = run("outliers", "b.csv", "--target", "pay", "-k", 1, "--columns", "cm", "-n", 4).stdout
     assert "Row 3, Di\n  neighbours  row 2 (Cy, 30.5)" in text
+
+
+def test_duplicates_are_listed_and_the_file_is_left_alone():
+    text = (
+        "id,firm,town\n1,Acme Tools Ltd,Leeds\n2,Globex,York\n3,ACME TOOLS,Leeds\n4,Initech,Hull\n"
+    )
+    Path("firms.csv").write_text(text)
+    found = records("duplicates", "firms.csv", "--show", "id")
+    assert [(row["group"], row["row"], row["id"]) for row in found] == [(0, 0, 1), (0, 2, 3)]
+    assert "which the data suggest. --within sets" in run("duplicates", "firms.csv").stderr
+    none = run("duplicates", "firms.csv", "--within", 0)
+    assert (none.stdout, "Found no duplicates" in none.stderr) == ("", True)
+    assert "would replace" in run("duplicates", "firms.csv", "-o", "firms.csv", status=2).stderr
+    assert Path("firms.csv").read_text() == text
+
+
+def test_match_on_names_gives_verdicts():
+    Path("firms.csv").write_text("firm,staff\nAcme Tools Ltd,5\nGlobex Inc,9\nInitech,7\n")
+    Path("paid.csv").write_text("payee,sum\nGLOBEX,1\nAcme Foods,2\n")
+    words = "match", "paid.csv", "firms.csv", "--on", "payee=firm"
+    assert [(row["row"], row["verdict"]) for row in records(*words)] == [
+        (1, "clear"),
+        (0, "doubtful"),
+    ]
+    assert "Left out" not in run(*words, "--one-to-one").stderr

@@ -10,7 +10,7 @@ from nearkin.schema.table import Table
 from nearkin.search.runtime.context import Progress
 from nearkin.tables.duplicates.habits import Habits
 from nearkin.tables.duplicates.links import NEIGHBOURS, Links, neighbour_pairs, round_cut
-from nearkin.tables.records.alignment import LOOKALIKE, VARIANT
+from nearkin.tables.records.alignment import LOOKALIKE, SAME, VARIANT
 from nearkin.tables.records.cells import Records, first_equals
 from nearkin.tables.records.differences import Differences, compare
 from nearkin.tables.records.fields import Field, columns_of
@@ -48,12 +48,14 @@ class NameLinker:
         self.rows = rows[known]
         self._space = RecordSpace(records.take(known[firsts]), fields)
 
-        first, second, distances = self._near_pairs(max(within or 0, WIDEST_CUT), progress)
+        radius = 0.0 if within == 0 else max(within or 0, WIDEST_CUT)
+        first, second, distances = self._near_pairs(radius, progress)
         differences = compare(self._space, self._space.records, first, second)
-        usual = distances < WIDEST_CUT  # What is learned must not depend on `within`.
+        usual = distances < WIDEST_CUT  # so that a cut gives the same groups, picked or given
         self._habits = Habits.learn(
             Differences(fields, differences.outcomes[usual]),
             self._are_respelled(first[usual], second[usual]),
+            distances[usual] <= _FARTHEST_CLEAR,
         )
         self.links = self._judged(first, second, distances, differences)
         if within is None:
@@ -65,9 +67,10 @@ class NameLinker:
         space = self._space
         graph = space.index.within(space.points[centres], self.cut + 1e-6)
         first, second = centres.repeat(np.diff(graph.indptr)), graph.indices
+        first, second, distances = (part[first != second] for part in (first, second, graph.data))
         differences = compare(space, space.records, first, second)
-        links = self._judged(first, second, reported(graph.data), differences)
-        return links.take((links.distances <= self.cut) & (first != second))
+        links = self._judged(first, second, reported(distances), differences)
+        return links.take(links.distances <= self.cut)
 
     def _near_pairs(
         self, radius: float, progress: Progress | None
@@ -81,11 +84,13 @@ class NameLinker:
         return neighbour_pairs(reported(distances), found, radius)
 
     def _are_respelled(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        text = [field.name for field in self._space.fields if field.kind == "text"]
-        if not text:
-            return np.zeros(len(first), bool)
-        spellings = first_equals(self._space.records.text[text])
-        return spellings[first] != spellings[second]
+        are_respelled = np.zeros(len(first), bool)
+        for field in self._space.fields:
+            if field.kind == "text":
+                cells = self._space.records.text[field.name]
+                a, b = cells.gather(first), cells.gather(second)
+                are_respelled |= ((a != b) & (a != "") & (b != "")).to_numpy()
+        return are_respelled
 
     def _judged(
         self, first: np.ndarray, second: np.ndarray, distances: np.ndarray, differences: Differences
@@ -93,12 +98,13 @@ class NameLinker:
         differences = self._habits.applied(differences)
         is_accepted = self._habits.accept(differences)
         is_plain = (differences.outcomes <= VARIANT).all(axis=1)
+        may_be_two_typos = _are_lookalikes(differences)
         return Links(
             first,
             second,
             np.where(is_accepted, distances, reported(np.minimum(distances + WIDEST_CUT, 1))),
             is_accepted & is_plain & (distances <= _FARTHEST_CLEAR),
-            differences.are_contrary,
+            differences.are_contrary & ~may_be_two_typos,
         )
 
     def _report(self, differences: Differences, distances: np.ndarray) -> None:
@@ -133,6 +139,10 @@ def _are_known(keys: pl.DataFrame, fields: Sequence[Field]) -> np.ndarray:
     return has_name | (is_filled[:, [field.kind != "label" for field in fields]].sum(axis=1) >= 3)
 
 
+def _are_lookalikes(differences: Differences) -> np.ndarray:
+    return (differences.outcomes == LOOKALIKE).any(axis=1) & (differences.n_conflicts == 1)
+
+
 def _picked_cut(
     links: Links, distances: np.ndarray, differences: Differences, n_rows: int
 ) -> float:
@@ -143,12 +153,14 @@ def _picked_cut(
     """
     outcomes = differences.outcomes
     is_accepted = links.distances < WIDEST_CUT
-    is_decoy = (outcomes == LOOKALIKE).any(axis=1) & (differences.n_conflicts == 1) & ~is_accepted
+    is_decoy = _are_lookalikes(differences) & ~is_accepted
     chosen = np.flatnonzero(is_accepted | is_decoy)
     chosen = chosen[np.argsort(distances[chosen], kind="stable")]
     lengths = distances[chosen]
     gains = np.where(is_accepted[chosen], 1.0, -1.0).cumsum()
-    if outcomes.shape[1] == 1:  # With no other column to confirm them, a few far pairs are luck.
+    are_telling = [field.is_telling for field in differences.fields]
+    n_confirming = np.isin(outcomes[is_accepted][:, are_telling], (SAME, VARIANT)).sum(axis=1)
+    if (n_confirming < 2).all():  # With nothing but a name, a few far pairs are luck.
         gains -= (lengths > _FARTHEST_CLEAR) * min(n_rows / _ROWS_A_LUCKY_PAIR, _MOST_LUCKY_PAIRS)
     if not len(gains) or gains.max() <= 0:
         return 0.0

@@ -82,11 +82,11 @@ def _lines(linker: Linker) -> pl.DataFrame:
 
 def _report(found: Duplicates) -> None:
     remark(f"Compared {listing(found.measured)}.")
-    cut = f"a distance of {found.within:g}"
+    cut = f"a distance of {found.within:.12g}"
     if found.is_chosen:
         cut += f", which the data suggest. {option('within')} sets another"
     if found.lines.is_empty():
-        remark("Found no duplicates." if found.is_chosen else f"Found no duplicates within {cut}.")
+        remark(f"Found no duplicates within {cut}.")
         return
     doubtful = found.lines.filter(verdict="doubtful")["group"].n_unique()
     groups = counted(found.n_groups, "group")

@@ -10,14 +10,15 @@ from typing import Self
 
 import numpy as np
 
-from nearkin.tables.records.alignment import CONFLICT, GAP, VARIANT
+from nearkin.tables.records.alignment import CONFLICT, GAP, SAME, VARIANT
 from nearkin.tables.records.differences import Differences
 from nearkin.voting.ties import distinct_rows
 
 # How many pairs may differ in one way, for each pair that differs in spelling alone.
 _ODDS_OF_A_SLIP = 1.0  # or of an omission. Each further one halves that.
 _ODDS_OF_A_CONFLICT = 0.25
-_PRESUMED_CLEAN = 2  # pairs, so that a table's only duplicate may have a slip
+_PRESUMED_CLEAN = 2  # pairs, so that a table's only duplicate may have a slip,
+_FEW_SIBLINGS = 10  # unless more close pairs than this are plainly two things
 _MISSPELLED_SHARE = 0.5
 _FEWEST_CONFIRMED, _CONFIRMED_SHARE = 10, 0.8
 
@@ -31,7 +32,9 @@ class Habits:
     counts: dict[bytes, int]  # of the plausible pairs, by their pattern of differences
 
     @classmethod
-    def learn(cls, differences: Differences, are_respelled: np.ndarray) -> Self:
+    def learn(
+        cls, differences: Differences, are_respelled: np.ndarray, are_close: np.ndarray
+    ) -> Self:
         """`are_respelled` marks the pairs whose text is not written alike, letter for letter."""
         incidental = _incidental(differences, are_respelled)
         presumes_dates = _dates_confirm(differences, incidental)
@@ -40,9 +43,13 @@ class Habits:
         firsts, places = distinct_rows(patterns)
         patterns, counts = patterns[firsts], np.bincount(places)
         n_clean = int(counts[~patterns.any(axis=1)].sum())
-        is_sound = counts <= _allowances(patterns, n_clean, n_sound=0)
+        n_siblings = np.count_nonzero(are_close & ~differences.are_plausible)
+        n_presumed = _PRESUMED_CLEAN if n_siblings <= _FEW_SIBLINGS else 0
+        is_sound = counts <= _allowances(patterns, n_clean + n_presumed, n_sound=0)
         seen = dict(zip(map(bytes, patterns), counts.tolist(), strict=True))
-        return cls(incidental, presumes_dates, n_clean, int(counts[is_sound].sum()), seen)
+        return cls(
+            incidental, presumes_dates, n_clean + n_presumed, int(counts[is_sound].sum()), seen
+        )
 
     def applied(self, differences: Differences) -> Differences:
         return replace(differences.without(self.incidental), presumes_dates=self.presumes_dates)
@@ -61,8 +68,9 @@ def _allowances(patterns: np.ndarray, n_clean: int, n_sound: int) -> np.ndarray:
     """Return how many pairs may have each pattern, if it is to be a mistake."""
     n_conflicts = np.count_nonzero(patterns >= CONFLICT, axis=1)
     n_slips = np.count_nonzero(patterns, axis=1) - n_conflicts
-    with_slips = (n_clean + _PRESUMED_CLEAN) * _ODDS_OF_A_SLIP / 2.0 ** (n_slips - 1).clip(0)
-    return np.where(n_conflicts > 0, n_sound * _ODDS_OF_A_CONFLICT**n_conflicts, with_slips)
+    with_slips = n_clean * _ODDS_OF_A_SLIP / 2.0 ** (n_slips - 1).clip(0)
+    with_conflicts = n_sound * _ODDS_OF_A_CONFLICT**n_conflicts
+    return np.where(n_conflicts > 0, with_conflicts, with_slips)
 
 
 def _patterns(differences: Differences) -> np.ndarray:
@@ -87,8 +95,11 @@ def _incidental(differences: Differences, are_respelled: np.ndarray) -> np.ndarr
     Repeated orders differ in their dates too, but copy the customer's name letter for letter.
     """
     is_text = differences.of_kind("text")
-    text = differences.outcomes[:, is_text]
-    is_twin = (text <= VARIANT).all(axis=1) & (np.count_nonzero(text, axis=1) >= 2)
+    is_varied = np.array([field.is_varied and field.is_telling for field in differences.fields])
+    n_agreeing = np.count_nonzero(
+        np.isin(differences.outcomes[:, is_varied], (SAME, VARIANT)), axis=1
+    )
+    is_twin = (differences.outcomes[:, is_text] <= VARIANT).all(axis=1) & (n_agreeing >= 2)
     incidental = np.zeros(len(is_text), bool)
     for at, field in enumerate(differences.fields):
         if field.kind in ("text", "place") or field.is_name or field.is_birth:

@@ -2,13 +2,16 @@
 
 A word is paired with an equal one, with several that spell it together, with a misspelling or with
 an abbreviation, in that order. The other may stand in any column of the same pool.
+
+The same functions run compiled, on spans, and in Python, on lists.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.search.kernels.jit import inner, kernel
+from nearkin.search.kernels.jit import inner, vectorised
+from nearkin.search.kernels.simd.spans import Span, spans
 
 # How two cells differ, from the least to the worst.
 GAP = 0  # One of them is empty.
@@ -20,278 +23,306 @@ CONFLICT = 5  # Each has a word that the other lacks.
 LOOKALIKE = 6  # Those just miss being a typo, as Chile and China do.
 OTHER_NUMBER = 7  # Those are numbers, as in Unit 12 and Unit 13.
 
-# What a word is.
-PLAIN, NUMERAL, DIGITS, FILLER, TITLE = range(5)  # A numeral has letters too, as 12b and iii do.
+# What a word is. A numeral has letters too, as 12b and iii do.
+PLAIN, NUMERAL, DIGITS, FILLER, TITLE = 1, 2, 4, 8, 16
+_NUMBER = NUMERAL | DIGITS
+_TELLING = PLAIN | _NUMBER
 
 # What a column holds.
 TEXT, NAME, CODE, EXACT = range(4)
 
 _UNPAIRED = -1
+_COMMON_ROWS = 3  # A word that so many rows hold is no typo,
+_COMMON_RATIO = 10  # unless of one that is so many times commoner.
 _VOWELS = tuple(map(ord, "aiou"))  # Dept keeps its e.
-_COMMON_ROWS = 3  # A word that so many rows hold is no typo of one with
-_COMMON_RATIO = 10  # fewer than so many times more.
+_STEPS_IN_PYTHON = 100_000  # pairs of words, which take less time than loading compiled code
 
 
 class Words(NamedTuple):
-    """Row r has the words `ids[starts[r]:starts[r + 1]]`, in the order of its columns."""
+    """The words of some rows. Row r has the entries from `starts[r]` to `starts[r + 1]`."""
 
-    starts: np.ndarray
-    ids: np.ndarray
-    columns: np.ndarray
+    starts: Span
+    # For each entry:
+    ids: Span
+    columns: Span
+    fates: Span  # how it differs from its partner in the pair at hand, or _UNPAIRED
     # For each distinct word:
-    letter_starts: np.ndarray
-    letters: np.ndarray
-    kinds: np.ndarray
-    counts: np.ndarray  # of the table's rows that hold it
+    letter_starts: Span
+    letters: Span
+    kinds: Span
+    counts: Span  # of the table's rows that hold it
     # For each column:
-    roles: np.ndarray
-    pools: np.ndarray
+    roles: Span
+    pools: Span
 
 
-class _Side(NamedTuple):
-    """The words of one row of the pair."""
+class _Run(NamedTuple):
+    """The entries of a row, or the letters of a word."""
 
-    ids: np.ndarray
-    columns: np.ndarray
-    fates: np.ndarray  # how each differs from its partner, or _UNPAIRED
+    start: int
+    end: int
 
 
 def compare_words(words: Words, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return how these pairs of rows differ, as (pairs, columns)."""
-    outcomes = np.zeros((len(first), len(words.roles)), np.int8)
-    fates = np.empty((2, np.diff(words.starts).max(initial=0)), np.int8)
-    rows = first.astype(np.int64), second.astype(np.int64)
-    # A few pairs take less time in Python than the compiler does.
-    compare = _compare_pairs if len(first) * fates.size**2 < 1_000_000 else _compiled
-    compare(words, *rows, fates, outcomes)
-    return outcomes
+    """Return how these pairs of two different rows differ, as (pairs, columns)."""
+    n_columns = len(words.roles)
+    outcomes = np.zeros(len(first) * n_columns, np.int8)
+    lengths = np.diff(words.starts)
+    if lengths[first] @ lengths[second] > _STEPS_IN_PYTHON:
+        _compare_compiled(words, first.astype(np.int64), second.astype(np.int64), outcomes)
+    else:
+        lists = Words(*(array.tolist() for array in words))
+        _compare(lists, first.tolist(), second.tolist(), len(first), n_columns, outcomes)
+    return outcomes.reshape(-1, n_columns)
 
 
-def _compare_pairs(
-    words: Words, first: np.ndarray, second: np.ndarray, fates: np.ndarray, outcomes: np.ndarray
+@vectorised
+def _compare_compiled(words: Words, first: Span, second: Span, outcomes: Span) -> None:
+    n_columns = len(words.roles)
+    _compare(spans(words), spans(first), spans(second), len(first), n_columns, spans(outcomes))
+
+
+@inner
+def _compare(
+    words: Words, first: Span, second: Span, n_pairs: int, n_columns: int, outcomes: Span
 ) -> None:
-    for pair in range(len(first)):
-        a = _side(words, first[pair], fates[0])
-        b = _side(words, second[pair], fates[1])
+    for pair in range(n_pairs):
+        a, b = _unpaired_row(words, first[pair]), _unpaired_row(words, second[pair])
         _pair_equals(words, a, b)
         _pair_joined(words, a, b)
         _pair_joined(words, b, a)
         _pair_misspelled(words, a, b)
-        for column in range(len(words.roles)):
-            outcomes[pair, column] = _outcome(words, a, b, column)
-
-
-_compiled = kernel(_compare_pairs)
+        for column in range(n_columns):
+            outcomes[pair * n_columns + column] = _outcome(words, a, b, column)
 
 
 @inner
-def _side(words: Words, row: int, fates: np.ndarray) -> _Side:
-    start, end = words.starts[row], words.starts[row + 1]
-    for i in range(end - start):
-        fates[i] = _UNPAIRED
-    return _Side(words.ids[start:end], words.columns[start:end], fates)
+def _unpaired_row(words: Words, row: int) -> _Run:
+    for i in range(words.starts[row], words.starts[row + 1]):
+        words.fates[i] = _UNPAIRED
+    return _Run(words.starts[row], words.starts[row + 1])
 
 
 @inner
-def _spelling(words: Words, word: int) -> slice:
-    return slice(words.letter_starts[word], words.letter_starts[word + 1])
+def _spelling(words: Words, entry: int) -> _Run:
+    word = words.ids[entry]
+    return _Run(words.letter_starts[word], words.letter_starts[word + 1])
 
 
 @inner
-def _is_number(words: Words, word: int) -> bool:
-    return bool(NUMERAL <= words.kinds[word] <= DIGITS)
+def _kind(words: Words, entry: int) -> int:
+    return int(words.kinds[words.ids[entry]])
 
 
 @inner
-def _may_pair(words: Words, a: _Side, b: _Side, i: int, j: int) -> bool:
-    are_free = a.fates[i] == _UNPAIRED and b.fates[j] == _UNPAIRED
-    return bool(are_free and words.pools[a.columns[i]] == words.pools[b.columns[j]])
+def _may_pair(words: Words, i: int, j: int) -> bool:
+    if words.fates[i] != _UNPAIRED or words.fates[j] != _UNPAIRED:
+        return False
+    return bool(words.pools[words.columns[i]] == words.pools[words.columns[j]])
 
 
 @inner
-def _pair_equals(words: Words, a: _Side, b: _Side) -> None:
+def _pair_equals(words: Words, a: _Run, b: _Run) -> None:
     for fate in range(SAME, VARIANT + 1):  # in their own column first
         last_number = -1
-        for i in range(len(a.ids)):
-            for j in range(len(b.ids)):
-                is_in_place = fate == VARIANT or a.columns[i] == b.columns[j]
-                if a.ids[i] != b.ids[j] or not is_in_place or not _may_pair(words, a, b, i, j):
+        for i in range(a.start, a.end):
+            for j in range(b.start, b.end):
+                if words.ids[i] != words.ids[j] or not _may_pair(words, i, j):
                     continue
-                a.fates[i] = b.fates[j] = fate
-                if fate == SAME and _is_number(words, a.ids[i]):
+                if fate == SAME and words.columns[i] != words.columns[j]:
+                    continue
+                words.fates[i] = words.fates[j] = fate
+                if fate == SAME and _kind(words, i) & _NUMBER:
                     if j < last_number and not _have_same_neighbour(words, a, b, i, j):
-                        a.fates[i] = OTHER_NUMBER  # as in Flat 1, 12 Mill Lane and Flat 12, 1
+                        words.fates[i] = OTHER_NUMBER  # Flat 1, 12 Elm Row and Flat 12, 1 Elm Row
                     last_number = j
 
 
 @inner
-def _have_same_neighbour(words: Words, a: _Side, b: _Side, i: int, j: int) -> bool:
+def _have_same_neighbour(words: Words, a: _Run, b: _Run, i: int, j: int) -> bool:
     for step in range(-1, 2, 2):
-        if 0 <= i + step < len(a.ids) and 0 <= j + step < len(b.ids):
-            word = a.ids[i + step]
-            if word == b.ids[j + step] and not _is_number(words, word):
-                return True
+        left, right = i + step, j + step
+        are_inside = a.start <= left < a.end and b.start <= right < b.end
+        if are_inside and words.ids[left] == words.ids[right] and not _kind(words, left) & _NUMBER:
+            return True
     return False
 
 
 @inner
-def _pair_joined(words: Words, a: _Side, b: _Side) -> None:
+def _pair_joined(words: Words, a: _Run, b: _Run) -> None:
     """Pair a word of `a` with a run of words of `b`, as Walmart with Wal Mart."""
-    for i in range(len(a.ids)):
-        whole = words.letters[_spelling(words, a.ids[i])]
-        for first in range(len(b.ids)):
-            j, done = first, 0
-            while j < len(b.ids) and done < len(whole) and _may_pair(words, a, b, i, j):
-                part = words.letters[_spelling(words, b.ids[j])]
-                joins_digits = j > first and _is_number(words, b.ids[j])
-                if joins_digits and words.kinds[b.ids[j - 1]] == DIGITS and len(whole) < 6:
+    for i in range(a.start, a.end):
+        whole = _spelling(words, i)
+        for first in range(b.start, b.end):
+            j, rest = first, whole
+            while j < b.end and _size(rest) and _may_pair(words, i, j):
+                joins_digits = j > first and _kind(words, j - 1) & _kind(words, j) & DIGITS
+                if joins_digits and _size(whole) < 5:
                     break  # 1.5 is not 15, but a phone number is spaced at will.
-                if _common_start(whole[done:], part) < len(part):
+                part = _spelling(words, j)
+                is_last = j == first + 1 and _size(rest) == _size(part) + 1
+                if is_last and _kind(words, i) == PLAIN and _size(whole) >= 7:
+                    rest = _after(rest, 1)  # A letter was typed for the space.
+                if _common_start(words.letters, rest, part) < _size(part):
                     break
-                done += len(part)
+                rest = _after(rest, _size(part))
                 j += 1
-            if done == len(whole):
-                a.fates[i] = VARIANT
+            if not _size(rest):
+                words.fates[i] = VARIANT
                 for each in range(first, j):
-                    b.fates[each] = VARIANT
+                    words.fates[each] = VARIANT
 
 
 @inner
-def _pair_misspelled(words: Words, a: _Side, b: _Side) -> None:
+def _pair_misspelled(words: Words, a: _Run, b: _Run) -> None:
     for worst in (SLIP, LOOKALIKE):
-        for i in range(len(a.ids)):
-            for j in range(len(b.ids)):
-                if _may_pair(words, a, b, i, j):
-                    fate = _relation(words, a.ids[i], b.ids[j], words.roles[a.columns[i]])
-                    a.fates[i] = b.fates[j] = fate if fate <= worst else _UNPAIRED
+        for i in range(a.start, a.end):
+            for j in range(b.start, b.end):
+                if _may_pair(words, i, j):
+                    is_shorter = _size(_spelling(words, i)) <= _size(_spelling(words, j))
+                    fate = _relation(words, i if is_shorter else j, j if is_shorter else i)
+                    words.fates[i] = words.fates[j] = fate if fate <= worst else _UNPAIRED
 
 
 @inner
-def _relation(words: Words, one: int, other: int, role: int) -> int:
-    """Return how two different words are related, or _UNPAIRED if they are not."""
-    short, long = words.letters[_spelling(words, one)], words.letters[_spelling(words, other)]
-    if len(short) > len(long):
-        short, long = long, short
-    if role == EXACT:
+def _relation(words: Words, i: int, j: int) -> int:
+    """Return how a word is related to another that is no shorter, or else _UNPAIRED."""
+    short, long, letters = _spelling(words, i), _spelling(words, j), words.letters
+    role = words.roles[words.columns[i]]
+    kind, other_kind = _kind(words, i), _kind(words, j)
+    if role == EXACT or kind & other_kind & TITLE:
         return _UNPAIRED
     if role == CODE:
-        if len(short) >= 8 and _common_start(long[len(long) - len(short) :], short) == len(short):
+        if _common_end(letters, short, long) == _size(short) >= 8:
             return VARIANT  # a phone number with its country
-        return SLIP if len(long) >= 4 and _are_one_edit_apart(short, long) else _UNPAIRED
-    if _is_number(words, one) and _is_number(words, other):
-        are_codes = role == TEXT and len(short) >= 5 and words.kinds[one] == DIGITS
-        return SLIP if are_codes and _are_one_edit_apart(short, long) else _UNPAIRED
-    is_plain = not _is_number(words, one) and not _is_number(words, other)
-    if is_plain and _is_abbreviation(short, long):
-        is_usual = role == TEXT or words.kinds[one] == FILLER or len(short) == 1
-        is_usual |= words.counts[one] >= _COMMON_ROWS and words.counts[other] >= _COMMON_ROWS
-        return VARIANT if is_usual and len(short) <= 4 else SLIP  # Togo is not Togoland.
-    if len(long) < 3 or words.kinds[one] == TITLE or words.kinds[other] == TITLE:
-        return _UNPAIRED
-    rarer, commoner = words.counts[one], words.counts[other]
+        return SLIP if _size(long) >= 4 and _are_one_edit_apart(letters, short, long) else _UNPAIRED
+    if kind & _NUMBER and other_kind & _NUMBER:
+        are_postcodes = role == TEXT and _size(short) >= 5 and kind & other_kind & DIGITS
+        return SLIP if are_postcodes and _are_one_edit_apart(letters, short, long) else _UNPAIRED
+
+    rarer, commoner = words.counts[words.ids[i]], words.counts[words.ids[j]]
     if rarer > commoner:
         rarer, commoner = commoner, rarer
+    may_be_short_for = kind == other_kind or (kind == PLAIN and other_kind == FILLER)
+    may_be_short_for &= words.columns[i] == words.columns[j]
+    if may_be_short_for and _is_abbreviation(letters, short, long):
+        is_usual = role == TEXT or kind == FILLER or _size(short) == 1 or rarer >= _COMMON_ROWS
+        return VARIANT if is_usual and _size(short) <= 4 else SLIP  # Togo is not Togoland.
     if rarer >= _COMMON_ROWS and _COMMON_RATIO * rarer >= commoner:
         return _UNPAIRED
-    return _typo(short, long)
+    return _typo(letters, short, long)
 
 
 @inner
-def _typo(short: np.ndarray, long: np.ndarray) -> int:
-    start = _common_start(short, long)
-    if _are_one_edit_apart(short, long):
-        is_replaced = len(short) == len(long) and _common_end(short, long) == len(long) - start - 1
-        if len(long) == 3:
-            return _UNPAIRED if is_replaced else SLIP
-        is_at_end = start == len(long) - 1
-        if is_replaced and len(long) == 4:
+def _typo(letters: Span, short: _Run, long: _Run) -> int:
+    """The shorter the word, the likelier it is that one edit makes another word."""
+    start = _common_start(letters, short, long)
+    size = _size(long)
+    if _are_one_edit_apart(letters, short, long):
+        is_replaced = _size(short) == size and _common_end(letters, short, long) == size - start - 1
+        if size <= 2 or (size == 3 and is_replaced):
+            return _UNPAIRED
+        if size == 3 or (size == 4 and is_replaced) or (size <= 7 and start == size - 1):
             return SLIP
-        return SLIP if is_at_end and len(long) <= 7 else VARIANT
-    if len(short) < 4:
-        return _UNPAIRED
-    for skipped in range(3):  # The first of two edits takes a letter from one word or from both.
-        rest = short[start + (skipped != 1) :], long[start + (skipped != 2) :]
-        if _are_one_edit_apart(*rest):
-            return SLIP if len(short) >= 8 else LOOKALIKE
+        return VARIANT
+    if _size(short) >= 4 and start < _size(short):
+        for skipped in range(3):  # The first of two edits takes a letter of one word or of both.
+            rest = _after(short, start + (skipped != 1))
+            if _are_one_edit_apart(letters, rest, _after(long, start + (skipped != 2))):
+                return SLIP if _size(short) >= 7 else LOOKALIKE
     return _UNPAIRED
 
 
 @inner
-def _common_start(one: np.ndarray, other: np.ndarray) -> int:
+def _size(run: _Run) -> int:
+    return run.end - run.start
+
+
+@inner
+def _after(run: _Run, count: int) -> _Run:
+    return _Run(run.start + count, run.end)
+
+
+@inner
+def _common_start(letters: Span, a: _Run, b: _Run) -> int:
     n = 0
-    while n < len(one) and n < len(other) and one[n] == other[n]:
+    while n < _size(a) and n < _size(b) and letters[a.start + n] == letters[b.start + n]:
         n += 1
     return n
 
 
 @inner
-def _common_end(one: np.ndarray, other: np.ndarray) -> int:
+def _common_end(letters: Span, a: _Run, b: _Run) -> int:
     n = 0
-    while n < len(one) and n < len(other) and one[len(one) - 1 - n] == other[len(other) - 1 - n]:
+    while n < _size(a) and n < _size(b) and letters[a.end - 1 - n] == letters[b.end - 1 - n]:
         n += 1
     return n
 
 
 @inner
-def _are_one_edit_apart(one: np.ndarray, other: np.ndarray) -> bool:
+def _are_one_edit_apart(letters: Span, a: _Run, b: _Run) -> bool:
     """A letter was added, dropped or replaced, or two neighbours were swapped."""
-    start = _common_start(one, other)
-    end = _common_end(one[start:], other[start:])
-    left, right = len(one) - start - end, len(other) - start - end
-    if left == 2 and right == 2:
-        return bool(one[start] == other[start + 1] and one[start + 1] == other[start])
-    return left <= 1 and right <= 1
+    start = _common_start(letters, a, b)
+    a, b = _after(a, start), _after(b, start)
+    end = _common_end(letters, a, b)
+    if _size(a) == _size(b) == end + 2:
+        is_moved_on = letters[a.start] == letters[b.start + 1]
+        return bool(is_moved_on and letters[a.start + 1] == letters[b.start])
+    return _size(a) <= end + 1 and _size(b) <= end + 1
 
 
 @inner
-def _is_abbreviation(short: np.ndarray, long: np.ndarray) -> bool:
+def _is_abbreviation(letters: Span, short: _Run, long: _Run) -> bool:
     """The start of a word, or a few of its consonants: Ave, Rd, Blvd, Intl."""
-    if len(long) < len(short) + 2 or short[0] != long[0]:
+    start = _common_start(letters, short, long)
+    if _size(long) < _size(short) + 2 or not start:
         return False
-    if _common_start(short, long) == len(short):
+    if start == _size(short):
         return True
-    found = 0
-    for letter in long:
-        if found < len(short) and letter == short[found]:
-            if found and letter in _VOWELS:
-                return False
+    found = short.start + 1
+    for at in range(long.start + 1, long.end):
+        letter = letters[at]
+        if found < short.end and letter == letters[found] and letter not in _VOWELS:
             found += 1
-    is_ended = short[len(short) - 1] == long[len(long) - 1]
-    return bool(found == len(short) <= 4 and (is_ended or found > 2))
+    if found < short.end or _size(short) > 4:
+        return False
+    return _size(short) > 2 or _common_end(letters, short, long) > 0
 
 
 @inner
-def _outcome(words: Words, a: _Side, b: _Side, column: int) -> int:
+def _outcome(words: Words, a: _Run, b: _Run, column: int) -> int:
     worst_a, left_a = _summary(words, a, column)
     worst_b, left_b = _summary(words, b, column)
-    worst = worst_a if worst_a > worst_b else worst_b
     if worst_a == GAP or worst_b == GAP:
         return GAP
-    numbers = (1 << NUMERAL) | (1 << DIGITS)
-    telling = numbers | (1 << PLAIN)
     left = left_a | left_b
-    if (left_a & numbers and left_b & numbers) or (left & numbers and words.roles[column] == NAME):
+    if left_a & _NUMBER and left_b & _NUMBER:
+        fate = OTHER_NUMBER
+    elif left & _NUMBER and words.roles[column] == NAME:
         fate = OTHER_NUMBER  # Rocky is not Rocky 2.
-    elif (left_a & telling and left_b & telling) or left_a & left_b & (1 << TITLE):
+    elif (left_a & _TELLING and left_b & _TELLING) or left_a & left_b & TITLE:
         fate = CONFLICT
     elif left_a and left_b:
         fate = SLIP
-    elif left & telling:
+    elif left & _TELLING:
         fate = OMISSION
     else:
         fate = VARIANT if left else SAME
+    worst = worst_a if worst_a > worst_b else worst_b
+    if fate == OMISSION and worst == SLIP and words.roles[column] == NAME:
+        return CONFLICT
     return fate if fate > worst else worst
 
 
 @inner
-def _summary(words: Words, side: _Side, column: int) -> tuple[int, int]:
-    """Return the worst fate of a cell's paired words, and a bit for each kind of unpaired one."""
+def _summary(words: Words, row: _Run, column: int) -> tuple[int, int]:
+    """Return the worst fate of a cell's paired words, and the kinds of its unpaired ones."""
     worst, left = GAP, 0
-    for i in range(len(side.ids)):
-        if side.columns[i] == column:
-            fate = side.fates[i]
+    for i in range(row.start, row.end):
+        if words.columns[i] == column:
+            fate = words.fates[i]
             if fate == _UNPAIRED:
-                left |= 1 << int(words.kinds[side.ids[i]])
+                left |= _kind(words, i)
                 fate = SAME
             if fate > worst:
                 worst = fate

@@ -87,7 +87,9 @@ def _text(cells: pl.Series, field: Field, column: Column) -> pl.Series:
     if field.kind == "label":  # Its signs count, as in the grades A+ and A-.
         text = text.str.to_lowercase()
         return text.replace(_FLAGS) if column.kind == "flag" else text
-    return text.str.replace_all(_DOTTED_INITIALS, "$1$2").str.replace_all(r"(\w)\+", "$1 plus ")
+    text = text.str.replace_all(_DOTTED_INITIALS, "$1$2")
+    text = text.str.replace_all(r"(\p{L}{3})(\d)", "$1 $2")  # as in Unit12
+    return text.str.replace_all(r"(\w)\+", "$1 plus ")  # Folding would make one of S9 and S9+.
 
 
 def _numbers(cells: pl.Series, schema: Schema) -> np.ndarray:

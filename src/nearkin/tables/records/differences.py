@@ -72,7 +72,8 @@ class Differences:
     @cached_property
     def are_plausible(self) -> np.ndarray:
         """Mark the pairs that may be the same thing: they agree on far more than they dispute."""
-        n_agreeing = np.count_nonzero(self.agree & ~self.of_kind("label"), axis=1)
+        are_telling = [field.is_telling for field in self.fields]
+        n_agreeing = np.count_nonzero(self.agree[:, are_telling], axis=1)
         is_named = self.agree[:, self.names].any(axis=1) | (n_agreeing >= 3)
         return is_named & (n_agreeing > 2 * self.n_conflicts) & ~self.are_contrary
 
@@ -122,10 +123,20 @@ def _of_numbers(
     apart = abs(a / 2 - b / 2) * 2
     if field.is_date:
         are_close = apart <= _CLOSE_DAYS
+        if field.counts_days:
+            are_close |= _with_day_for_month(a) == b
     else:  # A whole number may be a postcode or the like, which is no amount.
         are_close = apart <= np.where(are_whole, _CLOSE_SHARE / 10, _CLOSE_SHARE) * larger
     cases = [np.isnan(larger), a == b, are_counts, are_close | (by_digits == SLIP)]
     return np.select(cases, [GAP, SAME, OTHER_NUMBER, SLIP], CONFLICT)
+
+
+def _with_day_for_month(days: np.ndarray) -> np.ndarray:
+    """Turn 4 March into 3 April. A date that cannot be turned gives NaN."""
+    date = pl.lit(pl.Series(days, nan_to_null=True)).cast(pl.Int32, strict=False).cast(pl.Date)
+    month = pl.when(date.dt.day() <= 12).then(date.dt.day())
+    turned = pl.date(date.dt.year(), month, date.dt.month())
+    return pl.select(turned.cast(pl.Int32).cast(pl.Float64)).to_series().to_numpy()
 
 
 def _words(space: RecordSpace, records: Records) -> Words:
@@ -148,8 +159,9 @@ def _words(space: RecordSpace, records: Records) -> Words:
         starts=_starts(np.bincount(entries["row"], minlength=len(records))),
         ids=np.array(ids, np.int32),
         columns=np.array(entries["column"], np.int32),
+        fates=np.empty(len(entries), np.int8),
         letter_starts=_starts(distinct.str.len_chars().to_numpy()),
-        letters=letters,
+        letters=letters.copy(),
         kinds=_kinds(distinct),
         counts=space.word_counts(distinct).astype(np.int64),
         roles=np.array([_role(field) for field in space.fields], np.int64),
@@ -159,7 +171,9 @@ def _words(space: RecordSpace, records: Records) -> Words:
 
 def _cells(records: Records, field: Field) -> pl.Series:
     """Whole numbers and dates are spelled out, since their digits can be mistyped."""
-    if field.kind not in ("number", "place"):
+    if field.kind == "text":  # A Han character says as much as a word.
+        return records.folded(field).str.replace_all(r"\p{Han}", " $0 ")
+    if field.kind in ("label", "code"):
         return records.folded(field)
     values = records.numbers[field.name]
     is_code = (values == values.floor()) & (values.abs() < _LARGEST_CODE)

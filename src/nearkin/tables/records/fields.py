@@ -21,6 +21,7 @@ FieldKind = Literal["text", "label", "code", "number", "place"]
 _SAMPLED_ROWS = 2000
 _ROWS_A_LABEL = 5  # on average. What repeats less may be a name, and may be misspelled.
 _NAME_HEADINGS = {"name", "surname", "forename", "firstname", "lastname", "fullname", "title"}
+_PARTS_OF_NAMES = {"first", "last", "given", "family", "fname", "lname"}
 _BIRTH_HEADINGS = {"birth", "birthday", "birthdate", "born", "dob"}
 _HASH = r"(?i)^\W?[0-9a-f-]{16,}\W?$"
 _EIGHT_DIGIT_DATE = r"^(?:(?:18|19|20)\d{6}|\d{4}(?:18|19|20)\d\d)$"
@@ -36,6 +37,8 @@ class Field:
     is_name: bool = False  # It says what the row is, and not just where or of what sort.
     is_date: bool = False  # also if it is written as eight digits
     counts_days: bool = False
+    is_varied: bool = True  # Few rows share each value, as with streets and not with towns.
+    is_telling: bool = True  # It has so many values that rows seldom agree in it by chance.
 
     @property
     def name(self) -> str:
@@ -71,6 +74,8 @@ def record_fields(
         if (among is None or name in among) and _can_be_compared(frame[name])
     ]
     kinds = {cells.name: _kind(table, cells) for cells in usable}
+    if len(usable) == 1 and has_names(usable[0]):  # such as a few suppliers, in many spellings
+        kinds[usable[0].name] = "text"
     if not (names := _names(usable, kinds, asked, table)):
         return []
     row_labels = [
@@ -89,9 +94,11 @@ def record_fields(
             is_name=name in names,
             is_date=_has_dates(frame[name], kind),
             counts_days=kind_of(frame[name].dtype) == "date",
+            is_varied=frame[name].n_unique() > frame[name].count() / _ROWS_A_LABEL,
+            is_telling=name in names or not _has_few_values(frame[name]),
         )
         for name, kind in kinds.items()
-        if name not in row_labels
+        if name in names or (name not in row_labels and not _is_constant(frame[name]))
     ]
     return _weighted(_with_place(fields, frame, settings), weigh, frame.columns, offered)
 
@@ -109,8 +116,7 @@ def _kind(table: Table, cells: pl.Series) -> FieldKind:
         return "label"
     if kind in QUANTITY_KINDS:
         return "number"
-    n_distinct = cells.drop_nulls().n_unique()
-    are_few = n_distinct <= min(MOST_PLAIN_LABELS, cells.count() / _ROWS_A_LABEL)
+    are_few = _has_few_values(cells)
     sample = _sample(cells)
     n_digits = sample.str.count_matches(r"\d")
     is_code = (n_digits >= 5) & ~sample.str.contains(r"\p{L}{5}|\p{L}{4} |@")
@@ -120,13 +126,22 @@ def _kind(table: Table, cells: pl.Series) -> FieldKind:
     return "label" if are_few and not _is_called_name(cells.name) else "text"
 
 
+def _has_few_values(cells: pl.Series) -> bool:
+    most = min(MOST_PLAIN_LABELS, cells.count() / _ROWS_A_LABEL)
+    return cells.dtype == pl.Boolean or cells.drop_nulls().n_unique() <= most
+
+
+def _is_constant(cells: pl.Series) -> bool:
+    return cells.count() >= _ROWS_A_LABEL and cells.drop_nulls().n_unique() == 1
+
+
 def _sample(cells: pl.Series) -> pl.Series:
     known = cells.drop_nulls()
     return label_text(known.gather_every(len(known) // _SAMPLED_ROWS + 1))
 
 
 def _is_called_name(heading: str) -> bool:
-    return bool(_NAME_HEADINGS.intersection(name_words(heading)))
+    return heading.lower() in _PARTS_OF_NAMES or not _NAME_HEADINGS.isdisjoint(name_words(heading))
 
 
 def _names(

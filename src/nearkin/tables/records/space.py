@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse import csr_array
 
 from nearkin.search import Index
-from nearkin.tables.records.cells import Records
+from nearkin.tables.records.cells import Records, first_equals
 from nearkin.tables.records.fields import Field
 from nearkin.tables.records.grids import Grids
 from nearkin.tables.records.words import WordEncoder, idf
@@ -95,7 +95,8 @@ def are_blank(points: csr_array) -> np.ndarray:
 def _mean_idf(records: Records, field: Field) -> float:
     """One weight for all of a column's values, so that the nearest value is the best."""
     known = records.numbers[list(field.columns)].drop_nans()
-    counts = known.select(pl.len().over(pl.all())).to_series().to_numpy()
+    originals = first_equals(known)
+    counts = np.bincount(originals)[originals]
     return float(idf(counts, len(records)).mean()) if len(counts) else 1.0
 
 

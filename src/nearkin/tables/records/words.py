@@ -14,6 +14,7 @@ from scipy.sparse import csr_array
 
 from nearkin.tables.records.cells import Records
 from nearkin.tables.records.fields import Field
+from nearkin.tables.records.typos import CommonWords
 from nearkin.text import Texts, Vocabulary
 
 # Words that people add to a name or leave out at will.
@@ -37,6 +38,7 @@ class WordEncoder:
     words: pl.Series
     rows_with_word: np.ndarray
     n_rows: int
+    common: CommonWords
     grams: Vocabulary
 
     @classmethod
@@ -51,7 +53,15 @@ class WordEncoder:
         rows_with_word = np.bincount(weights.indices, minlength=len(words))
         spellings = Texts(words)
         grams = Vocabulary.learn(spellings, {"3-grams": 1.0})
-        encoder = cls(fields, scales, words, rows_with_word, len(records), grams)
+        encoder = cls(
+            fields,
+            scales,
+            words,
+            rows_with_word,
+            len(records),
+            CommonWords.learn(words, rows_with_word),
+            grams,
+        )
         weights.data *= encoder._idf(words, rows_with_word)[weights.indices]
         return encoder, weights @ grams.transform(spellings)
 
@@ -75,6 +85,7 @@ class WordEncoder:
 
     def _idf(self, words: pl.Series, counts: np.ndarray) -> np.ndarray:
         is_optional = words.is_in([*TITLES, *FILLERS]).to_numpy()
+        counts = self.common.corrected(words, counts)
         return idf(counts, self.n_rows) * np.where(is_optional, _OPTIONAL_WEIGHT, 1)
 
 
@@ -86,6 +97,7 @@ def idf(counts: np.ndarray, n_rows: int) -> np.ndarray:
 def _word_weights(records: Records, fields: Sequence[Field]) -> tuple[pl.Series, list[csr_array]]:
     """Return the sorted words, and which of them each field holds, as (rows, words)."""
     cells = pl.concat([records.text[field.name] for field in fields])
+    cells = cells.str.replace_all(r"(\d)(\p{L})", "$1 $2")  # so that 20cm is 20 cm
     with_asides = cells.str.contains("(", literal=True).arg_true()
     without_asides = cells.gather(with_asides).str.replace_all(_ASIDE, " ")
     texts = Texts(pl.concat([cells, without_asides]))
