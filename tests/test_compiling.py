@@ -12,6 +12,7 @@ from nearkin.search.kernels.jit import ENTRY_POINTS
 COMPILE_AND_LIST = """
     import gc, importlib, json, pkgutil, re, nearkin
     from nearkin.search.kernels import jit
+    from numba.core.registry import CPUDispatcher
     nearkin.compile_kernels()
     for module in pkgutil.walk_packages(nearkin.__path__, "nearkin."):
         if not module.name.endswith("__main__") and ".gpu." not in module.name:
@@ -23,8 +24,7 @@ COMPILE_AND_LIST = """
     def leaves(kind):
         return {leaf for sub in kind.__subclasses__() for leaf in leaves(sub)} or {kind}
     made = {type(one) for one in gc.get_objects() if issubclass(type(one), jit.Strategy)}
-    variants = [one for one in gc.get_objects() if type(one) is jit._Variant]
-    taken = repr([variant._dispatcher.signatures for variant in variants])
+    taken = repr([one.signatures for one in gc.get_objects() if type(one) is CPUDispatcher])
     unused = [
         kind.__name__ for kind in made | leaves(jit.Strategy)
         if not re.search(rf"nearkin\\.{kind.__name__}\\b", taken)

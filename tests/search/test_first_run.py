@@ -55,13 +55,18 @@ def answers(points, queries, k, metric, **options):
     index = Index(points[: n_rows - 9], metric, **options)
     radii = np.nan_to_num(index.search(queries, k)[0][:, -1], nan=np.inf, posinf=np.inf)
     found = [index.search(k=k), index.within(radius=radii[0])]
+    found += [index.search(k=k, max_distance=radii[0]), index.pairs(radii[0])]
+    found += [[index.count(radius=radii[0])], index.search(queries[:1], k)]
     index.add(points[n_rows - 9 :])
     index.remove([3, 20])
     allowed = np.arange(n_rows) % 4 > 0
     groups = np.arange(n_rows) % 5
     grouped = {"groups": groups, "query_groups": groups[: queries.shape[0]]}
+    found.append(index.search(queries, k, max_distance=radii, same_group=True, **grouped))
+    found += [index.pairs(radii[0]), [index.count(radius=radii[0], groups=groups)]]
     for filters in ({}, {"allowed": allowed}, grouped, {"allowed": allowed, **grouped}):
         found.append(index.search(queries, k, **filters))
+        found.append([index.count(queries, radii, **filters)])
         found.append(index.within(queries, radii, **filters))
     found += [index.search(k=k, groups=groups), index.within(queries, radii, order="row")]
     return [as_bytes(answer) for answer in found]

@@ -131,7 +131,7 @@ class Scan:
         handle: _BlockHandler,
     ) -> bool:
         """Hand over one block of queries after another, unless their pace will break the budget."""
-        if not self._budget.covers() or row_filter.kinds & ~(MASK | GROUPS):
+        if not self._budget.covers():
             return False
         n_rows, width = self.points.shape
         n_values = self.points.nnz if self._sparse else n_rows * width
