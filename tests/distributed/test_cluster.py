@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapes
-from checks import assert_same
+from checks import assert_same, pairs_of
+from numpy.testing import assert_array_equal
 
 import nearkin
 from nearkin import Index
@@ -53,6 +54,47 @@ def test_ties_and_uneven_empty_and_tiny_partitions(client, tied, k):
     assert all(isinstance(part, da.Array) and part.shape == (134, k) for part in lazy)
     assert_same(dask.compute(*lazy), whole.search(queries, k))
     assert_same(dask.compute(*spread.search(k=k)), whole.search(k=k))
+
+
+@pytest.mark.parametrize("form", ["numpy", "lazy", "own"])
+@pytest.mark.parametrize("masked", [None, np.asarray, da.from_array])
+def test_bounds_and_masks(client, tied, form, masked):
+    spread, whole = DaskIndex(da.from_array(tied, (UNEVEN, 5))), Index(tied)
+    queries = None if form == "own" else tied[::9] + np.arange(5) % 2
+    asked = da.from_array(queries, ((100, 0, 34), 5)) if form == "lazy" else queries
+    radii = np.arange(len(tied if queries is None else queries)) % 3 if masked else 1.5
+    allowed = masked and (np.arange(len(tied)) % 3 > 0) & (np.arange(len(tied)) // 250 != 3)
+    given = {"allowed": masked and masked(allowed)}
+    found = dask.compute(
+        spread.search(asked, 6, **given),
+        spread.search(asked, 6, max_distance=radii, **given),
+        spread.count(asked, radii, **given),
+        *(spread.within(asked, radii, order=order, **given) for order in ("distance", "row")),
+    )
+    assert_same(found[0], whole.search(queries, 6, allowed=allowed))
+    assert_same(found[1], whole.search(queries, 6, max_distance=radii, allowed=allowed))
+    assert_array_equal(found[2], whole.count(queries, radii, allowed=allowed), strict=True)
+    for graph, order in zip(found[3:], ("distance", "row"), strict=True):
+        expected = whole.within(queries, radii, order=order, allowed=allowed)
+        assert (type(graph), graph.shape) == (type(expected), expected.shape)
+        assert pairs_of(graph) == pairs_of(expected)
+
+
+def test_too_few_rows_and_bad_bounds(client, tied):
+    spread, two = DaskIndex(da.from_array(tied[:4], (2, 5))), [True, False, False, True]
+    assert spread.search(tied[0], 5, max_distance=np.inf, allowed=two)[1].tolist() == [
+        [0, 3, -1, -1, -1]
+    ]
+    assert spread.within(tied[:0]).shape == (0, 4)
+    for call, message in [
+        (lambda: spread.search(tied[0], 3, allowed=two), "the 2 rows that are allowed"),
+        (lambda: spread.count(tied[0], allowed=[True]), "each of the 4 rows"),
+        (lambda: spread.count(radius=[1, 2]), "each of the 4 queries"),
+        (lambda: spread.search(max_distance=-1), "max_distance=-1 is not a distance"),
+        (lambda: spread.within(order="far"), "no order 'far'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
 
 
 def test_frames_match_columns_by_name_and_metrics_take_options(client, tied):
@@ -171,7 +213,7 @@ def test_a_worker_killed_during_the_search(client, no_balancing):
     spread = DaskIndex(da.from_array(points, (1000, 5)), "canberra")
 
     def die_on_searching():
-        Index.search = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        Index.search = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
         return os.getpid()
 
     holders = client.who_has()

@@ -1,48 +1,39 @@
-"""`DaskIndex`: an `Index` for each partition, and a task graph that asks them all."""
+"""`DaskIndex`: an `Index` for each partition, and the questions that can be put to them all."""
 
-import operator
-from collections.abc import Callable, Mapping
 from itertools import accumulate
-from typing import Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 from dask.delayed import Delayed
-from dask.distributed import Client, Future, get_client
+from dask.distributed import Client, get_client
+from numpy.typing import ArrayLike
+from scipy import sparse
 
 from nearkin.distributed import partitions
+from nearkin.distributed.questions import Count, Nearest, Question, Within
+from nearkin.distributed.tasks import Partition, TaskGraph, as_arrays, row_blocks
 from nearkin.messages import check_device
-from nearkin.search import inputs
-from nearkin.search.arrays import Matrix, Neighbours
+from nearkin.search import frames, inputs
+from nearkin.search.arrays import Counts, Matrix, Neighbours
+from nearkin.search.engines.radius import PairOrder
+from nearkin.search.index import Order
 from nearkin.search.metrics import find_metric
 from nearkin.search.runtime.memory import refuse_oversize
 from nearkin.search.runtime.threads import split_range
 
+if TYPE_CHECKING:
+    from nearkin.search.arrays import CsrArray
+
 _INDEX_SETTINGS = ("recall", "threads", "device")  # Its other options are the metric's.
-_MERGED_AT_ONCE = 8
 _SENT_BYTES = 2**23  # Queries travel in the task graph, which Dask wants under 10 MB.
 _PLACES_PER_TASK = 2**22
 
+LazyQueries = da.Array | dd.DataFrame | None
 LazyNeighbours = tuple[da.Array, da.Array]
-_Workers = Mapping[Any, list[str]]  # By a future's key, the workers that hold its result.
-
-
-class _Partition(NamedTuple):
-    future: Future  # Of its Index.
-    first_row: int
-    size: int
-
-
-class _UnfusedArray(da.Array):
-    """Dask's fusion of an array's tasks would drop the notes that say where each should run."""
-
-    __slots__ = ()
-
-    @staticmethod
-    def __dask_optimize__(graph: object, keys: object, **options: object) -> object:
-        return graph
+Mask = ArrayLike | da.Array | None
 
 
 class DaskIndex:
@@ -53,10 +44,11 @@ class DaskIndex:
 
     Args:
         points: A Dask array, or a Dask frame of numbers.
-        metric: One of the names in docs/arrays.md.
+        metric: Any that `Index` takes, such as euclidean, cosine, dot or manhattan.
         client: By default, the current one.
-        **options: Those of `Index`, such as `recall`. Each task has one thread unless `threads`
-            says otherwise.
+        **options: `recall`, the share of true neighbours that `search` has to find; `threads`
+            for each task, by default 1; `device`, "cpu" or "cuda"; and the metric's own, such as
+            p, w, V or VI. They mean what they mean for `Index`.
     """
 
     def __init__(
@@ -74,21 +66,25 @@ class DaskIndex:
             )
         if "path" in options:
             raise ValueError("DaskIndex takes no path. Leave it out: workers hold their rows.")
+        if "ids" in options:
+            raise ValueError(
+                "DaskIndex takes no ids. Its rows keep their places, so use ids[rows]."
+            )
         check_device(options.get("device", "cpu"))
         inputs.as_recall(options.get("recall"))
         self._metric = metric
         self._client = current_client(client)
-        self._columns = list(points.columns) if hasattr(points, "columns") else None
-        blocks, self._width = _row_blocks(points, "points")
+        self._columns = frames.column_names(points)
+        blocks, self._width = row_blocks(points, "points")
         own = {name: value for name, value in options.items() if name not in _INDEX_SETTINGS}
-        find_metric(metric, self._width, own, sparse=False)
+        self._signed = find_metric(metric, self._width, own, sparse=False).signed
         options = {"threads": 1, **options}
         build = dask.delayed(partitions.build)
         indexes = self._client.compute(
             [build(block, number, metric, options) for number, block in enumerate(blocks)]
         )
         sizes = self._client.gather(self._client.map(partitions.length, indexes))
-        found = map(_Partition, indexes, accumulate(sizes, initial=0), sizes)
+        found = map(Partition, indexes, accumulate(sizes, initial=0), sizes)
         self._partitions = [partition for partition in found if partition.size]
         if not self._partitions:
             raise ValueError("points is empty. Give at least one row.")
@@ -111,35 +107,140 @@ class DaskIndex:
         )
 
     @overload
-    def search(self, queries: None = None, k: int = 1) -> LazyNeighbours: ...
+    def search(
+        self,
+        queries: LazyQueries = None,
+        k: int = 1,
+        *,
+        max_distance: ArrayLike | None = None,
+        allowed: Mask = None,
+    ) -> LazyNeighbours: ...
     @overload
-    def search(self, queries: da.Array | dd.DataFrame, k: int = 1) -> LazyNeighbours: ...
-    @overload
-    def search(self, queries: Matrix, k: int = 1) -> Neighbours: ...
-    def search(self, queries: Any = None, k: int = 1) -> Neighbours | LazyNeighbours:
+    def search(
+        self,
+        queries: Matrix,
+        k: int = 1,
+        *,
+        max_distance: ArrayLike | None = None,
+        allowed: Mask = None,
+    ) -> Neighbours: ...
+    def search(
+        self,
+        queries: Any = None,
+        k: int = 1,
+        *,
+        max_distance: ArrayLike | None = None,
+        allowed: Mask = None,
+    ) -> Any:
         """Return the distances and row numbers of each query's k nearest rows, as `Index` does.
 
-        NumPy queries give NumPy arrays. A Dask array or frame gives two lazy Dask arrays; compute
-        them together, with `dask.compute`, to search once. So does a search without queries, in
-        which each row is searched among the others.
+        Args:
+            queries: NumPy or pandas queries give NumPy arrays. A Dask array or frame gives two
+                lazy Dask arrays; compute them together, with `dask.compute`, to search once. So
+                does a search without queries, in which each row is searched among the others.
+            k: How many rows each query gets. Without `max_distance`, too few are an error.
+            max_distance: One number, or one for each query. No row beyond it is looked for, and
+                places that no row fills hold infinity and -1.
+            allowed: True or False for each row, in a NumPy or a Dask array.
         """
         k = inputs.as_count(k, "k")
         available = len(self) - (queries is None)
-        if k > available:
+        if k > available and max_distance is None:
             raise ValueError(
                 f"k={k} asks for more neighbours than the {available} rows that a query can have. "
-                f"Use k <= {available}, or build the index from more rows."
+                f"Use k <= {available}, or give max_distance=numpy.inf to get up to k."
             )
-        workers = self._client.who_has([partition.future for partition in self._partitions])
-        if queries is None:
-            return self._search_own(k, workers)
-        if self._columns is not None and hasattr(queries, "columns"):
-            queries = _in_order(queries, self._columns)
-        if dask.is_dask_collection(queries):
-            return self._search_lazily(queries, k, workers)
-        return self._search_now(inputs.as_queries(queries, self._width), k, workers)
+        empty = np.empty((0, k)), np.empty((0, k), np.int64)
+        return self._ask(Nearest(k), queries, (max_distance, "max_distance"), allowed, empty, k)
 
-    def _search_now(self, queries: Any, k: int, workers: _Workers) -> Neighbours:
+    @overload
+    def within(
+        self,
+        queries: LazyQueries = None,
+        radius: ArrayLike = 1.0,
+        *,
+        order: Order = "distance",
+        allowed: Mask = None,
+    ) -> da.Array: ...
+    @overload
+    def within(
+        self,
+        queries: Matrix,
+        radius: ArrayLike = 1.0,
+        *,
+        order: Order = "distance",
+        allowed: Mask = None,
+    ) -> "CsrArray": ...
+    def within(
+        self,
+        queries: Any = None,
+        radius: ArrayLike = 1.0,
+        *,
+        order: Order = "distance",
+        allowed: Mask = None,
+    ) -> Any:
+        """Return a SciPy CSR array of each query's distances to the rows at most `radius` away.
+
+        Args:
+            queries: As for `search`. A lazy result is a Dask array whose blocks are CSR arrays.
+            radius: One number, or one for each query.
+            order: Of each line's entries: by ("distance", row number), or by "row" number alone.
+            allowed: As for `search`.
+        """
+        PairOrder.named(order)
+        empty = (sparse.csr_array((0, len(self))),)
+        return self._ask(Within(order, len(self)), queries, (radius, "radius"), allowed, empty)[0]
+
+    @overload
+    def count(
+        self, queries: LazyQueries = None, radius: ArrayLike = 1.0, *, allowed: Mask = None
+    ) -> da.Array: ...
+    @overload
+    def count(
+        self, queries: Matrix, radius: ArrayLike = 1.0, *, allowed: Mask = None
+    ) -> Counts: ...
+    def count(self, queries: Any = None, radius: ArrayLike = 1.0, *, allowed: Mask = None) -> Any:
+        """Return how many rows are at most `radius` from each query, without listing them.
+
+        Args:
+            queries, allowed: As for `search`.
+            radius: One number, or one for each query.
+        """
+        return self._ask(Count(), queries, (radius, "radius"), allowed, (np.empty(0, np.int64),))[0]
+
+    def _ask(
+        self,
+        question: Question[Any],
+        queries: Any,
+        radius: tuple[Any, str],
+        allowed: Mask,
+        empty: tuple[Matrix, ...],
+        k: int = 1,
+    ) -> tuple[Matrix, ...]:
+        """`radius` comes with its name, and `empty` is the answer to no queries."""
+        graph = TaskGraph(self._client, self._partitions, question, allowed)
+        queries = frames.in_order(queries, self._columns, "queries")
+        at_once = queries is not None and not dask.is_dask_collection(queries)
+        if queries is None:
+            blocks, sizes = graph.own_points(), [part.size for part in self._partitions]
+        elif at_once:
+            blocks, sizes = self._split(queries, k)
+        else:
+            blocks, sizes = self._lazy_blocks(queries)
+        value, name = radius
+        radii = None
+        if value is not None or name == "radius":
+            count = sum(sizes) if np.size(value) != 1 else 1  # One radius travels as one number.
+            radii = inputs.as_radii(value, count, self._signed, name)
+        answers = graph.answers(blocks, sizes, radii, own=queries is None)
+        if not at_once:
+            return as_arrays(answers, sizes, empty)
+        futures = [self._client.compute(answer) for answer in answers]
+        return tuple(map(_stacked, zip(*self._client.gather(futures), strict=True)))
+
+    def _split(self, queries: Matrix, k: int) -> tuple[list[Delayed], list[int]]:
+        """Tasks for blocks of the queries, and their sizes."""
+        queries = inputs.as_queries(queries, self._width)
         queries = queries if inputs.is_sparse(queries) else inputs.as_storable(queries)
         count = queries.shape[0]
         refuse_oversize(
@@ -151,49 +252,19 @@ class DaskIndex:
         for_size = queries.data.nbytes // _SENT_BYTES
         for_answers = count * k // _PLACES_PER_TASK
         for_threads = (threads - 1) // len(self._partitions)
-        parts = max(for_size, for_answers, for_threads) + 1
+        spans = split_range(count, max(for_size, for_answers, for_threads) + 1)
         # Unlike scattered data, data in a task comes back when its worker is lost.
-        answers = [
-            self._client.compute(self._answer(dask.delayed(queries[first:last]), first, k, workers))
-            for first, last in split_range(count, parts)
-        ]
-        distances, rows = map(np.concatenate, zip(*self._client.gather(answers), strict=True))
-        return distances, rows
+        blocks = [dask.delayed(queries[first:last]) for first, last in spans]
+        return blocks, [last - first for first, last in spans]
 
-    def _search_lazily(self, queries: Any, k: int, workers: _Workers) -> LazyNeighbours:
-        blocks, width = _row_blocks(queries, "queries")
+    def _lazy_blocks(self, queries: Any) -> tuple[list[Delayed], list[int]]:
+        blocks, width = row_blocks(queries, "queries")
         inputs.as_queries(np.empty((0, width)), self._width)
         sizes: list[Any] = list(queries.chunks[0]) if isinstance(queries, da.Array) else [np.nan]
         if np.isnan(sizes).any():
             counted = [dask.delayed(partitions.length)(block) for block in blocks]
             sizes = self._client.gather(self._client.compute(counted))
-        firsts = accumulate(sizes, initial=0)
-        answers = [self._answer(block, next(firsts), k, workers) for block in blocks]
-        return _as_arrays(answers, sizes, k)
-
-    def _search_own(self, k: int, workers: _Workers) -> LazyNeighbours:
-        answers = []
-        for partition in self._partitions:
-            points = _on_its_worker(partition, workers, partitions.points_of)
-            found = self._answer(points, partition.first_row, k + 1, workers)
-            answers.append(dask.delayed(partitions.leave_own_out)(found, partition.first_row))
-        return _as_arrays(answers, [partition.size for partition in self._partitions], k)
-
-    def _answer(self, queries: Any, first_query: int, k: int, workers: _Workers) -> Delayed:
-        """The task that gives (distances, rows) for one block of queries."""
-        # Partitions of one worker go side by side, so that their answers merge before they travel.
-        answers = [
-            _on_its_worker(
-                partition, workers, partitions.search, partition.first_row, queries, first_query, k
-            )
-            for partition in sorted(self._partitions, key=lambda own: workers[own.future.key])
-        ]
-        while len(answers) > 1:
-            answers = [
-                dask.delayed(partitions.merge)(*answers[first : first + _MERGED_AT_ONCE])
-                for first in range(0, len(answers), _MERGED_AT_ONCE)
-            ]
-        return answers[0]
+        return blocks, sizes
 
 
 def current_client(client: Client | None) -> Client:
@@ -206,39 +277,5 @@ def current_client(client: Client | None) -> Client:
         ) from None
 
 
-def _on_its_worker(
-    partition: _Partition, workers: _Workers, work: Callable[..., object], *arguments: object
-) -> Delayed:
-    """A task on the partition's index, for the worker that holds it while that worker lasts."""
-    with dask.annotate(workers=list(workers[partition.future.key]), allow_other_workers=True):
-        return dask.delayed(work)(partition.future, *arguments)
-
-
-def _row_blocks(table: Any, name: str) -> tuple[list[Delayed], int]:
-    """A task for each partition of whole rows, and the number of columns."""
-    if table.ndim != 2 or np.isnan(table.shape[1]):
-        raise ValueError(
-            f"{name} must be a table of rows and a known number of columns. For a single column, "
-            f"use {name}[:, None] of an array, or {name}.to_frame() of a series."
-        )
-    if isinstance(table, da.Array):
-        whole = table.rechunk({1: -1}) if table.numblocks[1] > 1 else table
-        return list(whole.to_delayed().ravel()), table.shape[1]
-    return table.to_delayed(), table.shape[1]
-
-
-def _in_order(frame: Any, columns: list[Any]) -> Any:
-    if missing := [name for name in columns if name not in frame.columns]:
-        raise ValueError(f"queries has no column {missing[0]!r}. Give the columns of the points.")
-    return frame[columns]
-
-
-def _as_arrays(answers: list[Delayed], sizes: list[int], k: int) -> LazyNeighbours:
-    def side(number: int, dtype: type) -> da.Array:
-        pick = dask.delayed(operator.itemgetter(number))
-        pairs = zip(answers, sizes, strict=True)
-        blocks = [da.from_delayed(pick(one), (size, k), dtype) for one, size in pairs]
-        whole = da.concatenate(blocks)
-        return _UnfusedArray(whole.dask, whole.name, whole.chunks, dtype)
-
-    return side(0, np.float64), side(1, np.int64)
+def _stacked(parts: tuple[Matrix, ...]) -> Matrix:
+    return sparse.vstack(parts, "csr") if inputs.is_sparse(parts[0]) else np.concatenate(parts)

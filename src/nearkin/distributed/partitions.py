@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.distributed.questions import Block, Partial, Question, Rows
 from nearkin.search import Index, inputs
-from nearkin.search.arrays import Matrix, Neighbours
-from nearkin.search.kernels.select.selection import NO_ROW
-from nearkin.search.segments.merging import merge_nearest, without_own
+from nearkin.search.arrays import Matrix
 
 
 def build(block: Any, number: int, metric: str, options: dict[str, Any]) -> Index | None:
@@ -29,28 +28,20 @@ def points_of(index: Index) -> Matrix:
     return index.points
 
 
-def search(index: Index, first_row: int, queries: Any, first_query: int, k: int) -> Neighbours:
-    """The partition's k nearest rows by their overall numbers, filled up with NO_ROW."""
+def unpacked(bits: np.ndarray, length: int) -> np.ndarray:
+    return np.unpackbits(bits, count=length).view(bool)
+
+
+def ask(
+    index: Index,
+    first_row: int,
+    allowed: np.ndarray | None,
+    queries: Any,
+    block: Block,
+    question: Question[Partial],
+) -> Partial:
     queries = inputs.as_matrix(queries, "queries")
     try:
-        distances, rows = index.search(queries, min(k, len(index)))
+        return question.ask(Rows(index, first_row, allowed), queries, block)
     except ValueError as error:
-        raise ValueError(f"Counting from query {first_query}: {error}") from None
-    rows += first_row
-    if k <= len(index):
-        return distances, rows
-    spare = (0, 0), (0, k - len(index))
-    distances = np.pad(distances, spare, constant_values=np.nan)
-    return distances, np.pad(rows, spare, constant_values=NO_ROW)
-
-
-def merge(*answers: Neighbours) -> Neighbours:
-    # Dask may hand the same answer out again, and what came over the wire is read-only.
-    best = answers[0][0].copy(), answers[0][1].copy()
-    for distances, rows in answers[1:]:
-        merge_nearest(best, (np.ascontiguousarray(distances), np.ascontiguousarray(rows)), 1)
-    return best
-
-
-def leave_own_out(found: Neighbours, first_row: int) -> Neighbours:
-    return without_own(found, first_row + np.arange(len(found[1])))
+        raise ValueError(f"Counting from query {block.first}: {error}") from None
