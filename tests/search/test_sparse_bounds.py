@@ -4,7 +4,7 @@ import naive
 import numpy as np
 import pytest
 from checks import assert_like_full_matrix, assert_same, pairs_of
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
@@ -45,6 +45,10 @@ def timestamps(rng, n):
     return 1.7e9 + rng.integers(0, 5, (n, 1))
 
 
+def years(rng, n):
+    return rng.normal(2000, 5, (n, 2)).round() * (rng.random((n, 2)) < 0.95)
+
+
 def labels(rng, n):
     return np.eye(4)[rng.integers(0, 4, n)]
 
@@ -79,12 +83,21 @@ def with_extreme_cells(rng, rows):
 
 PARTS = [
     words, rare_words, signed_words, counts, nearly_equal_words,
-    z_scores, timestamps, labels, embedding, whole_numbers,
+    z_scores, timestamps, years, labels, embedding, whole_numbers,
 ]  # fmt: skip
 CHANGES = [emptied, copied, weighted, with_extreme_rows, with_extreme_cells]
 
 
 @settings(max_examples=150)
+@example(
+    metric="cosine",
+    parts=[rare_words],
+    changes=[with_extreme_rows],
+    scale=1,
+    n_rows=129,
+    k=10,
+    seed=617,
+)
 @given(
     metric=st.sampled_from(METRICS),
     parts=st.lists(st.sampled_from(PARTS), min_size=1, max_size=3),
@@ -128,13 +141,15 @@ def test_whole_numbers_tie_as_in_the_naive_search(metric):
 @pytest.mark.parametrize("with_numbers", [False, True])
 def test_rows_in_several_blocks_with_terms_skipped(metric, with_numbers):
     rng = np.random.default_rng(0)
-    n_rows = 70_000
+    n_rows = 140_000
     columns = (3000 ** rng.random((n_rows, 6))).astype(int).ravel() - 1
     rows = sparse.csr_array((np.log(columns + 2), (np.arange(len(columns)) // 6, columns)))
     rows = sparse.diags_array(1 / np.sqrt((rows * rows).sum(1))) @ rows
     if with_numbers:
         rows = sparse.hstack([rows, rng.normal(0, 1, (n_rows, 1))], format="csr")
-    assert_like_full_matrix(rows, rows[::6000], 3, metric)
+    assert_like_full_matrix(rows, rows[::14_000], 3, metric)
+    expected = naive.nearest(distances(rows[:5], rows, metric), 300)
+    assert_same(Index(rows, metric, threads=3).search(rows[:5], 300), expected)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "dot"])
@@ -146,22 +161,31 @@ def test_long_rows_that_are_nearly_equal_do_not_overflow_the_sums(metric, width)
     assert_like_full_matrix(sparse.csr_array(rows), None, 4, metric)
 
 
-def test_many_entries_in_no_order_are_sorted_and_summed():
+@pytest.mark.parametrize("fault", [None, "zero", "short repeat", "long repeat"])
+def test_many_entries_in_no_order_are_sorted_and_summed(fault):
     rng = np.random.default_rng(0)
-    starts = np.r_[0, rng.integers(0, 200, 500).cumsum()]
-    entries = rng.integers(-2, 3, starts[-1]).astype(float), rng.integers(0, 900, starts[-1])
-    points = sparse.csr_array((*entries, starts))
+    lengths = np.r_[5, 100, rng.integers(0, 60, 1500)]
+    columns = np.concatenate([rng.permutation(300)[:length] for length in lengths])
+    values = rng.integers(1, 4, len(columns)).astype(float)
+    if fault == "zero":
+        values[0] = 0
+    elif fault:
+        at = 0 if fault == "short repeat" else 5
+        columns[at] = columns[at + 3]
+    points = sparse.csr_array((values, columns, np.r_[0, lengths.cumsum()]))
     rows = points.toarray()
     expected = naive.nearest(naive.distances(rows[:20], rows, "sqeuclidean"), 5)
     assert_same(Index(points, "sqeuclidean").search(rows[:20], 5), expected)
     assert not points.has_sorted_indices
 
 
-@pytest.mark.parametrize("k", [2, 3, 5, 10])
+@pytest.mark.parametrize("k", [6, 10, 14, 18, 22])
 def test_rows_whose_bounds_differ_in_the_last_place_are_found_once(k):
     rng = np.random.default_rng(k)
     n_rows = 6000
-    own_word = sparse.diags_array(1 + 3e-7 * (np.arange(n_rows) // 128))
+    weights = np.full(n_rows, 2.0)
+    weights[::128] = 1 + 1e-6 * (np.arange(47) // 4)  # One near row in each strip.
+    own_word = sparse.diags_array(weights)
     rows = sparse.hstack([own_word, np.full((n_rows, 1), 5.0)], format="csr")
     queries = sparse.hstack([sparse.csr_array((30, n_rows)), rng.random((30, 1)) / 20])
     assert_like_full_matrix(rows, queries, k)

@@ -72,7 +72,7 @@ class CpuEngine:
     def _sparse_searcher(self, rows: Matrix) -> Searcher:
         from nearkin.search.engines.sparse import SparseSearcher  # SciPy is slow to import.
 
-        return SparseSearcher(rows, self._metric)
+        return SparseSearcher(rows, self._metric, self._threads)
 
     def _end_scan(self) -> None:
         self._searcher  # noqa: B018  It is built from the scan's rows.

@@ -4,25 +4,30 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.search.engines.number_columns import choose_numbers
 from nearkin.search.kernels.simd.spans import aligned
 from nearkin.search.kernels.sparse.inverted import (
     BYTE_STEPS,
+    LIST_END,
     LISTED,
+    LOCATION,
     MOST_NUMBERS,
     STRIP,
+    TERM_SURVEY,
     Embedding,
     Inverted,
-    Survey,
+    RowSurvey,
     fill,
     survey_rows,
+    survey_terms,
 )
 from nearkin.search.kernels.sparse.pairs import Csr
 from nearkin.search.kernels.sparse.sums import COMMON_SHARE
 from nearkin.search.kernels.sparse.tidying import order_with_copies
+from nearkin.search.runtime.threads import Threads, run_over, run_tasks, split_range, usable_threads
 
-_SAMPLED_ROWS = 256
-_NUMBER_SHARE = 8  # A column of numbers is filled in at least one row in so many,
-_NUMBER_WEIGHT = 2  # with values that are so many times as large as the rarer columns'.
+ENTRY_COST = 2  # Rough nanoseconds for one pass over an entry.
+_LEAST_PART = 2**14  # Rows. Shorter runs would slow the search.
 _LEAST_COMMON = 8  # Rows. Any fewer are listed, however small the index.
 _ALIKE = 1.001
 
@@ -33,84 +38,114 @@ class IndexedRows(NamedTuple):
     positions: np.ndarray  # In that order: of the indexed rows, then of the extreme ones.
 
 
-def invert(by_term: Csr, n_terms: int, form: int, unit: float) -> IndexedRows:
-    order = order_with_copies(by_term)
-    positions = np.flatnonzero(order[:-1] >= 0).astype(np.int32)
-    number_terms = _number_terms(by_term)
+def invert(by_term: Csr, n_terms: int, form: int, unit: float, threads: Threads) -> IndexedRows:
+    number_terms, centres = choose_numbers(by_term, form, unit)
     slots = np.full(n_terms, LISTED, np.int32)
     slots[number_terms] = np.arange(len(number_terms))
     embedding = Embedding(form, unit, slots)
 
-    chosen = order[positions]
-    survey = Survey(
-        sizes=np.empty(len(chosen)),
-        norms=np.empty(len(chosen)),
-        counts=np.zeros(n_terms, np.int64),
-        lowest=np.zeros(n_terms),
-        highest=np.zeros(n_terms),
+    n_rows = len(by_term.starts) - 1
+    survey = RowSurvey(np.empty(n_rows), np.empty(n_rows), np.empty(n_rows, np.int64))
+    run_over(
+        lambda first, last: survey_rows(embedding, by_term, first, last, survey),
+        n_rows,
+        ENTRY_COST * len(by_term.values),
+        threads,
     )
-    survey_rows(embedding, by_term, chosen, survey)
-    is_indexed = chosen >= 0
-    index = _coded(embedding, len(number_terms), by_term, chosen[is_indexed], survey)
-    return IndexedRows(index, order, np.r_[positions[is_indexed], positions[~is_indexed]])
+    order = order_with_copies(by_term, survey.hashes)
+    positions = np.flatnonzero(order[:-1] >= 0).astype(np.int32)
+    is_extreme = np.isnan(survey.sizes[order[positions]])
+    indexed = positions[~is_extreme]
+    locations = np.empty(len(indexed), LOCATION)
+    locations["position"] = indexed
+    locations["row"] = order[indexed]
+    inverted = _coded(embedding, centres, by_term, survey, locations, threads)
+    return IndexedRows(inverted, order, np.concatenate([indexed, positions[is_extreme]]))
 
 
-def _number_terms(rows: Csr) -> np.ndarray:
-    """The columns that would swamp the others in a row's direction, judged from a sample."""
-    step = len(rows.starts) // _SAMPLED_ROWS + 1
-    firsts = rows.starts[:-1:step]
-    lengths = rows.starts[1::step] - firsts
-    entries = np.repeat(firsts - lengths.cumsum() + lengths, lengths) + np.arange(lengths.sum())
-    terms, places, counts = np.unique(
-        rows.columns[entries], return_inverse=True, return_counts=True
-    )
-    sizes = np.abs(rows.values[entries])
-    is_frequent = counts * _NUMBER_SHARE >= len(firsts)
-    rare_sizes = sizes[~is_frequent[places]]
-    typical = np.quantile(rare_sizes, 0.5, method="lower") if len(rare_sizes) else 0
-    means = np.bincount(places, sizes / counts[places], len(terms))
-    heavy = np.flatnonzero(is_frequent & (means / _NUMBER_WEIGHT > typical))
-    return terms[heavy[np.argsort(-means[heavy])[:MOST_NUMBERS]]]
+def _parts(n_rows: int, n_entries: int, n_terms: int, threads: Threads) -> list[tuple[int, int]]:
+    """Stretches of rows, one to a thread. Each has its own runs, and working memory by term."""
+    worthwhile = min(n_rows // _LEAST_PART, n_entries // (8 * n_terms))
+    count = min(worthwhile, usable_threads(threads)) if worthwhile > 1 else 1
+    return split_range(n_rows, count)
 
 
 def _coded(
-    embedding: Embedding, n_numbers: int, by_term: Csr, chosen: np.ndarray, survey: Survey
+    embedding: Embedding,
+    centres: np.ndarray,
+    by_term: Csr,
+    survey: RowSurvey,
+    locations: np.ndarray,
+    threads: Threads,
 ) -> Inverted:
-    """The index of the chosen rows. It gives the common terms their slots in `embedding`."""
-    n_rows = len(chosen)
+    """The index of the rows at `locations`."""
+    n_terms = len(embedding.slots)
+    parts = _parts(len(locations), len(by_term.values), n_terms, threads)
+    terms = np.zeros((len(parts), n_terms), TERM_SURVEY)
+    run_tasks(
+        lambda i: survey_terms(embedding, by_term, survey.norms, locations, *parts[i], terms[i]),
+        range(len(parts)),
+        len(parts),
+    )
+    inverted = _allocate(embedding, centres, locations, terms)
+    list_ends = np.zeros(terms.shape, LIST_END)
+    list_ends["end"] = inverted.list_starts[:-1] + terms["length"].cumsum(0) - terms["length"]
+    run_tasks(
+        lambda i: fill(inverted, by_term, survey, *parts[i], list_ends[i]),
+        range(len(parts)),
+        len(parts),
+    )
+    return _with_ranges(inverted) if len(locations) else inverted
+
+
+def _allocate(
+    embedding: Embedding, centres: np.ndarray, locations: np.ndarray, terms: np.ndarray
+) -> Inverted:
+    """An index that is ready to be filled. The common terms get their slots in `embedding`."""
+    n_rows = len(locations)
     stride = -(-n_rows // STRIP) * STRIP
     slots = embedding.slots
-    is_frequent = survey.counts >= max(n_rows // COMMON_SHARE, _LEAST_COMMON)
+    lengths = terms["length"].sum(0)
+    is_frequent = lengths >= max(n_rows // COMMON_SHARE, _LEAST_COMMON)
     common = np.flatnonzero(is_frequent & (slots == LISTED))
     slots[common] = MOST_NUMBERS + np.arange(len(common))
-    origins = survey.lowest[common]
-    steps = np.maximum(survey.highest[common] - origins, 2.0**-30) / BYTE_STEPS
+
+    origins = terms["lowest"][:, common].min(0)
+    steps = np.maximum(terms["highest"][:, common].max(0) - origins, 2.0**-30) / BYTE_STEPS
     codes_of_zero = np.where(origins < 0, np.floor(-origins / steps) + 1, 0)
-    codes = aligned(len(common) * stride, np.int8)
-    codes.reshape(len(common), stride)[:] = (codes_of_zero - 128).astype(np.int8)[:, None]
-    list_starts = np.r_[0, np.where(slots == LISTED, survey.counts, 0).cumsum()]
-    index = Inverted(
+    list_starts = np.append(0, np.where(slots == LISTED, lengths, 0).cumsum())
+    return Inverted(
         embedding,
         n_rows,
         stride,
-        aligned(n_numbers * stride, np.float32, np.zeros),
-        codes,
+        len(centres),
+        int(np.count_nonzero(centres)),
+        centres,
+        _repeated((-centres).astype(np.float32), stride),
+        _repeated((codes_of_zero - 128).astype(np.int8), stride),
         origins,
         steps,
         list_starts,
-        list_rows=np.empty(list_starts[-1], np.int32),
-        list_codes=np.empty(list_starts[-1], np.int16),
+        postings=np.empty(list_starts[-1], np.int32),
+        locations=locations,
         sizes=aligned(stride, np.float32, np.zeros),
         norms=aligned(stride, np.float32, np.zeros),
     )
-    fill(index, by_term, chosen, survey, list_starts.copy())
-    if not n_rows:
-        return index
-    least, greatest = float(index.sizes[:n_rows].min()), float(index.sizes.max())
-    index.sizes[n_rows:] = greatest  # So that the padding seldom seems near.
-    return index._replace(
+
+
+def _repeated(values: np.ndarray, times: int) -> np.ndarray:
+    table = aligned(len(values) * times, values.dtype)
+    table.reshape(len(values), times)[:] = values[:, None]
+    return table
+
+
+def _with_ranges(inverted: Inverted) -> Inverted:
+    least = float(inverted.sizes[: inverted.n_rows].min())
+    greatest = float(inverted.sizes.max())
+    inverted.sizes[inverted.n_rows :] = greatest  # So that the padding seldom seems near.
+    return inverted._replace(
         least_size=least,
         greatest_size=greatest,
-        greatest_norm=float(index.norms.max()),
-        are_alike=not n_numbers and greatest <= least * _ALIKE,
+        greatest_norm=float(inverted.norms.max()),
+        are_alike=not inverted.n_numbers and greatest <= least * _ALIKE,
     )

@@ -6,38 +6,54 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from nearkin.search.arrays import Matrix
-from nearkin.search.engines.inverting import invert
+from nearkin.search.engines.inverting import ENTRY_COST, invert
 from nearkin.search.inputs import as_storable, find_faults, is_sparse, refuse_faults
 from nearkin.search.kernels.select.row_filter import NO_ROW_FILTER, RowFilter
 from nearkin.search.kernels.select.selection import Answers, make_pool
+from nearkin.search.kernels.sparse.inverted import BLOCK
 from nearkin.search.kernels.sparse.pairs import ANGLES, Csr, Sparse, SparseBatch, make_source
 from nearkin.search.kernels.sparse.search import Search, find, make_scratch
-from nearkin.search.kernels.sparse.sums import BLOCK, make_workspace
+from nearkin.search.kernels.sparse.sums import make_workspace
 from nearkin.search.kernels.sparse.tidying import make_sorting_room, sort_entries
 from nearkin.search.metrics import Metric
 from nearkin.search.runtime.jobs import Job
-from nearkin.search.runtime.threads import Threads
+from nearkin.search.runtime.threads import Threads, run_over
 
 _SPARSE = Sparse()
 _BATCH = 256  # Queries that go through a block while it is in the cache.
 _MANY_ENTRIES = 2**15  # SciPy sorts fewer in a moment, with nothing to compile.
 
 
-def canonical(matrix: Matrix, name: str, first_row: int = 0) -> Csr:
+def canonical(matrix: Matrix, name: str, first_row: int = 0, threads: Threads = 1) -> Csr:
     """A copy with each row's columns in order, repeated entries summed, and no zeros."""
     if not is_sparse(matrix):
         matrix = as_storable(matrix).astype(np.float64, copy=False)
     given = csr_array(matrix, dtype=np.float64)
     given.check_format()
-    rows = Csr(given.indptr.astype(np.int64), given.indices.astype(np.int64), given.data.copy())
-    if given.nnz >= _MANY_ENTRIES and not given.has_sorted_indices:
-        sort_entries(rows, 0, given.shape[0], make_sorting_room(_longest(rows)))
-    table = csr_array((rows.values, rows.columns, rows.starts), shape=given.shape)
+    if given.nnz >= _MANY_ENTRIES and (rows := _sorted_copy(given, threads)):
+        return rows
+    table = given.copy()
     table.sum_duplicates()
-    if not table.data.all():
-        table.eliminate_zeros()
+    table.eliminate_zeros()
     refuse_faults(find_faults(table.data), table, name, False, first_row)
     return as_kernel_rows(table)
+
+
+def _sorted_copy(given: Matrix, threads: Threads) -> Csr | None:
+    """The canonical rows, quickly, unless they take more than sorting."""
+    entries = np.empty((2, given.nnz), np.int64)  # One array is more likely to get huge pages.
+    rows = Csr(given.indptr.astype(np.int64), entries[0], entries[1].view(np.float64))
+    longest = _longest(rows)
+
+    def copy_and_sort(first: int, last: int) -> bool:
+        part = slice(rows.starts[first], rows.starts[last])
+        rows.columns[part] = given.indices[part]
+        values = rows.values[part] = given.data[part]
+        is_sound = values.all() and not find_faults(values)
+        return is_sound and sort_entries(rows, first, last, make_sorting_room(longest))
+
+    are_sorted = run_over(copy_and_sort, given.shape[0], ENTRY_COST * given.nnz, threads)
+    return rows if all(are_sorted) else None
 
 
 def as_kernel_rows(table: Matrix) -> Csr:
@@ -67,10 +83,10 @@ def _typical_unit(values: np.ndarray) -> float:
 
 
 class SparseSearcher:
-    def __init__(self, matrix: Matrix, metric: Metric) -> None:
+    def __init__(self, matrix: Matrix, metric: Metric, threads: Threads) -> None:
         self.shape = matrix.shape
         form = metric.sparse_form or 0
-        self._points = self._by_term = canonical(matrix, "points")
+        self._points = self._by_term = canonical(matrix, "points", threads=threads)
         self._longest = _longest(self._points)
         unit = _typical_unit(self._points.values)
         # For angles the unit cancels out, so the reach must not have it.
@@ -82,7 +98,7 @@ class SparseSearcher:
             self._by_term = self._points._replace(columns=terms.astype(np.int64, copy=False))
             n_terms = len(self._used_columns) + 1
         self._index, self._order, self._positions = invert(
-            self._by_term, n_terms, form, unit if form == ANGLES else self._space.unit
+            self._by_term, n_terms, form, unit if form == ANGLES else self._space.unit, threads
         )
 
     @property
@@ -109,7 +125,7 @@ class SparseSearcher:
         return self._job(self._points, self._by_term, NO_ROW_FILTER, own_rows=True)
 
     def job(self, matrix: Matrix, first_row: int, threads: Threads, row_filter: RowFilter) -> Job:
-        queries = canonical(matrix, "queries", first_row)
+        queries = canonical(matrix, "queries", first_row, threads)
         return self._job(queries, self._in_terms(queries), row_filter, own_rows=False)
 
     def _job(self, queries: Csr, by_term: Csr, row_filter: RowFilter, own_rows: bool) -> Job:
@@ -143,7 +159,7 @@ class SparseSearcher:
             slack=(longest + 16) * 2.0**-50,
             batch=SparseBatch(source, self._order, np.empty(batch, np.int64)),
             pool=pool._replace(row_filter=row_filter),
-            work=make_workspace(batch, longest_query, self._index.n_rows),
+            work=make_workspace(self._index, batch, longest_query),
             scratch=make_scratch(len(self._index.embedding.slots)),
         )
         return find(_SPARSE, search, order, answers)

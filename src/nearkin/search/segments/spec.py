@@ -21,7 +21,7 @@ from nearkin.search.segments.segment import Segment
 
 # Rough nanoseconds: to build any segment, and for each of its rows if they are sparse.
 _BUILD_COST = 1e5
-_SPARSE_ROW_COST = 2000
+_SPARSE_ROW_COST = 400
 
 
 class IndexSpec(NamedTuple):

@@ -39,6 +39,14 @@ def is_eligible(row_filter: RowFilter, group: int, row: int) -> bool:
 
 
 @inline
+def charge(row_filter: RowFilter, turned_down: int) -> None:
+    if turned_down:
+        row_filter.signals[BUDGET] -= turned_down
+        if row_filter.signals[BUDGET] < 0:
+            row_filter.signals[STOP] = 1
+
+
+@inline
 def next_copy(row_filter: RowFilter, group: int, rows: Span, position: int) -> int:
     """The position of the next eligible copy of the row at `position`, or -1."""
     position += 1

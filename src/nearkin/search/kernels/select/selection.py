@@ -14,11 +14,10 @@ import numpy as np
 
 from nearkin.search.kernels.jit import inline, inner, kernel
 from nearkin.search.kernels.select.row_filter import (
-    BUDGET,
     GROUPS,
     NO_ROW_FILTER,
-    STOP,
     RowFilter,
+    charge,
     is_eligible,
     next_copy,
     row_at,
@@ -309,10 +308,7 @@ def _drop_ineligible(pool: CandidatePool, query: int) -> None:
             eligible = position >= 0
         lows[kept], positions[kept] = lows[i], position
         kept += eligible
-    if kept < state.waiting:
-        row_filter.signals[BUDGET] -= state.waiting - kept
-        if row_filter.signals[BUDGET] < 0:
-            row_filter.signals[STOP] = 1
+    charge(row_filter, state.waiting - kept)
     state.waiting = kept
 
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.search.kernels.jit import inline, inner
+from nearkin.search.kernels.jit import inline
+from nearkin.search.kernels.select.sorting import RUN
 from nearkin.search.kernels.simd.lanes import (
     Lanes,
     convert,
@@ -20,11 +21,11 @@ from nearkin.search.kernels.simd.lanes import (
     maximum,
     minimum,
     sqrt,
+    store,
     where,
 )
 from nearkin.search.kernels.simd.spans import Record, Span
 from nearkin.search.kernels.sparse.inverted import (
-    MOST_NUMBERS,
     ONE,
     STRIP,
     Embedding,
@@ -32,11 +33,10 @@ from nearkin.search.kernels.sparse.inverted import (
     shrinkage,
     size_of,
 )
-from nearkin.search.kernels.sparse.pairs import ABSOLUTES, PRODUCTS, Csr
+from nearkin.search.kernels.sparse.pairs import ABSOLUTES, ANGLES, PRODUCTS, Csr
 from nearkin.search.kernels.sparse.sums import Workspace, allowance
 
 HALF_STRIP = STRIP // 2
-_ROUGH_SLACK = 2.0**-16  # For float32's rounding, as a share of the two rows' sizes.
 _UNDERFLOW = 2.0**-60
 _ANY_SUM = -(2**15)
 # How a row stands to a query. OPPOSED rows share columns, but their product is surely negative.
@@ -62,17 +62,24 @@ def _shared(form: int, a: Lanes, b: Lanes) -> Lanes:
 
 
 @inline
-def rough_bound(form: int, work: Workspace, query: int) -> RoughBound:
-    plan = work.plans[query]
-    sums_tell_all = plan.n_numbers == 0 and plan.skipped == 0
+def _rough_slack(index: Inverted) -> float:
+    """For float32's rounding, as a share of the two rows' sizes."""
+    return (index.n_numbers + 32) * 2.0**-22
+
+
+@inline
+def rough_bound(index: Inverted, work: Workspace, query: int) -> RoughBound:
+    plan, slack = work.plans[query], _rough_slack(index)
+    skipped = allowance(work, query)
+    sums_tell_all = plan.n_numbers == 0 and skipped == 0
     return RoughBound(
-        -_ROUGH_SLACK * sqrt(plan.size) if form == PRODUCTS else (1 - _ROUGH_SLACK) / 2,
+        -slack * sqrt(plan.size) if index.embedding.form == PRODUCTS else (1 - slack) / 2,
         plan.norm / ONE,
-        allowance(plan),
+        skipped,
         0 if sums_tell_all else _ANY_SUM,
         plan.n_numbers,
-        work.number_slots + query * MOST_NUMBERS,
-        work.number_values + query * MOST_NUMBERS,
+        work.number_slots + query * index.n_numbers,
+        work.number_values + query * index.n_numbers,
     )
 
 
@@ -82,10 +89,13 @@ def _as_size(form: int, reach: float) -> float:
 
 
 @inline
-def rough_limit(form: int, plan: Record, reach: float) -> float:
+def rough_limit(index: Inverted, plan: Record, reach: float) -> float:
     """The greatest low that a row within reach can have. It is finite."""
+    form = index.embedding.form
+    if form == ANGLES:  # Centred numbers no longer dwarf the rounding of a row's length.
+        reach += 2.0**-20
     if form != PRODUCTS:
-        reach = (_as_size(form, reach) - plan.size * (1 - _ROUGH_SLACK)) / 2
+        reach = (_as_size(form, reach) - plan.centred_size * (1 - _rough_slack(index))) / 2
     return minimum(reach + _UNDERFLOW, 2.0**126)
 
 
@@ -103,7 +113,7 @@ def least_cosine(index: Inverted, bound: RoughBound, plan: Record, reach: float)
         cosine = sqrt(maximum(1 - _as_size(form, reach) / (plan.norm * plan.norm), 0.0))
     if bound.n_numbers:
         return cosine
-    needed = least_unrelated_low(index, bound) - rough_limit(form, plan, reach)
+    needed = least_unrelated_low(index, bound) - rough_limit(index, plan, reach)
     return maximum(needed / (plan.norm * index.greatest_norm), cosine)
 
 
@@ -111,7 +121,18 @@ def least_cosine(index: Inverted, bound: RoughBound, plan: Record, reach: float)
 def _alike_lows(index: Inverted, bound: RoughBound, sums: Lanes) -> Lanes:
     """Lows from the extremes of all sizes and norms, for a query without numbers."""
     shared = maximum(sums + bound.allowance, 0.0) * (bound.gain * index.greatest_norm)
-    return least_unrelated_low(index, bound) - shared
+    return where(sums > bound.floor, least_unrelated_low(index, bound) - shared, np.inf)
+
+
+@inline
+def _own_lows(index: Inverted, bound: RoughBound, sums: Lanes, row: int) -> Lanes:
+    shared = (sums + bound.allowance) * bound.gain * load(index.norms + row, HALF_STRIP)
+    for i in range(bound.n_numbers):
+        column = index.numbers + (bound.number_slots[i] * index.stride + row)
+        asked = full(bound.number_values[i], np.float32, HALF_STRIP)
+        shared += _shared(index.embedding.form, asked, load(column, HALF_STRIP))
+    lows = fused(load(index.sizes + row, HALF_STRIP), bound.weight, -shared)
+    return where(sums > bound.floor, lows, np.inf)
 
 
 @inline
@@ -119,32 +140,27 @@ def rough_lows(index: Inverted, bound: RoughBound, sums: Span, row: int) -> Lane
     """The lows of half a strip from `row` on, whose sums start at `sums`."""
     found = convert(load(sums, HALF_STRIP), np.float32)
     if index.are_alike:
-        lows = _alike_lows(index, bound, found)
-    else:
-        shared = (found + bound.allowance) * bound.gain * load(index.norms + row, HALF_STRIP)
-        for i in range(bound.n_numbers):
-            column = index.numbers + (bound.number_slots[i] * index.stride + row)
-            asked = full(bound.number_values[i], np.float32, HALF_STRIP)
-            shared += _shared(index.embedding.form, asked, load(column, HALF_STRIP))
-        lows = fused(load(index.sizes + row, HALF_STRIP), bound.weight, -shared)
-    return where(found > bound.floor, lows, np.inf)
+        return _alike_lows(index, bound, found)
+    return _own_lows(index, bound, found, row)
 
 
-@inner
+@inline
 def bound_strips(
-    index: Inverted, bound: RoughBound, sums: Span, first: int, size: int, out: Span
+    index: Inverted, bound: RoughBound, sums: Span, first: int, n_strips: int, out: Span
 ) -> None:
     """Write, for each strip of a block, a value that none of its rows' lows is below."""
-    for row in range(0, size, STRIP):
-        if index.are_alike:
-            peak = greatest(load(sums + row, STRIP))
-            low = _alike_lows(index, bound, peak * 1.0) if peak > bound.floor else np.inf
-        else:
-            lows = full(np.inf, np.float32, HALF_STRIP)
-            for at in range(row, row + STRIP, HALF_STRIP):
-                lows = minimum(rough_lows(index, bound, sums + at, first + at), lows)
-            low = least(lows)
-        out[row // STRIP] = low
+    if index.are_alike:
+        for strip in range(n_strips):
+            out[strip] = greatest(load(sums + strip * STRIP, STRIP))
+        for strip in range(0, n_strips, RUN):
+            store(out + strip, _alike_lows(index, bound, load(out + strip, RUN, n_strips - strip)))
+        return
+    for strip in range(n_strips):
+        lows = full(np.inf, np.float32, HALF_STRIP)
+        for at in range(strip * STRIP, (strip + 1) * STRIP, HALF_STRIP):
+            found = convert(load(sums + at, HALF_STRIP), np.float32)
+            lows = minimum(_own_lows(index, bound, found, first + at), lows)
+        out[strip] = least(lows)
 
 
 @inline
@@ -163,13 +179,13 @@ def clear_query(queries: Csr, number: int, out: Span) -> None:
 
 @inline
 def tight_low(
-    embedding: Embedding, rows: Csr, row: int, query: Span, query_size: float, slack: float
+    embedding: Embedding, rows: Csr, location: Record, query: Span, query_size: float, slack: float
 ) -> tuple[float, int]:
     """A lower bound for the selection, and how the row stands to the query that is spread out."""
     form = embedding.form
     size = shared = magnitude = 0.0
     n_shared = 0
-    for entry in range(rows.starts[row], rows.starts[row + 1]):
+    for entry in range(location.start, location.end):
         asked = query[rows.columns[entry]]
         value = rows.values[entry] * embedding.unit
         part = _shared(form, asked, value)
@@ -177,7 +193,7 @@ def tight_low(
         shared += part
         magnitude += abs(part)
         n_shared += asked != 0
-    is_opposed = shared < -(magnitude * 2.0**-30 + 2.0**-500)
+    is_opposed = shared < -(magnitude * 2.0**-30 + 2.0**-600)
     standing = UNRELATED if n_shared == 0 else OPPOSED if is_opposed else RELATED
     if form == PRODUCTS:
         return -shared - sqrt(size * query_size) * slack, standing

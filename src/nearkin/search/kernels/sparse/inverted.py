@@ -3,10 +3,13 @@
 A term is a column, numbered among those that have a place here. It is held in one of three ways:
   numbers   a float32 for every row, for the few columns that are often filled with large values
   common    a byte for every row
-  listed    a list of the rows that have it, each with an int16
+  listed    a posting for each row that has it: an int16, and the row's place in its block
 
 The last two code a row's direction: its entries outside the numbers, divided by their norm.
 Rows are numbered among those that are indexed, which leaves out copies and extreme rows.
+
+A list is made of runs of postings, each within one block, in the order of the rows. Before each
+run stands a header of the same two halves: the number of postings less one, and that of the block.
 """
 
 from typing import NamedTuple
@@ -15,16 +18,31 @@ import numpy as np
 
 from nearkin.search.kernels.jit import inline, kernel
 from nearkin.search.kernels.simd.lanes import maximum, minimum, rint, sqrt
-from nearkin.search.kernels.simd.spans import Span, spans
+from nearkin.search.kernels.simd.spans import Record, Span, spans
 from nearkin.search.kernels.sparse.pairs import ABSOLUTES, ANGLES, PRODUCTS, Csr
+from nearkin.search.kernels.sparse.tidying import row_hash
 
 STRIP = 128  # The rows that are added up, and ruled out, together.
-MOST_NUMBERS = 32
+BLOCK = 2**16  # The rows whose sums are held at once.
+LOW_HALF = BLOCK - 1
+MOST_NUMBERS = 4096
 LISTED = -1  # In `slots`, where numbers count from 0 and common terms from MOST_NUMBERS.
 ONE = 16000  # A cosine of 1 in the int16 sums. The rest of their range is for rounding up.
 LIST_ONE = 2 * ONE
 BYTE_STEPS = 254
 _LEAST_SIZE, _GREATEST_SIZE = 2.0**-400, 2.0**80
+
+TERM_SURVEY = np.dtype(
+    [
+        ("lowest", "f8"),  # Its range in the rows' directions, zero included.
+        ("highest", "f8"),
+        ("length", "i8"),  # Of its list, headers included.
+        ("blocks_seen", "i8"),  # One past the latest block that has it.
+    ]
+)
+LIST_END = np.dtype([("end", "i8"), ("header", "i8"), ("blocks_seen", "i8")])
+# Where an indexed row is. One load finds all of it.
+LOCATION = np.dtype([("start", "i8"), ("end", "i8"), ("row", "i4"), ("position", "i4")])
 
 
 class Embedding(NamedTuple):
@@ -35,28 +53,29 @@ class Embedding(NamedTuple):
     slots: Span  # By term.
 
 
-class Survey(NamedTuple):
-    """What has to be known of all rows before any is coded."""
+class RowSurvey(NamedTuple):
+    """By row number."""
 
-    sizes: Span  # By row: see `size_and_norm`.
+    sizes: Span  # See `size_and_norm`. NaN for an extreme row.
     norms: Span
-    counts: Span  # By term: how many rows have it,
-    lowest: Span  # and its range in their directions, zero included.
-    highest: Span
+    hashes: Span
 
 
 class Inverted(NamedTuple):
     embedding: Embedding
     n_rows: int
     stride: int  # That, in whole strips.
+    n_numbers: int
+    n_centred: int
+    centres: Span  # By slot: what is taken off the numbers. Zero from `n_centred` on.
     numbers: Span  # By slot and row.
     codes: Span  # By common term and row, less 128. Rows i and i + 64 of a strip are neighbours.
     origins: Span  # By common term: what the code 0 stands for.
     steps: Span
     list_starts: Span  # By term.
-    list_rows: Span
-    list_codes: Span
-    sizes: Span  # By row, as float32: what `row_size` gives.
+    postings: Span
+    locations: Span
+    sizes: Span  # By row, with the numbers centred. For PRODUCTS, their roots.
     norms: Span
     least_size: float = 0.0
     greatest_size: float = 0.0
@@ -83,7 +102,8 @@ def is_number(slot: int) -> bool:
 @inline
 def size_and_norm(embedding: Embedding, rows: Csr, row: int) -> tuple[float, float]:
     """The row's sum of squares or absolute values, and the root of the part outside the numbers."""
-    size, outside = 0.0, _LEAST_SIZE
+    size = 0.0
+    outside = 2.0**-500  # Keeps the norm above zero, and is nothing beside any size.
     for entry in range(rows.starts[row], rows.starts[row + 1]):
         part = size_of(embedding.form, rows.values[entry] * embedding.unit)
         size += part
@@ -103,61 +123,92 @@ def shrinkage(form: int, size: float) -> float:
     return 1 / sqrt(size) if form == ANGLES else 1.0
 
 
+@kernel
+def survey_rows(embedding: Embedding, by_term: Csr, first: int, last: int, out: RowSurvey) -> None:
+    rows, survey = spans(by_term), spans(out)
+    for row in range(first, last):
+        size, norm = size_and_norm(spans(embedding), rows, row)
+        survey.sizes[row] = np.nan if is_extreme(size) else size
+        survey.norms[row] = norm
+        survey.hashes[row] = row_hash(rows, row)
+
+
+@kernel
+def survey_terms(
+    embedding: Embedding,
+    by_term: Csr,
+    norms: Span,
+    locations: Span,
+    first: int,
+    last: int,
+    out: Span,
+) -> None:
+    """Fill a TERM_SURVEY of zeros from indexed rows first to last, and finish their locations."""
+    coding, rows, terms = spans(embedding), spans(by_term), spans(out)
+    for i in range(first, last):
+        location = spans(locations)[i]
+        location.start = rows.starts[location.row]
+        location.end = rows.starts[location.row + 1]
+        inverse_norm = 1 / spans(norms)[location.row]
+        blocks_seen = i // BLOCK + 1
+        for entry in range(location.start, location.end):
+            term = terms[rows.columns[entry]]
+            value = direction(coding, rows.values[entry], inverse_norm)
+            term.lowest = minimum(value, term.lowest)
+            term.highest = maximum(value, term.highest)
+            term.length += 1 + (term.blocks_seen < blocks_seen)
+            term.blocks_seen = blocks_seen
+
+
 @inline
-def row_size(form: int, size: float) -> float:
-    """What a row adds to the lower bound by itself. For products, its rounding error does."""
-    return 1.0 if form == ANGLES else sqrt(size) if form == PRODUCTS else size
+def _close_run(postings: Span, tail: Record) -> None:
+    if tail.blocks_seen:
+        postings[tail.header] = (tail.end - tail.header - 2) << 16 | (tail.blocks_seen - 1)
+
+
+@inline
+def _append(index: Inverted, tail: Record, row: int, value: float) -> None:
+    block = row >> 16
+    if tail.blocks_seen <= block:
+        _close_run(index.postings, tail)
+        tail.header = tail.end
+        tail.end += 1
+        tail.blocks_seen = block + 1
+    index.postings[tail.end] = int(rint(value * LIST_ONE)) << 16 | row & LOW_HALF
+    tail.end += 1
 
 
 @kernel
-def survey_rows(embedding: Embedding, by_term: Csr, chosen: Span, survey: Survey) -> int:
-    """Survey the chosen rows that are not extreme, and invert (~) the others. Count the first."""
-    coding, rows = spans(embedding), spans(by_term)
-    row_numbers, found = spans(chosen), spans(survey)
-    n_rows = 0
-    for i in range(len(chosen)):
-        row = row_numbers[i]
-        size, norm = size_and_norm(coding, rows, row)
-        if is_extreme(size):
-            row_numbers[i] = ~row
-            continue
-        found.sizes[n_rows] = size
-        found.norms[n_rows] = norm
-        n_rows += 1
-        for entry in range(rows.starts[row], rows.starts[row + 1]):
-            term = rows.columns[entry]
-            value = direction(coding, rows.values[entry], 1 / norm)
-            found.counts[term] += 1
-            found.lowest[term] = minimum(value, found.lowest[term])
-            found.highest[term] = maximum(value, found.highest[term])
-    return n_rows
-
-
-@kernel
-def fill(inverted: Inverted, by_term: Csr, chosen: Span, survey: Survey, ends: Span) -> None:
-    """Code the chosen rows. `ends` comes as the lists' starts, and `codes` as those of zeros."""
+def fill(
+    inverted: Inverted, by_term: Csr, survey: RowSurvey, first: int, last: int, list_ends: Span
+) -> None:
+    """Code indexed rows first to last, whose codes and numbers come as those of zeros."""
     index, rows = spans(inverted), spans(by_term)
-    found, list_ends = spans(survey), spans(ends)
+    found, tails = spans(survey), spans(list_ends)
     coding = index.embedding
-    for i in range(index.n_rows):
-        row = spans(chosen)[i]
-        inverse_norm = 1 / found.norms[i]
-        shrink = shrinkage(coding.form, found.sizes[i])
-        index.sizes[i] = row_size(coding.form, found.sizes[i])
-        index.norms[i] = found.norms[i] * shrink
+    for i in range(first, last):
+        location = index.locations[i]
+        size, norm = found.sizes[location.row], found.norms[location.row]
+        inverse_norm = 1 / norm
+        shrink = shrinkage(coding.form, size)
+        index.norms[i] = norm * shrink
         byte = (i & -STRIP) + 2 * (i & 63) + (i >> 6 & 1)
-        for entry in range(rows.starts[row], rows.starts[row + 1]):
+        for entry in range(location.start, location.end):
             term = rows.columns[entry]
             slot = coding.slots[term]
             value = direction(coding, rows.values[entry], inverse_norm)
             if slot == LISTED:
-                end = list_ends[term]
-                index.list_rows[end] = i
-                index.list_codes[end] = np.int32(rint(value * LIST_ONE))
-                list_ends[term] = end + 1
+                _append(index, tails[term], i, value)
             elif slot >= MOST_NUMBERS:
                 common = slot - MOST_NUMBERS
                 code = int((value - index.origins[common]) / index.steps[common]) + 1
                 index.codes[common * index.stride + byte] = code - 128
             else:
-                index.numbers[slot * index.stride + i] = rows.values[entry] * coding.unit * shrink
+                number = rows.values[entry] * coding.unit * shrink - index.centres[slot]
+                index.numbers[slot * index.stride + i] = number
+        size = (norm * shrink) * (norm * shrink)
+        for slot in range(index.n_numbers):
+            size += size_of(coding.form, np.float64(index.numbers[slot * index.stride + i]))
+        index.sizes[i] = sqrt(size) if coding.form == PRODUCTS else size
+    for term in range(len(list_ends)):
+        _close_run(index.postings, tails[term])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.search.kernels.jit import inline, inner, kernel
-from nearkin.search.kernels.select.row_filter import is_eligible, row_at
+from nearkin.search.kernels.select.row_filter import charge, is_eligible, next_copy
 from nearkin.search.kernels.select.selection import (
     Answers,
     CandidatePool,
@@ -25,13 +25,14 @@ from nearkin.search.kernels.simd.lanes import (
     full,
     lane_numbers,
     load,
+    maximum,
     minimum,
     popcount,
     store,
     store_chosen,
     where,
 )
-from nearkin.search.kernels.simd.spans import Span, prefetch, spans
+from nearkin.search.kernels.simd.spans import Record, Span, prefetch, spans
 from nearkin.search.kernels.sparse.bounds import (
     HALF_STRIP,
     RELATED,
@@ -46,12 +47,15 @@ from nearkin.search.kernels.sparse.bounds import (
     spread_query,
     tight_low,
 )
-from nearkin.search.kernels.sparse.inverted import STRIP, Inverted
+from nearkin.search.kernels.sparse.inverted import BLOCK, STRIP, Inverted
 from nearkin.search.kernels.sparse.pairs import ANGLES, PRODUCTS, Csr, Sparse, SparseBatch
-from nearkin.search.kernels.sparse.sums import BLOCK, Workspace, add_up, make_plan, skip_terms
+from nearkin.search.kernels.sparse.sums import Workspace, add_up, make_plan, skip_terms
 
 _CANDIDATES = 32  # They get their tight bounds together, so that their loads overlap.
-_CHANCE_COSINE = 0.3  # Few rows reach this on the terms that are not skipped, unless they are near.
+_PREFETCHED = 32  # Entries of each.
+# Skipping terms lets more strips pass. A query's margin follows how many do in a block.
+_FIRST_MARGIN = 0.4
+_FEW_STRIPS, _MANY_STRIPS, _TOO_MANY_STRIPS = 12, 40, 120
 
 
 class Scratch(NamedTuple):
@@ -87,7 +91,7 @@ def make_scratch(n_terms: int) -> Scratch:
 @inline
 def _limit(search: Search, query: int) -> float:
     reach = search.pool.states[query].reach
-    return rough_limit(search.inverted.embedding.form, search.work.plans[query], reach)
+    return rough_limit(search.inverted, search.work.plans[query], reach)
 
 
 @inline
@@ -114,41 +118,75 @@ def _offer(measurer: Sparse, search: Search, query: int, low: float, position: i
         _settle(measurer, search, query)
 
 
+@inline
+def _prefetch_row(search: Search, location: Record) -> None:
+    for offset in range(0, _PREFETCHED, 8):
+        entry = minimum(location.start + offset, location.end - 1)
+        prefetch(search.rows.columns + entry)
+        prefetch(search.rows.values + entry)
+    prefetch(search.rows.starts + location.row)
+    prefetch(search.pool.rows + location.position)
+
+
+@inline
+def _keep_eligible(search: Search, query: int, count: int) -> int:
+    """Drop the candidates that the row filter turns down, copies and all. Count the others."""
+    pool, candidates = search.pool, search.scratch.candidates
+    group = pool.states[query].group
+    kept = 0
+    for i in range(count):
+        location = search.inverted.locations[candidates[i]]
+        candidates[kept] = candidates[i]
+        kept += (
+            is_eligible(pool.row_filter, group, location.row)
+            or next_copy(pool.row_filter, group, pool.rows, location.position) >= 0
+        )
+    charge(pool.row_filter, count - kept)
+    return kept
+
+
 @inner
 def _propose(measurer: Sparse, search: Search, query: int, count: int, related: int) -> int:
     """Offer the candidates that are `related`, or else the others. Count the eligible UNRELATED.
 
     A query with numbers takes all rows at one go, as if they were related.
     """
-    rows, pool, candidates = search.rows, search.pool, search.scratch.candidates
-    plan = search.work.plans[query]
+    index, scratch = search.inverted, search.scratch
+    plan, state = search.work.plans[query], search.pool.states[query]
+    if search.pool.row_filter.kinds:
+        count = _keep_eligible(search, query, count)
     for i in range(count):
-        candidates[i] = search.positions[candidates[i]]
-        first_entry = rows.starts[row_at(pool.rows, candidates[i])]
-        prefetch(rows.columns + first_entry)
-        prefetch(rows.values + first_entry)
+        _prefetch_row(search, index.locations[scratch.candidates[i]])
     n_unrelated = 0
     for i in range(count):
-        row = row_at(pool.rows, candidates[i])
+        location = index.locations[scratch.candidates[i]]
         low, standing = tight_low(
-            search.inverted.embedding, rows, row, search.scratch.spread, plan.size, search.slack
+            index.embedding, search.rows, location, scratch.spread, plan.size, search.slack
         )
-        if plan.n_numbers or (standing == RELATED) == related:
-            _offer(measurer, search, query, low, candidates[i])
+        is_due = plan.n_numbers or (standing == RELATED) == related
+        if is_due and low <= state.reach:
+            _offer(measurer, search, query, low, location.position)
         if standing == UNRELATED:
-            n_unrelated += is_eligible(pool.row_filter, pool.states[query].group, row)
+            n_unrelated += is_eligible(search.pool.row_filter, state.group, location.row)
     return n_unrelated
+
+
+@inline
+def _lowest_bit(word: int) -> int:
+    return popcount((word - 1) & ~word)
 
 
 @inline
 def _add_candidates(search: Search, count: int, row: int, chosen: int) -> int:
     """Add the rows from `row` on whose bits are set, padding aside. Return the new count."""
-    while chosen:
-        candidate = row + popcount((chosen - 1) & ~chosen)
+    while True:  # Most have one bit or none, so the first round is made without asking.
+        candidate = row + _lowest_bit(chosen)
         search.scratch.candidates[count] = candidate
-        count += candidate < search.inverted.n_rows
+        prefetch(search.inverted.locations + candidate)
+        count += (chosen != 0) & (candidate < search.inverted.n_rows)
         chosen &= chosen - 1
-    return count
+        if not chosen:
+            return count
 
 
 @inner
@@ -157,12 +195,12 @@ def _visit_strips(
 ) -> None:
     """Propose the rows with lows up to `cut`, less those that a cut at `done` has proposed."""
     index, scratch = search.inverted, search.scratch
-    bound = rough_bound(index.embedding.form, search.work, query)
+    bound = rough_bound(index, search.work, query)
     limit, count = minimum(_limit(search, query), cut), 0
     for group in range(0, n_strips, RUN):
         chosen = bits(load(scratch.strip_lows + group, RUN) <= limit)
         while chosen:
-            i = group + popcount((chosen - 1) & ~chosen)
+            i = group + _lowest_bit(chosen)
             chosen &= chosen - 1
             above = done if scratch.strip_lows[i] <= done else -np.inf
             for row in range(
@@ -195,24 +233,47 @@ def _keep_strips(scratch: Scratch, n_strips: int, limit: float) -> int:
 
 
 @inline
-def _scan_block(measurer: Sparse, search: Search, query: int, first: int) -> None:
+def _find_strips(search: Search, query: int, first: int) -> int:
+    """Add up the block from row `first` on, and count the strips that are left in the scratch."""
     index, work, scratch = search.inverted, search.work, search.scratch
-    form, state = index.embedding.form, search.pool.states[query]
+    plan = work.plans[query]
     size = minimum(BLOCK, index.stride - first)
-    needed = least_cosine(index, rough_bound(form, work, query), work.plans[query], state.reach)
-    skip_terms(work, query, needed - _CHANCE_COSINE)
-    add_up(index, work, query, first, size)
-    bound_strips(index, rough_bound(form, work, query), work.sums, first, size, scratch.strip_lows)
-    n_strips = _keep_strips(scratch, size // STRIP, _limit(search, query))
+    reach = search.pool.states[query].reach
+    needed = minimum(least_cosine(index, rough_bound(index, work, query), plan, reach), 1.0)
+    while True:
+        skip_terms(work, query, needed - plan.margin)
+        add_up(index, work, query, first, size)
+        bound = rough_bound(index, work, query)
+        bound_strips(index, bound, work.sums, first, size // STRIP, scratch.strip_lows)
+        n_strips = _keep_strips(scratch, size // STRIP, _limit(search, query))
+        has_skipped = plan.n_added < plan.n_terms
+        if n_strips < _FEW_STRIPS:
+            plan.margin = minimum(plan.margin, maximum(needed, _FIRST_MARGIN)) * 0.85
+        elif n_strips > _MANY_STRIPS and has_skipped:
+            plan.margin += 0.05 if n_strips <= _TOO_MANY_STRIPS else 0.1 + plan.margin / 4
+        if n_strips <= _TOO_MANY_STRIPS or not has_skipped:
+            return n_strips
+
+
+@inline
+def _scan_block(measurer: Sparse, search: Search, query: int, first: int) -> None:
+    scratch = search.scratch
+    n_strips = _find_strips(search, query, first)
     if n_strips == 0:
         return
     _spread(search, query)
+    # The best rows come first, so that they rule out the others.
     done = -np.inf
-    if n_strips > search.pool.wanted + 2:  # The best rows first, so that they rule out the others.
-        # Rounded as lanes round it, or a row could count as done in one comparison only.
-        done = np.float32(cut_for(scratch.strip_lows, n_strips, search.pool.wanted))
-        _visit_strips(measurer, search, query, first, n_strips, -np.inf, done)
-    _visit_strips(measurer, search, query, first, n_strips, done, np.inf)
+    wanted = n_strips if search.pool.states[query].collects else search.pool.k
+    while done < _limit(search, query):
+        cut = np.inf
+        if wanted + 2 < n_strips:
+            # Rounded as lanes round it, or a row could count as done in one comparison only.
+            cut = float(np.float32(cut_for(scratch.strip_lows, n_strips, wanted)))
+        if cut > done:
+            _visit_strips(measurer, search, query, first, n_strips, done, cut)
+            done = cut
+        wanted *= 4
     _clear(search, query)
 
 
@@ -220,7 +281,7 @@ def _scan_block(measurer: Sparse, search: Search, query: int, first: int) -> Non
 def _scan_unrelated(measurer: Sparse, search: Search, query: int) -> None:
     """Propose the rows that are not RELATED. Their sizes alone bound their distances."""
     index, form = search.inverted, search.inverted.embedding.form
-    bound = rough_bound(form, search.work, query)
+    bound = rough_bound(index, search.work, query)
     if least_unrelated_low(index, bound) > _limit(search, query):
         return
     # In these forms the UNRELATED rows tie exactly, so none after the first k can matter.
@@ -263,6 +324,7 @@ def find(measurer: Sparse, arrays: Search, order: Span, answers: Answers) -> int
             numbers[query] = spans(order)[done + query]
             start(measurer, search.batch, search.pool, query, out, numbers[query])
             make_plan(search.inverted, search.queries, numbers[query], search.work, query)
+            search.work.plans[query].margin = _FIRST_MARGIN
         for first in range(0, search.inverted.n_rows, BLOCK):
             for query in range(count):
                 if out.stop[0]:

@@ -20,9 +20,10 @@ from nearkin.search.kernels.simd.lanes import (
     sqrt,
     store,
 )
-from nearkin.search.kernels.simd.spans import Record, Span, aligned, cast
+from nearkin.search.kernels.simd.spans import Record, Span, aligned, cast, prefetch
 from nearkin.search.kernels.sparse.inverted import (
-    LISTED,
+    BLOCK,
+    LOW_HALF,
     MOST_NUMBERS,
     ONE,
     STRIP,
@@ -32,24 +33,38 @@ from nearkin.search.kernels.sparse.inverted import (
     is_number,
     shrinkage,
     size_and_norm,
+    size_of,
 )
 from nearkin.search.kernels.sparse.pairs import Csr
 
-BLOCK = 2**15  # The rows whose sums are held at once.
 MOST_TERMS = 2048  # The rounding of more could overflow, so a query's others are skipped.
-COMMON_SHARE = 64  # A byte for every row costs about as much time as a list of one row in so many.
+# A byte for every row costs about as much time as a list of one row in so many.
+COMMON_SHARE = 24
 _STREAMS = 8  # The common terms that are read side by side.
+_PREFETCHED = 64  # Postings. The processor follows longer runs by itself.
 _MARGIN = 1 / 16  # Covers the float64 steps, and makes each rounding strictly upward.
 _TINY = 2.0**-100  # So that a skipped term shows even if its square underflows.
 
-TERM = np.dtype([("value", "f8"), ("common", "i8"), ("next", "i8"), ("end", "i8")])
+TERM = np.dtype(
+    [
+        ("value", "f8"),
+        ("squares", "f8"),  # Of this term and those after it.
+        ("common", "i8"),  # Negative if it is listed.
+        ("block", "i8"),  # The latest that it was added for, or -1,
+        ("start", "i8"),  # and the part of its list that was gone through then.
+        ("end", "i8"),
+        ("list_end", "i8"),
+    ]
+)
 PLAN = np.dtype(
     [
         ("size", "f8"),  # As in `size_and_norm`, but in the filter's coordinates.
+        ("centred_size", "f8"),
         ("norm", "f8"),
         ("shrink", "f8"),
-        ("skipped", "f8"),  # The sum of the squares of the terms that are not added up.
-        ("n_terms", "i8"),  # Those that are.
+        ("n_terms", "i8"),  # One more holds just the `squares` of any beyond MOST_TERMS.
+        ("n_added", "i8"),  # The others are skipped.
+        ("margin", "f8"),  # How much of the least cosine within reach the added terms must show.
         ("n_numbers", "i8"),
         ("is_bounded", "i8"),  # If not, the query is extreme, and every row is measured.
     ]
@@ -60,7 +75,7 @@ class Workspace(NamedTuple):
     plans: Span  # By query of the batch.
     terms: Span  # Per query, `term_room` of them. The last is the first to be skipped.
     term_room: int
-    number_slots: Span  # Per query, MOST_NUMBERS.
+    number_slots: Span  # Per query, room for all of the index's numbers.
     number_values: Span
     sorting: Span
     sorting_room: int
@@ -69,83 +84,111 @@ class Workspace(NamedTuple):
     sums: Span
 
 
-def make_workspace(batch: int, longest: int, n_rows: int) -> Workspace:
-    term_room = min(longest, MOST_TERMS)
+def make_workspace(index: Inverted, batch: int, longest: int) -> Workspace:
+    term_room = min(longest, MOST_TERMS) + 1
     sorting_room = longest + 2 * RUN
     return Workspace(
         np.empty(batch, PLAN),
         np.empty(batch * term_room, TERM),
         term_room,
-        np.empty(batch * MOST_NUMBERS, np.int32),
-        np.empty(batch * MOST_NUMBERS, np.float32),
+        np.empty(batch * index.n_numbers, np.int32),
+        np.empty(batch * index.n_numbers, np.float32),
         np.empty((2 + SPARE) * sorting_room, np.int64),
         sorting_room,
-        np.empty(term_room + 1, np.int64),
-        np.empty(term_room + 1, np.int16),
-        aligned(min(BLOCK, n_rows + STRIP), np.int16),
+        np.empty(term_room, np.int64),
+        np.empty(term_room, np.int16),
+        aligned(min(BLOCK, index.stride), np.int16),
     )
 
 
-@inner
-def make_plan(index: Inverted, queries: Csr, number: int, work: Workspace, query: int) -> None:
-    """Split a query into numbers and terms, and order the terms by weight for their cost."""
+@inline
+def _plan_numbers(index: Inverted, asked: Csr, number: int, work: Workspace, query: int) -> None:
+    """List the query's numbers. Those that are centred count even where it has no entry."""
     coding, plan = index.embedding, work.plans[query]
-    size, norm = size_and_norm(coding, queries, number)
-    is_empty = queries.starts[number] == queries.starts[number + 1]
+    slots = work.number_slots + query * index.n_numbers
+    values = work.number_values + query * index.n_numbers
+    for slot in range(index.n_centred):
+        slots[slot] = slot
+        values[slot] = -index.centres[slot]
+    plan.n_numbers = index.n_centred
+    for entry in range(asked.starts[number], asked.starts[number + 1]):
+        slot = coding.slots[asked.columns[entry]]
+        if is_number(slot):
+            place = slot if slot < index.n_centred else plan.n_numbers
+            plan.n_numbers += slot >= index.n_centred
+            slots[place] = slot
+            values[place] = asked.values[entry] * coding.unit * plan.shrink - index.centres[slot]
+    plan.centred_size = plan.norm * plan.norm
+    for place in range(plan.n_numbers):
+        plan.centred_size += size_of(coding.form, np.float64(values[place]))
+
+
+@inline
+def _order_terms(index: Inverted, asked: Csr, number: int, keys: Span, room: int) -> int:
+    """Write the entries that some row shares after `keys`, the heaviest for their cost first."""
+    coding, entries = index.embedding, keys + room
+    count = 0
+    for entry in range(asked.starts[number], asked.starts[number + 1]):
+        term = asked.columns[entry]
+        cost = index.list_starts[term + 1] - index.list_starts[term]
+        if coding.slots[term] >= MOST_NUMBERS:
+            cost = index.n_rows // COMMON_SHARE + 1
+        keys[count] = to_key(-size_of(coding.form, asked.values[entry] * coding.unit) / cost)
+        entries[count] = entry
+        count += cost > 0
+    sort(keys, entries, count, entries + room)
+    return count
+
+
+@inner
+def make_plan(index: Inverted, asked: Csr, number: int, work: Workspace, query: int) -> None:
+    """Split the query of that number into numbers and terms."""
+    coding, plan = index.embedding, work.plans[query]
+    size, norm = size_and_norm(coding, asked, number)
+    is_empty = asked.starts[number] == asked.starts[number + 1]
     plan.is_bounded = is_empty or not is_extreme(size)
     if not plan.is_bounded:
         return
     plan.shrink = 1.0 if is_empty else shrinkage(coding.form, size)
     plan.size = size * plan.shrink * plan.shrink
     plan.norm = norm * plan.shrink
-    plan.skipped = plan.n_numbers = count = 0
-    keys = work.sorting
-    entries = keys + work.sorting_room
-    for entry in range(queries.starts[number], queries.starts[number + 1]):
-        term, value = queries.columns[entry], queries.values[entry]
-        length = index.list_starts[term + 1] - index.list_starts[term]
-        cost = length if coding.slots[term] == LISTED else index.n_rows // COMMON_SHARE + 1
-        if is_number(coding.slots[term]):
-            at = query * MOST_NUMBERS + plan.n_numbers
-            work.number_slots[at] = coding.slots[term]
-            work.number_values[at] = value * coding.unit * plan.shrink
-            plan.n_numbers += 1
-        elif cost:
-            weight = direction(coding, value, 1 / norm)
-            keys[count] = to_key(-weight * weight / cost)
-            entries[count] = entry
-            count += 1
-    sort(keys, entries, count, entries + work.sorting_room)
-    plan.n_terms = minimum(count, MOST_TERMS)
-    for i in range(count):
-        term = queries.columns[entries[i]]
-        weight = direction(coding, queries.values[entries[i]], 1 / norm)
-        if i >= MOST_TERMS:
-            plan.skipped += weight * weight + _TINY
-            continue
-        planned = work.terms[query * work.term_room + i]
-        planned.value = weight
+    _plan_numbers(index, asked, number, work, query)
+    count = _order_terms(index, asked, number, work.sorting, work.sorting_room)
+    plan.n_terms = plan.n_added = minimum(count, MOST_TERMS)
+    terms, entries = terms_of(work, query), work.sorting + work.sorting_room
+    terms[plan.n_terms].squares = squares = 0.0
+    for i in range(count - 1, -1, -1):
+        term = asked.columns[entries[i]]
+        planned = terms[minimum(i, MOST_TERMS)]
+        planned.value = direction(coding, asked.values[entries[i]], 1 / norm)
+        squares += planned.value * planned.value + _TINY
+        planned.squares = squares
         planned.common = coding.slots[term] - MOST_NUMBERS
-        planned.next = index.list_starts[term]
-        planned.end = index.list_starts[term + 1]
+        planned.block = -1
+        planned.end = index.list_starts[term]
+        planned.list_end = index.list_starts[term + 1]
 
 
 @inline
-def allowance(plan: Record) -> float:
+def terms_of(work: Workspace, query: int) -> Span:
+    return work.terms + query * work.term_room
+
+
+@inline
+def allowance(work: Workspace, query: int) -> float:
     """The most that the skipped terms can add to a sum, by Cauchy-Schwarz."""
-    return sqrt(plan.skipped) * (ONE + _MARGIN)
+    return sqrt(terms_of(work, query)[work.plans[query].n_added].squares) * (ONE + _MARGIN)
 
 
 @inline
 def skip_terms(work: Workspace, query: int, most: float) -> None:
-    """From now on, leave out the costliest terms that together add at most this to a cosine."""
-    plan, terms = work.plans[query], work.terms + query * work.term_room
-    while plan.n_terms and most > 0:
-        value = terms[plan.n_terms - 1].value
-        if plan.skipped + value * value > most * most:
-            break
-        plan.skipped += value * value + _TINY
-        plan.n_terms -= 1
+    """Leave out the costliest terms that together add at most this to a cosine."""
+    plan, terms = work.plans[query], terms_of(work, query)
+    most_squares = most * abs(most)
+    while plan.n_added < plan.n_terms and terms[plan.n_added].squares > most_squares:
+        plan.n_added += 1
+    while plan.n_added and terms[plan.n_added - 1].squares <= most_squares:
+        plan.n_added -= 1
 
 
 @inline
@@ -200,27 +243,44 @@ def _add_common(
 
 
 @inline
-def _add_list(index: Inverted, term: Record, sums: Span, first: int, last: int) -> None:
-    rows, codes = index.list_rows, index.list_codes
+def _add_posting(sums: Span, posting: int, factor: int) -> None:
+    sums[posting & LOW_HALF] += ((posting >> 16) * factor >> 16) + 2
+
+
+@inline
+def _add_run(postings: Span, start: int, end: int, factor: int, sums: Span) -> None:
+    while start + 4 <= end:
+        _add_posting(sums, postings[start], factor)
+        _add_posting(sums, postings[start + 1], factor)
+        _add_posting(sums, postings[start + 2], factor)
+        _add_posting(sums, postings[start + 3], factor)
+        start += 4
+    for rest in range(start, end):
+        _add_posting(sums, postings[rest], factor)
+
+
+@inline
+def _add_list(postings: Span, term: Record, block: int, sums: Span) -> None:
     factor = int(rint(term.value * 2**15))
-    at, end = term.next, term.end
-    while at + 4 <= end and rows[at + 3] < last:
-        sums[rows[at] - first] += (codes[at] * factor >> 16) + 2
-        sums[rows[at + 1] - first] += (codes[at + 1] * factor >> 16) + 2
-        sums[rows[at + 2] - first] += (codes[at + 2] * factor >> 16) + 2
-        sums[rows[at + 3] - first] += (codes[at + 3] * factor >> 16) + 2
-        at += 4
-    while at < end and rows[at] < last:
-        sums[rows[at] - first] += (codes[at] * factor >> 16) + 2
-        at += 1
-    term.next = at
+    header = term.start if term.block == block else term.end
+    term.block = block
+    term.start = header
+    while header < term.list_end and postings[header] & LOW_HALF <= block:
+        end = header + 2 + (postings[header] >> 16 & LOW_HALF)
+        if postings[header] & LOW_HALF == block:
+            _add_run(postings, header + 1, end, factor, sums)
+        header = end
+    term.end = header
 
 
 @inner
 def add_up(index: Inverted, work: Workspace, query: int, first: int, size: int) -> None:
-    """Set `work.sums` for `size` rows from `first`. Each query takes the blocks in order."""
-    terms, n_terms = work.terms + query * work.term_room, work.plans[query].n_terms
+    """Set `work.sums` for `size` rows from `first`. A query may not go back to an earlier block."""
+    terms, n_terms = terms_of(work, query), work.plans[query].n_added
+    for i in range(n_terms):
+        next_run = terms[i].end
+        for at in range(next_run, minimum(next_run + _PREFETCHED, terms[i].list_end), 16):
+            prefetch(index.postings + at)
     _add_common(index, work, terms, n_terms, first, size)
     for i in range(n_terms):
-        if terms[i].common < 0:
-            _add_list(index, terms[i], work.sums, first, first + size)
+        _add_list(index.postings, terms[i], first // BLOCK, work.sums)
