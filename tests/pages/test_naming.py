@@ -30,6 +30,13 @@ def test_names_are_shown_unless_they_are_ignored(columns, are_named):
     assert has_names == dict.fromkeys(has_names, are_named)
 
 
+@pytest.mark.parametrize("columns", [None, "x"])
+def test_a_label_that_few_new_rows_do_not_repeat_is_no_name(columns):
+    table = PEOPLE.drop(columns="email").assign(team=list("abc") * 10)
+    model = nearkin.TableRegressor(k=2, columns=columns).fit(table, "y")
+    assert '"name":"New row 1"' in nearkin.predict_page(model, table[:3]).to_html()
+
+
 def test_a_pandas_index_names_the_rows():
     table = PEOPLE.drop(columns="email").set_axis(np.arange(30) * 10 + 5).rename_axis("lot")
     near = nearkin.TableNeighbors().fit(table)

@@ -5,6 +5,7 @@ from nearkin.messages.numbers import (
     cell_text,
     column_format,
     common_format,
+    may_be_years,
     number_text,
     short_texts,
 )
@@ -34,6 +35,7 @@ __all__ = [
     "frame_spelling",
     "listing",
     "log",
+    "may_be_years",
     "number_text",
     "option",
     "printable",

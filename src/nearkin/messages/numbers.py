@@ -77,6 +77,11 @@ def common_format(values: Collection[float]) -> NumberFormat:
     return f"{{:z,.{min(places, _MOST_PLACES)}f}}".format
 
 
+def may_be_years(values: Collection[float]) -> bool:
+    """Such numbers read better without a separator of thousands, whatever they are."""
+    return all(1500 <= value <= 2100 for value in values)
+
+
 def column_format(values: Collection[float]) -> NumberFormat:
     """Return one format for a column of data: four to seven digits, and no needless zeros."""
     finite = [value for value in values if math.isfinite(value)]

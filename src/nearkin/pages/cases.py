@@ -5,14 +5,14 @@ However few neighbours are listed, the lines for the rest make the list add up t
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from nearkin.messages import common_format, shortened
+from nearkin.messages import common_format, may_be_years, shortened
 from nearkin.tables.model import TableModel
 
 MOST_COLUMNS = 12
@@ -135,7 +135,7 @@ def packed_mean(case: Case, most: int) -> dict[str, Any]:
     listed = case.listed(most)
     marks = [case.prediction, *(case.interval or ()), *[case.actual] * (case.actual is not None)]
     # One number of places for all that is in the target's unit, and another for distances.
-    amount = common_format([*marks, *(line.target for line in case.lines)])
+    amount = amount_format([*marks, *(line.target for line in case.lines)])
     distance = common_format([line.distance for line in case.lines])
     ends = [*marks, *(line.target + line.adjustment for line in listed)]
     low, high = min(ends), max(ends)
@@ -189,6 +189,12 @@ def packed_mean(case: Case, most: int) -> dict[str, Any]:
         "neighbours": list(map(neighbour, listed)),
         "rests": {n: summed(case.unlisted(n)) for n in _list_lengths(case, most)},
     }
+
+
+def amount_format(values: list[float]) -> Callable[[float], str]:
+    """Return one format for what is in the target's unit."""
+    write = common_format(values)
+    return (lambda value: write(value).replace(",", "")) if may_be_years(values) else write
 
 
 def position(value: float, low: float, high: float) -> float:

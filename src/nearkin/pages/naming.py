@@ -20,10 +20,9 @@ def names_in(table: pl.DataFrame, roles: Roles, barred: Collection[str]) -> pl.S
 
     def candidates() -> Iterator[pl.Series]:
         yield from (table[name] for name in roles.identifiers if name in table)
-        free = [cells for cells in table if cells.name not in barred]
-        texts = [cells for cells in free if cells.dtype == pl.String]
-        numbers = [c for c in free if c.dtype.is_numeric() and c.name not in roles.numbers]
-        yield from filter(is_identifier, texts + numbers)
+        taken = {*barred, *roles.used}
+        free = [cells for cells in table if cells.name not in taken]
+        yield from filter(is_identifier, sorted(free, key=lambda cells: cells.dtype != pl.String))
 
     def is_fit(cells: pl.Series) -> bool:
         is_row_number = cells.dtype.is_numeric() and has_row_number_name(cells.name)
@@ -35,7 +34,12 @@ def names_in(table: pl.DataFrame, roles: Roles, barred: Collection[str]) -> pl.S
 def names_for_model(model: TableModel, table: pl.DataFrame) -> pl.Series | None:
     """Name training rows or new ones. What was ignored may be private, so it stays off the page."""
     ignored = named_columns(model.settings.ignore, model.schema.names, "ignore")
-    return names_in(table, model.roles, {*ignored, *filter(None, [model.target_name])})
+    barred = {*ignored, *filter(None, [model.target_name])}
+    if model.table is not None and table is not model.table.as_written:
+        # In a few new rows, any column may happen not to repeat.
+        known = names_in(model.table.as_written, model.roles, barred)
+        barred = {name for name in model.schema.names if known is None or name != known.name}
+    return names_in(table, model.roles, barred)
 
 
 def ignored_by(finder: RowFinder) -> list[str]:

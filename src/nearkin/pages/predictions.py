@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.messages import common_format, quietly, shortened
+from nearkin.messages import quietly, shortened
 from nearkin.pages.cases import (
     MOST_COLUMNS,
     Case,
+    amount_format,
     class_labels,
     lines_of,
     listed_rows,
@@ -180,7 +181,7 @@ def _on_one_scale(answers: list[dict[str, Any]], cases: list[Case]) -> list[dict
     """Add `overview`: the prediction and its interval, as texts and from 0 to 1."""
     spans = [(case.prediction, *(case.interval or ())) for case in cases]
     values = [value for span in spans for value in span]
-    amount = common_format(values)
+    amount = amount_format(values)
     low, high = min(values), max(values)
     return [
         answer

@@ -68,7 +68,9 @@ function numberLine(one) {
     parts.unshift(band);
   }
   if (actual !== null) parts.push(placed(element("span", "mark actual"), actual), label("below", actual, `actual ${one.actual}`));
-  else parts.push(label("end", 0, one.ends[0]), label("end", 1, one.ends[1]));
+  else if (!interval) parts.push(label("", 0, one.ends[0]), label("", 1, one.ends[1]));
+  else if (interval[1] - interval[0] > 0.4) parts.push(...interval.map((end, at) => label("", end, one.interval[at])));
+  else parts.push(label("", (interval[0] + interval[1]) / 2, one.interval.join(" to ")));
   const key = `Dots are the ${data.adjusted ? "adjusted " : ""}values of the nearest ${one.neighbours.length}, larger with more weight.`;
   return element("figure", "",
     element("div", "number-line", ...parts),

@@ -1,5 +1,6 @@
-// Chooses one of `choices`, each a {row, name, detail}, and calls show(row). The address holds the row, so
-// that Back, a reload and a link all bring the picker and the view to the same one.
+// Chooses one of `choices` and calls show(row). Each has a `row` and a `name`, and may have a
+// `detail` to list and a `text` to find it by. The address holds the row, so that Back, a reload
+// and a link all bring the picker and the view to the same one.
 function rowPicker(choices, show) {
   const [find, select] = [byId("find"), byId("row")];
   const isKnown = (row) => choices.some((choice) => choice.row === row);
@@ -32,10 +33,10 @@ function rowPicker(choices, show) {
     list(choices);
   }
 
-  function matches(text) {
-    const isWanted = matcherOf(text);
-    const isExact = ({ row, name }) => [`${row}`, `row ${row}`, folded(name)].includes(folded(text).trim());
-    const found = choices.filter(({ row, name }) => isWanted(`row ${row} ${name}`));
+  function matches(typed) {
+    const isWanted = matcherOf(typed);
+    const isExact = ({ row, name }) => [`${row}`, `row ${row}`, folded(name)].includes(folded(typed).trim());
+    const found = choices.filter(({ row, name, text = "" }) => isWanted(`row ${row} ${name} ${text}`));
     return [...found.filter(isExact), ...found.filter((choice) => !isExact(choice))];
   }
 

@@ -1,5 +1,8 @@
 const MOST_PRINTED = 20;
 const probabilityTitle = data.rankedClass === undefined ? "Probability" : `Probability of ${data.rankedClass}`;
+// Where rows have no names, their text says best what they are.
+const textColumn = data.cases.every(({ name, row }) => isUnnamed(name, row))
+  ? data.columns.findIndex(({ kind }) => kind === "prose") : -1;
 let picker;
 
 const intervalText = ([low, high]) => `${low} to ${high}`;
@@ -11,7 +14,7 @@ function tile(label, value, className = "") {
 }
 
 function opening(one) {
-  const tiles = [tile(`Predicted ${data.target}`, one.prediction, "lead")];
+  const tiles = [tile("Prediction", one.prediction, "lead")];
   if (data.classes) {
     tiles.push(tile(probabilityTitle, percent(one.probability)));
     if (one.set) tiles.push(tile(`Could be (${data.coverage})`, setText(one), "wide"));
@@ -55,11 +58,14 @@ function overview() {
       picker.visit(one.row);
       byId("comparables").scrollIntoView();
     });
-    return element("tr", "", element("th", "", link), ...overviewCells(one), element("td", "phrase", one.drivers));
+    return element("tr", "", element("th", "", link), ...overviewCells(one),
+      ...(textColumn < 0 ? [] : [textCell("td", "prose", cellText(one.cells[textColumn]))]),
+      element("td", "phrase", one.drivers));
   });
   const headings = data.classes
     ? [["", "Prediction"], ["number", probabilityTitle], ["", `Could be (${data.coverage})`]]
     : [["number", "Prediction"], ["number", `${data.coverage} interval`], ["", ""]];
+  if (textColumn >= 0) headings.push(["", data.columns[textColumn].name]);
   const head = [["", "Row"], ...headings, ["", "Driven by"]].map(([kind, name]) => element("th", kind, name));
   const wrapper = scrolling(tableOf("pinned", element("tr", "", ...head), lines));
   wrapper.lastChild.classList.add("tall");
@@ -73,7 +79,8 @@ if (data.cases.length === 1) {
   show(data.cases[0].row);
 } else {
   byId("overview").replaceChildren(overview());
-  picker = rowPicker(data.cases.map(({ row, name, prediction }) => ({ row, name, detail: prediction })), show);
+  const choices = data.cases.map(({ row, name, prediction, cells }) => ({ row, name, detail: prediction, text: cells[textColumn] }));
+  picker = rowPicker(choices, show);
   const isShort = data.cases.length <= MOST_PRINTED;
   byId("case").classList.toggle("unprinted", isShort);
   byId("printed-cases").replaceChildren(...(isShort

@@ -18,7 +18,7 @@ from nearkin.evaluation.report.figures.style import (
     tick_formatter,
 )
 from nearkin.evaluation.study import Study
-from nearkin.messages import number_text, shortened
+from nearkin.messages import may_be_years, number_text, shortened
 
 _NEAR_TO_FAR = LinearSegmentedColormap.from_list(
     "near", ["#ffe9a8", "#3fa7a0", "#23408e", "#0e1533"]
@@ -117,7 +117,10 @@ def _class_ticks(targets: pl.Series) -> tuple[np.ndarray, list[str]]:
 
 def _value_ticks(targets: pl.Series) -> tuple[np.ndarray, list[str]]:
     places = np.unique(np.linspace(0, len(targets) - 1, 5).round().astype(int))
-    return places, [number_text(value, short=True) for value in targets.gather(places)]
+    values = targets.gather(places).to_list()
+    if may_be_years(values):
+        return places, [f"{value:.0f}" for value in values]
+    return places, [number_text(value, short=True) for value in values]
 
 
 def shortened_classes(study: Study) -> list[tuple[str, str]]:

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from nearkin.messages import number_text, shortened
+from nearkin.messages import may_be_years, number_text, shortened
 
 # The page's style sheet finds these colours by value, to change them in dark mode.
 BLUE = "#2563c9"
@@ -33,7 +33,8 @@ def tick_formatter() -> FuncFormatter:
 def number_ticks(axis: Axis, most: int) -> None:
     axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
     low, high = sorted(axis.get_view_interval())
-    if high - low > 0.01 * max(abs(low), abs(high)):  # or four digits would not tell ticks apart
+    are_apart = high - low > 0.01 * max(abs(low), abs(high))  # as far as four digits tell
+    if are_apart and not may_be_years([low, high]):
         axis.set_major_formatter(tick_formatter())
 
 
