@@ -22,6 +22,7 @@ from benchmarks.commands import NEARKIN
 from benchmarks.matching import run
 from benchmarks.names_sets import Titles
 from benchmarks.timing import duration, machine, time_once
+from nearkin.search import usable_threads
 
 
 def matched(known: pl.DataFrame, asked: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
@@ -42,11 +43,11 @@ def by_skrub(titles: Titles) -> np.ndarray:
 
 
 def by_string_grouper(titles: Titles) -> np.ndarray:
-    """With its default cut of 0.8 it is faster, but leaves many typos without a match."""
+    """It keeps its default cut of 0.8, which is quicker than matching every row."""
     from string_grouper import match_most_similar
 
     known, asked = (table["title"].to_pandas() for table in (titles.known, titles.asked))
-    found = match_most_similar(known, asked, min_similarity=0.8)
+    found = match_most_similar(known, asked, number_of_processes=usable_threads(None))
     return found["most_similar_index"].fillna(-1).to_numpy()
 
 
