@@ -59,6 +59,15 @@ def _fullest(readings: dict[str, pl.Series]) -> dict[str, pl.Series]:
     return {way: values for way, values in readings.items() if values.null_count() == fewest}
 
 
+def _are_mostly_words(cells: pl.Series, distinct: pl.Series) -> bool:
+    """Spare a long column of names, of which a few start with a digit, the parsing of each."""
+    if len(distinct) < 10_000:
+        return False
+    sample = cells.sample(1000, seed=0)
+    has_digit = sample.filter(sample.is_in(distinct.implode())).str.contains(r"\d")
+    return len(has_digit) >= 500 and has_digit.sum() < 0.4 * len(has_digit)
+
+
 def _agree(readings: dict[str, pl.Series]) -> bool:
     first, *others = readings.values()
     return all(map(first.equals, others))
@@ -214,6 +223,8 @@ class ColumnReader:
     ) -> pl.Series | TwoReadings | None:
         name = cells.name
         if kind is None and not distinct.head(1000).str.contains(r"^\W*[A-Z]{0,2}\W*\d").any():
+            return None
+        if kind is None and _are_mostly_words(cells, distinct):
             return None
         trained = self._trained(name)
         known_unit = trained.unit if trained else None
