@@ -131,7 +131,12 @@ def _flattened(lists: pl.Series) -> tuple[pl.Series, NDArray[np.int64]]:
 
 
 def _split(cells: pl.Series) -> _Tokens:
-    return _tokens(*_flattened(cells.str.split(" ")))
+    return tokens_of(cells.str.split(" "))
+
+
+def tokens_of(lists: pl.Series) -> _Tokens:
+    """Return the sorted distinct words of some lists, each word's number, and the lists' starts."""
+    return _tokens(*_flattened(lists))
 
 
 def _tokens(tokens: pl.Series, starts: NDArray[np.int64]) -> _Tokens:

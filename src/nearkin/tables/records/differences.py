@@ -18,6 +18,7 @@ from nearkin.tables.records.cells import Records
 from nearkin.tables.records.fields import Field
 from nearkin.tables.records.space import RecordSpace
 from nearkin.tables.records.words import FILLERS, TITLES
+from nearkin.text.terms import tokens_of
 
 _MOST_WORDS = 100  # of a cell. Pairing takes time in the square of their number.
 _ROMAN = r"^x{0,3}(?:ix|iv|v?i{0,3})$"
@@ -140,27 +141,22 @@ def _with_day_for_month(days: np.ndarray) -> np.ndarray:
 
 
 def _words(space: RecordSpace, records: Records) -> Words:
-    cells = {str(at): _cells(records, field) for at, field in enumerate(space.fields)}
-    split = pl.DataFrame(cells).select(pl.all().str.split(" ").list.head(_MOST_WORDS))
-    entries = (
-        pl.concat(
-            split.select(pl.col(name).alias("word"), column=at).with_row_index("row")
-            for at, name in enumerate(split.columns)
-        )
-        .explode("word")
-        .filter(pl.col("word") != "")
-        .sort("row", maintain_order=True)
+    cells = pl.concat([_cells(records, field).rename("") for field in space.fields])
+    by_row = np.arange(len(cells)).reshape(len(space.fields), -1).T.ravel()
+    split = cells.gather(by_row).fill_null("").str.split(" ").list.head(_MOST_WORDS)
+    distinct, ids, cell_starts = tokens_of(split)
+    n_fields = len(space.fields)
+    columns = np.tile(np.arange(n_fields, dtype=np.int32), len(records)).repeat(
+        np.diff(cell_starts)
     )
-    distinct = entries["word"].unique()
-    ids = entries["word"].cast(pl.Enum(distinct)).to_physical()
     letters = np.frombuffer(distinct.str.join("").item().encode("utf-32-le"), np.uint32)
     is_text = [field.kind == "text" for field in space.fields]
     return Words(
-        starts=_starts(np.bincount(entries["row"], minlength=len(records))),
-        ids=np.array(ids, np.int32),
-        columns=np.array(entries["column"], np.int32),
-        fates=np.empty(len(entries), np.int8),
-        letter_starts=_starts(distinct.str.len_chars().to_numpy()),
+        starts=cell_starts[::n_fields].copy(),
+        ids=ids,
+        columns=columns,
+        fates=np.empty(len(ids), np.int8),
+        letter_starts=np.append(0, distinct.str.len_chars().to_numpy().cumsum(dtype=np.int64)),
         letters=letters.copy(),
         kinds=_kinds(distinct),
         counts=space.word_counts(distinct).astype(np.int64),
@@ -181,10 +177,6 @@ def _cells(records: Records, field: Field) -> pl.Series:
     if field.counts_days:
         return whole.cast(pl.Date).dt.strftime("%Y%m%d")
     return whole.cast(pl.String)
-
-
-def _starts(lengths: np.ndarray) -> np.ndarray:
-    return np.append(0, lengths.cumsum(dtype=np.int64))
 
 
 def _kinds(words: pl.Series) -> np.ndarray:

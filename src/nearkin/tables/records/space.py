@@ -105,5 +105,4 @@ def _joined(blocks: list[Block]) -> csr_array:
     unseen = np.sqrt(np.sum([squares for _, squares in blocks], axis=0), dtype=np.float32)
     points = sparse.hstack([*(terms for terms, _ in blocks), csr_array(unseen[:, None])], "csr")
     points.eliminate_zeros()
-    points.sort_indices()
     return points
