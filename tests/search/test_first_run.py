@@ -1,7 +1,9 @@
 """With an empty cache, small jobs are measured pair by pair, and get the compiled search's bits."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from itertools import count
 
 import naive
@@ -144,6 +146,22 @@ def test_the_search_is_compiled_once_scans_would_cost_as_much(form, calls):
             assert_same(found, naive.nearest(naive.distances(rows[:size], rows), 3))
             assert told[-1] == (size, size)
         assert not engine._scan
+
+
+def test_threads_share_an_index_while_its_scan_ends():
+    rows = shapes.whole_numbers(np.random.default_rng(3), 2000, 6)
+    expected = naive.nearest(naive.distances(rows[:40], rows), 3)
+    with uncompiled(seconds=30) as patch, ThreadPoolExecutor(6) as pool:
+        patch.setattr(scan, "thread_time", count().__next__)
+        index = Index(rows)
+        calls = [
+            pool.submit(copy_context().run, index.search, rows[i : i + 2], 3)
+            for i in range(0, 40, 2)
+            for _ in range(3)
+        ]
+        found = zip(*(call.result() for call in calls[::3]), strict=True)
+        assert_same([np.vstack(parts) for parts in found], expected)
+    assert not index._snapshot.segments[0].engine._scan
 
 
 def test_short_runs_add_up(tmp_path, monkeypatch):

@@ -14,13 +14,15 @@ DISTANCE_AND_SOURCE = """
     """
 
 
-def test_a_search_has_its_threads_after_the_main_thread_ends():
-    code = """
+@pytest.mark.parametrize("threads", [2, None])
+def test_a_search_has_its_threads_after_the_main_thread_ends(threads):
+    code = f"""
         import threading, numpy, nearkin
         rows = numpy.random.default_rng(0).random((20_000, 16))
         index = nearkin.Index(rows, threads=2)
         def serve():
             threading.main_thread().join()
+            index.threads = {threads}
             print((index.search(rows, 1)[1].ravel() == numpy.arange(len(rows))).all())
         threading.Thread(target=serve).start()
         """

@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from nearkin.forks import cached_property
+from nearkin.forks import cached_property, fork_safe_lock
 from nearkin.search import inputs
 from nearkin.search.arrays import Matrix, Neighbours
 from nearkin.search.engines.dense import DenseSearcher
@@ -31,6 +31,8 @@ _GUESSES_AT_ONCE = 2**17
 _FEW_ROWS, _FEW_VALUES, _FEW_QUERIES = 128, 2048, 256
 # Rows that are added one by one wait for their tree a little longer.
 _LATEST_ROWS, _LATEST_VALUES = 512, 2**15
+
+_ending_scan = fork_safe_lock()
 
 
 class CpuEngine:
@@ -75,8 +77,9 @@ class CpuEngine:
         return SparseSearcher(rows, self._metric, self._threads)
 
     def _end_scan(self) -> None:
-        self._searcher  # noqa: B018  It is built from the scan's rows.
-        self._scan = None
+        with _ending_scan:  # Threads arrive together, and each would build a copy.
+            self._searcher  # noqa: B018  It is built from the scan's rows.
+            self._scan = None
 
     @property
     def nbytes(self) -> int:

@@ -52,8 +52,10 @@ def _next_of(queue: SimpleQueue[Result]) -> Result:
 @cache
 def _count_cores(affinity: int | None) -> int:
     """Within a container's quota. That is read from files, so only when the affinity changes."""
-    from joblib import cpu_count  # Small jobs never need it.
-
+    try:
+        from joblib import cpu_count  # Small jobs never need it.
+    except RuntimeError:  # It cannot be imported once the main thread has ended.
+        return affinity or os.cpu_count() or 1
     return cpu_count()
 
 
