@@ -93,6 +93,14 @@ def test_few_rows_have_no_interval_and_new_labels_get_a_note(flats, show):
     assert "'east'" in page.inner_text("#notes")
 
 
+def test_only_cells_that_are_known_to_be_equal_are_shaded(show):
+    vectors = np.random.default_rng(0).normal(size=(9, 16))
+    table = pl.DataFrame({"kind": list("aab") * 3, "vector": vectors, "y": vectors[:, 0]})
+    page = show(predict_page(TableRegressor(k=8).fit(table[1:], "y"), table[0]).to_html())
+    assert "16 numbers" in page.inner_text(".chosen")
+    assert page.locator(".pinned .same").all_inner_texts() == ["a"] * 5
+
+
 def test_it_stays_small_and_says_what_it_left_out():
     rng = np.random.default_rng(0)
     long = np.array([f"{n}" + "😀<" * 300 for n in range(5)])

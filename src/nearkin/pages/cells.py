@@ -14,7 +14,9 @@ _PROSE = 45  # characters on average, beyond which cells are sentences and not l
 
 class Heading(TypedDict):
     name: str
-    kind: str  # "number", "label" or "prose", which a page aligns and wraps each in its way
+    kind: (
+        str  # "number", "label", "prose" or "vector", which a page aligns and wraps each in its way
+    )
 
 
 def cell_texts(cells: pl.Series, most: int = LONGEST_CELL) -> list[str]:
@@ -57,6 +59,8 @@ def headings(columns: Collection[pl.Series]) -> list[Heading]:
 def _kind(cells: pl.Series) -> str:
     if cells.dtype.is_numeric() or cells.dtype.is_temporal():
         return "number"
+    if isinstance(cells.dtype, pl.List | pl.Array) and cells.dtype.inner.is_float():
+        return "vector"
     return "prose" if is_prose(cells, _PROSE) else "label"
 
 

@@ -53,8 +53,8 @@ def page_of_matches(
         }
     )
     fields = _match_fields(matcher, chosen, show)
-    # With several matches for a row, only the nearest can be clear.
-    doubtful, clear = _sections(pairs, pl.col("is_doubtful").first(), fields)
+    # With several matches for a row, the nearest speaks for the card.
+    doubtful, clear = _sections(pairs, pl.first("is_doubtful"), pl.first("distance"), fields)
     unmatched = np.flatnonzero(~is_found[:, 0])
     listed = [field.first for field in fields if field.first is not None][:_MOST_UNMATCHED_COLUMNS]
     cells = [cell_texts(column.gather(unmatched[:MOST_CARDS])) for column in listed]
@@ -74,7 +74,7 @@ def page_of_matches(
         k=is_found.shape[1],
         has_names=matcher.has_names,
         unit=" km" if matcher.measure.unit else "",
-        distances=_median_and_largest(pairs["distance"].to_numpy()),
+        distances=_median_and_largest(found.distances[is_found[:, 0], 0]),
         chosen=chosen,
         within=within,
         one_to_one=one_to_one,
@@ -105,10 +105,11 @@ def page_of_duplicates(
     return _page(
         "duplicates.html",
         fields,
-        *_sections(pairs, pl.col("is_doubtful").any(), fields),
+        *_sections(pairs, pl.col("is_doubtful").any(), pl.max("distance"), fields),
         source=source,
         measured=found.measured,
         found=found,
+        unit="",
         n_rows=table.height,
         n_repeats=pairs.height,
     )
@@ -135,15 +136,17 @@ def _page(
 
 
 def _sections(
-    pairs: pl.DataFrame, is_doubtful: pl.Expr, fields: list[Field]
+    pairs: pl.DataFrame, is_doubtful: pl.Expr, distance: pl.Expr, fields: list[Field]
 ) -> tuple[_Section, _Section]:
-    """The closest calls lead: the nearest of the doubtful, and the furthest of the others."""
+    """The closest calls lead: the nearest of the doubtful, and the furthest of the others.
+
+    `is_doubtful` and `distance` give those of a whole card.
+    """
     doubts = is_doubtful.over("number")
     nearest = pl.col("distance").filter(pl.col("is_doubtful")).min().over("number")
-    furthest = pl.max("distance").over("number")
     parts = (
         pairs.filter(doubts).sort(nearest, "number", ~pl.col("is_doubtful"), maintain_order=True),
-        pairs.filter(~doubts).sort(-furthest, "number", maintain_order=True),
+        pairs.filter(~doubts).sort(-distance.over("number"), "number", maintain_order=True),
     )
     doubtful, clear = (_Section(make_cards(p, fields), p["number"].n_unique()) for p in parts)
     return doubtful, clear

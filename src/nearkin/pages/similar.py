@@ -22,8 +22,9 @@ _MOST_CHOSEN = 8  # rows whose middle is the query
 _MOST_COLUMNS = 40
 _MOST_BESIDE = 4  # columns in the list of neighbours
 _LONGEST_PHRASE = 300
-_FEWEST_BYTES_A_PAIR = 40
-_FEWEST_BYTES_A_CELL = 6
+# Low estimates, which spare the work on rows that could not fit anyway.
+_BYTES_A_PAIR = 60
+_BYTES_A_CELL = 8
 _GRADE_LIMITS = [0.25, 0.5, 1]  # of an average row's distance in a column. similar.js names them.
 _NO_GRADE = len(_GRADE_LIMITS) + 1
 _GIVEN = -1  # the row number of values that were given
@@ -86,7 +87,7 @@ def page_of_all(
     k = int(lines["rank"].to_numpy().max(initial=0))
     listed = max(min(k, _MOST_NEIGHBOURS), 1)
     n_pictured = min(len(space.roles.used), _MOST_COLUMNS)
-    fewest_bytes = _FEWEST_BYTES_A_PAIR * listed + _FEWEST_BYTES_A_CELL * n_pictured
+    fewest_bytes = listed * (_BYTES_A_PAIR + n_pictured) + _BYTES_A_CELL * n_pictured
     subjects = space.rows[: MOST_BYTES // fewest_bytes]
     lines = lines.filter(pl.col("query") <= subjects[-1], pl.col("rank") <= listed)
 

@@ -85,7 +85,8 @@ function columnHeading(at) {
 function valueCell(one, at, row) {
   const value = row === undefined ? one.cells[at] : data.rows[row][at + 1];
   const cell = textCell("td", data.columns[at].kind, cellText(value));
-  cell.classList.toggle("same", row !== undefined && value !== "" && value === one.cells[at]);
+  const isTelling = value !== "" && data.columns[at].kind !== "vector"; // which shows only its length
+  cell.classList.toggle("same", row !== undefined && isTelling && value === one.cells[at]);
   return cell;
 }
 
