@@ -14,12 +14,15 @@ import numpy as np
 
 from nearkin.archive.container import read_archive
 from nearkin.search.arrays import Matrix
+from nearkin.search.engines.graph import search_pairs_once
+from nearkin.search.engines.packing import pack
 from nearkin.search.index import Index, restore_index
-from nearkin.search.metrics import RECALL_METRICS, find_metric
+from nearkin.search.metrics import RECALL_METRICS, Metric, find_metric
 from nearkin.search.pairwise import distances
+from nearkin.search.runtime.context import RunContext
 
-# Few columns, many, and rows enough for a projection or a recall to pay.
-_SHAPES = (600, 2), (600, 24), (16384, 128)
+# Few columns, many, rows enough for a recall to pay, and columns enough for a projection too.
+_SHAPES = (600, 2), (600, 24), (16384, 32), (16384, 128)
 _POWERS: dict[str, list[float]] = {
     "manhattan": [1],
     "euclidean": [2],
@@ -42,6 +45,14 @@ def warm_up(metric: str) -> None:
                 _use(Index(points, name, **options), points)
             if found in RECALL_METRICS:
                 _use(Index(rows, name, recall=0.5, **options), rows)
+            if found.projects and found.filters and (n_rows, width) == _SHAPES[1]:
+                _bound_pairs_once(rows, found)
+
+
+def _bound_pairs_once(rows: np.ndarray, metric: Metric) -> None:
+    """An index does so only for many more rows."""
+    found = np.empty((len(rows), 1)), np.empty((len(rows), 1), np.int64)
+    search_pairs_once(pack(rows, metric, 1), metric, 8, found, RunContext(1, None))
 
 
 def _variants(metric: str, width: int) -> Iterator[tuple[str, dict[str, Any]]]:

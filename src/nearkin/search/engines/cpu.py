@@ -9,6 +9,7 @@ from nearkin.forks import cached_property, fork_safe_lock
 from nearkin.search import inputs
 from nearkin.search.arrays import Matrix, Neighbours
 from nearkin.search.engines.dense import DenseSearcher
+from nearkin.search.engines.graph import search_pairs_once, shortlist_length
 from nearkin.search.engines.packing import PackedRows
 from nearkin.search.engines.projected.packing import pack
 from nearkin.search.engines.projected.searcher import ScreenedSearcher
@@ -115,7 +116,10 @@ class CpuEngine:
             self._end_scan()
         distances = np.empty((count, k))
         rows = np.empty((count, k), np.int64)
-        guessing = k >= _GUESSED_K and bounds is None and not row_filter.kinds
+        unfiltered = bounds is None and not row_filter.kinds
+        if queries is None and unfiltered and self._search_pairs_once((distances, rows), context):
+            return distances, rows
+        guessing = k >= _GUESSED_K and unfiltered
         for part, job in self._jobs(queries, context, row_filter):
             guesses = None
             if guessing:
@@ -147,6 +151,23 @@ class CpuEngine:
         engine._few = np.concatenate((self._few, rows))
         engine.shape = engine._few.shape
         return engine
+
+    def _search_pairs_once(self, found: Neighbours, context: RunContext) -> bool:
+        """Fill in every row's neighbours with each pair bounded once, if that is quicker."""
+        packed, k = self.packed, found[1].shape[1]
+        silent = RunContext(context.threads, None, exact=True)
+
+        def search(queries: np.ndarray, count: int) -> np.ndarray:
+            rows = self.search(queries, len(queries), count, silent)[1]
+            return self.points(rows.clip(max=self.shape[0] - 1))  # A damaged file can leave gaps.
+
+        length = packed and shortlist_length(packed, self._metric, k, context, search)
+        if packed is None or not length:
+            return False
+        unproven = search_pairs_once(packed, self._metric, length, found, context)
+        if len(unproven):
+            find_nearest(self._searcher.own_job()._replace(order=unproven), found, silent)
+        return True
 
     def _guess(self, queries: Matrix | None, k: int, threads: Threads) -> np.ndarray | None:
         """For a large k, distances that are likely a little beyond each query's k-th.

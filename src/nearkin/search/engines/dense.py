@@ -35,6 +35,11 @@ def search_cost(shape: tuple[int, int], metric: Metric) -> float:
     return 300 + scanned * (width + 16) / 128
 
 
+def batch_for(width: int) -> int:
+    """How many queries are best answered together. A tile has six, so it is a multiple of six."""
+    return 72 if width <= 8 else max(6, min(252, 2**19 // width // 6 * 6))
+
+
 def in_row_order(stored: np.ndarray, order: np.ndarray) -> np.ndarray:
     """Undo the sorting into cells. `order` is a tree's `rows`."""
     return stored.take(_positions_of_rows(order), axis=0)
@@ -100,11 +105,11 @@ class DenseSearcher:
         """One stored row in `step`, evenly over the cells."""
         return self._stored[step // 2 :: step]
 
-    def own_job(self) -> Job:
+    def own_job(self, traverse: Callable[..., int] = walk.search) -> Job:
         sizes = self._tree.cells["size"]
         home_cells = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
         order = np.arange(len(home_cells), dtype=np.int32)
-        return self._job(self._points, home_cells, order, NO_ROW_FILTER, own_rows=True)
+        return self._job(self._points, home_cells, order, NO_ROW_FILTER, True, traverse)
 
     def job(self, matrix: Matrix, first_row: int, threads: Threads, row_filter: RowFilter) -> Job:
         queries = as_storable(matrix)
@@ -151,9 +156,7 @@ class DenseSearcher:
         own_rows: bool,
         traverse: Callable[..., int] = walk.search,
     ) -> Job:
-        width = self._space.width
-        # A tile has six queries, so batches are multiples of six.
-        batch = 72 if width <= 8 else max(6, min(252, 2**19 // width // 6 * 6))
+        batch = batch_for(self._space.width)
         numbers = self.row_numbers if own_rows else np.asarray
         answer = partial(self._answer, traverse, rows, home_cells, row_filter, own_rows, {})
         return Job(order, numbers, answer, batch, self._cost, own_rows, row_filter)

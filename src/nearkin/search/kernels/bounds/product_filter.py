@@ -270,6 +270,15 @@ class Euclidean(Strategy):
 
     @staticmethod
     @inline
+    def passes_each(sums: Lanes, block: Span, facts: Facts, reaches: Lanes) -> bool:
+        """As `passes`, with a reach for each of the block's rows. It needs no `tighten`."""
+        squares = facts[BASE] + _varying_part(sums, block, facts[GAIN], facts[BIAS])
+        scales = load(cast(block, np.float32) + SCALES, BLOCK)
+        radii = fused(scales, facts[ROW_ERROR], reaches + facts[QUERY_ERROR])
+        return bits(squares <= radii * radii * (1 + 2.0**-20)) != 0
+
+    @staticmethod
+    @inline
     def lows(sums: Lanes, block: Span, facts: Facts) -> Lanes:
         squares = facts[BASE] + _varying_part(sums, block, facts[GAIN], facts[BIAS])
         scales = load(cast(block, np.float32) + SCALES, BLOCK)
@@ -339,6 +348,12 @@ class InnerProduct(Euclidean):
     def tighten(probe: Span, reach: float) -> None:
         facts = cast(probe, np.float32)
         facts[SCREEN_BIAS], facts[SCREEN_LIMIT] = facts[BIAS], reach - facts[BASE]
+
+    @staticmethod
+    @inline
+    def passes_each(sums: Lanes, block: Span, facts: Facts, reaches: Lanes) -> bool:
+        lows = facts[BASE] + _varying_part(sums, block, facts[GAIN], facts[BIAS])
+        return bits(lows <= reaches) != 0
 
     @staticmethod
     @inline

@@ -297,6 +297,12 @@ def bits(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.zext(builder.bitcast(row, ir.IntType(row.type.count)), ir.IntType(64))
 
 
+@primitive(lambda word: types.int64)
+def lowest_bit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """lowest_bit(bits): the first lane that is set. There has to be one."""
+    return builder.cttz(values[0], ir.IntType(1)(1))
+
+
 _SET_BITS = bytes(
     lane for mask in range(256) for lane in sorted(range(8), key=lambda i: not mask >> i & 1)
 )
