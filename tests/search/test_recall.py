@@ -147,6 +147,39 @@ def test_threads_change_nothing(queries, allowed):
     assert_same(*(index.search(queries, 7, allowed=allowed) for index in indexes))
 
 
+WIDE_POINTS, WIDE_QUERIES = np.split(shapes.curved(RANDOM, ROWS + 3000, 128).astype("f4"), [ROWS])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "dot"])
+def test_wide_rows_are_clustered_and_screened_by_their_projection(metric, tmp_path):
+    index = Index(WIDE_POINTS, metric, recall=0.9)
+    assert index._snapshot.segments[0].engine.packed.screen
+    assert 0.89 <= share_found(index, None, 10) < 1
+    assert 0.89 <= share_found(index, WIDE_QUERIES, 10) < 1
+    assert share_found(index, WIDE_QUERIES[:100], 10, at_once=1) >= 0.89
+    noise = np.random.default_rng(0).normal(size=WIDE_QUERIES.shape)
+    assert share_found(index, noise, 10) >= 0.89
+    assert share_found(index, noise[:100], 10, at_once=1) >= 0.89
+    assert_same(index.search(noise[0], 1000), Index(WIDE_POINTS, metric).search(noise[0], 1000))
+    index.save(tmp_path / "saved")
+    mapped = nearkin.load(tmp_path / "saved", mmap=True)
+    assert_same(mapped.search(WIDE_QUERIES, 5), index.search(WIDE_QUERIES, 5))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "dot"])
+@pytest.mark.parametrize("points", [POINTS, WIDE_POINTS])
+def test_a_lone_query_is_answered_as_in_a_small_batch(metric, points):
+    index = Index(points, metric, recall=0.6)
+    queries = np.r_[points[:20] + points[20:40], points[:20] * 1.1, points[:5] * 0]
+    for removed in ([], range(0, ROWS, 50)):
+        index.remove(removed)
+        for k in (3, 30):
+            answers = zip(*(index.search(query, k) for query in queries), strict=True)
+            assert_same([np.concatenate(part) for part in answers], index.search(queries, k))
+    with pytest.raises(ValueError, match="queries contains NaN in row 0, column 0"):
+        index.search(queries[0] * np.nan)
+
+
 def test_radius_searches_and_large_k_stay_exact(index):
     exact = Index(POINTS)
     for queries in (QUERIES[:200], ELSEWHERE["between"][:200], None):

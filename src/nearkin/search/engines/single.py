@@ -8,10 +8,16 @@ from typing import Protocol
 
 import numpy as np
 
-from nearkin.search.engines.dense import DenseSearcher
 from nearkin.search.inputs import HAS_NAN
+from nearkin.search.kernels.binding import RepeatedCall
 from nearkin.search.kernels.rows import measure_all
-from nearkin.search.kernels.select.row_filter import BUDGET, MASK, NO_ROW_FILTER, make_signals
+from nearkin.search.kernels.select.row_filter import (
+    BUDGET,
+    MASK,
+    NO_ROW_FILTER,
+    RowFilter,
+    make_signals,
+)
 from nearkin.search.kernels.select.selection import Answers
 from nearkin.search.metrics import Metric
 
@@ -36,11 +42,23 @@ class Single(Protocol):
         """The eligible rows within the bound, or with a bound of NaN at any distance."""
 
 
+class Repeatable(Protocol):
+    """A searcher that can lay out its kernels' calls for one query."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def repeated_calls(
+        self, query: np.ndarray, k: int, row_filter: RowFilter, answers: Answers
+    ) -> tuple[RepeatedCall, RepeatedCall]:
+        """One call that returns the query's faults, and one that answers it or returns -1."""
+
+
 class _Setup:
     """The arrays that the kernels read and write for one question, and the calls on them."""
 
     def __init__(
-        self, searcher: DenseSearcher, question: Question, eligible: np.ndarray | None
+        self, searcher: Repeatable, question: Question, eligible: np.ndarray | None
     ) -> None:
         kind, k, dtype = question
         self.eligible = eligible
@@ -75,7 +93,7 @@ class SingleWalk:
 
     has_tree = True
 
-    def __init__(self, searcher: DenseSearcher, metric: Metric) -> None:
+    def __init__(self, searcher: Repeatable, metric: Metric) -> None:
         self._searcher = searcher
         self._check = metric.check
         self._refused_faults = ~HAS_NAN if metric.allows_nan else -1

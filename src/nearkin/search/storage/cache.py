@@ -70,13 +70,14 @@ def restore_cache(stored: np.ndarray, order: np.ndarray, saved: Any, metric: Met
     cells = tree.cells
     fits = run_over(partial(validation.blocks_fit, tree), len(cells), 5 * len(stored), None)
     require(all(fits), "positions")
-    centres = saved.get("centres")
-    require(centres is None or centres.shape == (len(cells), stored.shape[1]), "centres")
+    centres, width = saved.get("centres"), space.width
     packed = PackedRows(stored, tree, bound_filter, space, int(cells["distinct"].sum()), centres)
-    if "screen" not in saved:
-        return packed
-    require(metric.projects and centres is None, "projections")
-    return packed._replace(screen=_restore_screen(saved["screen"], packed))
+    if "screen" in saved:
+        require(metric.projects, "projections")
+        screen = _restore_screen(saved["screen"], packed)
+        packed, width = packed._replace(screen=screen), screen.projection.width
+    require(centres is None or centres.shape == (len(cells), width), "centres")
+    return packed
 
 
 def _restore_screen(saved: Any, packed: PackedRows) -> Screen:

@@ -27,15 +27,31 @@ def pack(matrix: Matrix, metric: Metric, threads: Threads, first_row: int = 0) -
     chosen = choose_projection(points, metric, threads)
     if chosen is None:
         return packing.pack(points, metric, threads, first_row)
-    space, projection = chosen
     known_as = "points", first_row
-    projected = projected_rows(points, metric, space, projection, known_as, threads)
-    if metric.signed:
-        projection = _for_products(projection, projected)
+    projected = projected_rows(points, metric, *chosen, known_as, threads)
     tree_space, nodes, cell_table = packing.grow(projected, PROJECTED, metric.filter.SMALLEST_CELL)
     given = kernel_rows(projected)
     home_cells = packing.locate(projected, given, PROJECTED, tree_space, nodes, known_as, threads)
     nodes["split"] /= tree_space.unit
+    return fill_with_screen(
+        points, metric, chosen, projected, nodes, cell_table, home_cells, threads
+    )
+
+
+def fill_with_screen(
+    points: np.ndarray,
+    metric: Metric,
+    chosen: tuple[MetricSpace, Projection],
+    projected: np.ndarray,
+    nodes: np.ndarray,
+    cell_table: np.ndarray,
+    home_cells: np.ndarray,
+    threads: Threads,
+) -> PackedRows:
+    """As `packing.fill_cells`, for a tree over the projected rows."""
+    space, projection = chosen
+    if metric.signed:
+        projection = _for_products(projection, projected)
 
     def arrange(members: np.ndarray) -> None:
         arranging.arrange(projected, members, arranging.make_work(len(members)))

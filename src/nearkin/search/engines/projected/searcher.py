@@ -14,7 +14,7 @@ from nearkin.search.metrics import Metric
 from nearkin.search.runtime.threads import Threads
 
 _VALUES_AT_ONCE = 2**22  # Of the projections that find the queries' cells.
-_PATIENCE = 16  # Rows wait less than usual, since a tight bound makes the screen rule out more.
+_PATIENCE = 48  # Rows wait less than usual, since a tight bound makes the screen rule out more.
 
 
 class ScreenedSearcher(DenseSearcher):

@@ -1,5 +1,7 @@
 """Choose for each request how early its queries stop. docs/recall.md has the reasoning."""
 
+import weakref
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,9 @@ from nearkin.search.engines.packing import PackedRows
 from nearkin.search.engines.projected.packing import pack
 from nearkin.search.engines.recall import tuning
 from nearkin.search.engines.recall.clustering import pack_in_clusters
-from nearkin.search.engines.recall.searcher import ClusterSearcher, Plan
+from nearkin.search.engines.recall.searcher import ClusterSearcher, Plan, ScreenedClusterSearcher
+from nearkin.search.engines.recall.single import SingleProbe
+from nearkin.search.engines.single import Single
 from nearkin.search.inputs import as_storable
 from nearkin.search.kernels.select.row_filter import NO_ROW_FILTER, RowFilter
 from nearkin.search.kernels.select.selection import NO_ROW
@@ -60,7 +64,8 @@ class RecallEngine(CpuEngine):
 
     def __init__(self, packed: PackedRows, metric: Metric, recall: float) -> None:
         super().__init__(packed, metric, 1)
-        self._searcher = ClusterSearcher(packed, metric)
+        kind = ClusterSearcher if packed.screen is None else ScreenedClusterSearcher
+        self._searcher = kind(packed, metric)
         self._recall = recall
         self._most_k = self.shape[0] // _ROWS_PER_NEIGHBOUR
         # Those that confirm look for so many rows that one of them stands for the share to spare.
@@ -69,8 +74,28 @@ class RecallEngine(CpuEngine):
         self._own_truth = np.empty((0, 0)), np.empty((0, 0), np.int64)
         self._usual_by_k: dict[int, _Usual] = {}
 
-    def single(self) -> None:
-        """A lone query needs a plan too."""
+    def single(self) -> Single:
+        if self._single is None:
+            # The planner must not keep the engine, and its rows, alive in a cycle.
+            planner = partial(RecallEngine._plan_for_one, weakref.proxy(self))
+            self._single = SingleProbe(self._searcher, self._metric, planner)
+        return self._single
+
+    def _plan_for_one(self, query: np.ndarray, k: int) -> tuple[int, Plan] | None:
+        """How many rows `search` would seek for this query and how, unless it would be exact."""
+        sought = max(k, self._confirmed_k)
+        if sought > self._most_k:
+            return None
+        plan = self._confirming_plan(query.reshape(1, -1), self._usual(sought, 1))
+        return (sought, plan) if plan.cells < self._searcher.n_cells else None
+
+    def _confirming_plan(self, queries: np.ndarray, usual: _Usual) -> Plan:
+        limits = np.empty(len(queries))
+        limits[:] = usual.distance
+        if self._metric.signed:
+            zeros, scales = self._units(queries)
+            limits = zeros + limits * scales
+        return Plan(max(usual.cells, 2), limits)
 
     def pays(self, threads: Threads) -> bool:
         """Whether queries like the rows themselves can leave out most cells."""
@@ -90,7 +115,9 @@ class RecallEngine(CpuEngine):
             checked = None if queries is None else self._metric.checked(queries, "queries")
             plan = self._plan(checked, k, context.threads, row_filter)
             sought = max(k, self._confirmed_k) if plan.confirms else k
-            if plan.cells < self._searcher.n_cells and sought <= self._most_k:
+            # An exact search of all rows against each other bounds each pair only once.
+            most_cells = self._searcher.n_cells / (2 if queries is None else 1)
+            if plan.cells < most_cells and sought <= self._most_k:
                 distances, rows = self._probe(checked, count, sought, plan, context, row_filter)
                 return np.ascontiguousarray(distances[:, :k]), np.ascontiguousarray(rows[:, :k])
         return super().search(queries, count, k, context, row_filter, bounds)
@@ -106,8 +133,7 @@ class RecallEngine(CpuEngine):
             usual = self._usual(min(max(k, self._confirmed_k), self._most_k), threads)
             confirming_cost = count * min(_CONFIRMING_COST * usual.cells, n_cells / 2)
             if confirming_cost < tuning.sample_size(count) * n_cells:
-                zeros, scales = self._units(queries)
-                return Plan(max(usual.cells, 2), zeros + usual.distance * scales)
+                return self._confirming_plan(queries, usual)
         sample = tuning.sample_of(count)
         if len(row_filter.query_groups):
             row_filter = row_filter._replace(query_groups=row_filter.query_groups[sample])

@@ -5,19 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.search.engines.cpu import CpuEngine
 from nearkin.search.engines.dense import DenseSearcher
 from nearkin.search.engines.packing import PackedRows
+from nearkin.search.engines.projected.searcher import ScreenedSearcher
+from nearkin.search.engines.recall.ranking import as_centres, nearest_centres
 from nearkin.search.inputs import kernel_rows
+from nearkin.search.kernels.binding import RepeatedCall
 from nearkin.search.kernels.rows import Rows
 from nearkin.search.kernels.select.row_filter import RowFilter
-from nearkin.search.kernels.tree import probing, walk
-from nearkin.search.metrics import Metric, find_metric
-from nearkin.search.runtime.context import RunContext
+from nearkin.search.kernels.select.selection import Answers
+from nearkin.search.kernels.tree import centres, probing, walk
+from nearkin.search.metrics import Metric
 from nearkin.search.runtime.jobs import Job
 from nearkin.search.runtime.threads import Threads
 
-_FIRST_ROUND = 3  # Cells that give a query its first bound.
 _LONGER = 4  # How many times more cells are ranked for a query that has run out of them.
 
 
@@ -45,19 +46,8 @@ def _round_ends(planned: int, confirms: bool, length: int) -> np.ndarray:
     ends = {planned << doublings for doublings in range(length.bit_length())}
     if confirms:  # Its last planned round must be a doubling too.
         ends.add(planned // 2)
-    if min(ends) > _FIRST_ROUND:
-        ends.add(_FIRST_ROUND)
+    ends.add(1)  # The nearest cell gives a query its first bound.
     return np.array([*sorted(end for end in ends if end < length), length])
-
-
-def _centre_engine(centres: np.ndarray, metric: Metric) -> CpuEngine:
-    """An engine that ranks the centres as the metric does."""
-    if metric.prepare is None:
-        return CpuEngine(centres, metric, 1)
-    # Cosine would normalise a centre each time it measured it. Products of unit ones rank alike.
-    lengths = np.linalg.norm(centres, axis=1, keepdims=True)
-    products = find_metric("dot", centres.shape[1], {}, sparse=False)
-    return CpuEngine(centres / np.where(lengths > 0, lengths, 1), products, 1)
 
 
 class ClusterSearcher(DenseSearcher):
@@ -65,13 +55,14 @@ class ClusterSearcher(DenseSearcher):
         super().__init__(packed, metric)
         assert packed.centres is not None
         self.n_cells = len(packed.centres)
-        self.middle = (packed.centres / self.n_cells).sum(axis=0, dtype=np.float64)
-        self._centres = _centre_engine(packed.centres, metric)
+        origins = packed.tree.origins.reshape(self.n_cells, -1)[:, : self.shape[1]]
+        self.middle = origins.mean(axis=0) / self._space.unit
+        projection = packed.screen.projection if packed.screen else None
+        self._centres = as_centres(packed.centres, self._space, projection, metric.signed)
 
     def nearest_cells(self, queries: np.ndarray, count: int, threads: Threads) -> np.ndarray:
-        """For each query, up to `count` cells, nearest centre first."""
-        context = RunContext(threads, None)
-        return self._centres.search(queries, len(queries), min(count, self.n_cells), context)[1]
+        """For each checked query, up to `count` cells, nearest centre first."""
+        return nearest_centres(queries, self._space, self._centres, count, threads)
 
     def cells_of(self, rows: np.ndarray) -> np.ndarray:
         """The cells that hold the rows with these numbers."""
@@ -81,8 +72,8 @@ class ClusterSearcher(DenseSearcher):
     def _locate(
         self, queries: np.ndarray, rows: Rows, first_row: int, threads: Threads
     ) -> np.ndarray:
-        super()._locate(queries, rows, first_row, threads)  # This tree has no cuts, but it checks.
-        return self.nearest_cells(queries, 1, threads)[:, 0].astype(np.int32)
+        self._metric.checked(queries, "queries", first_row)
+        return self.nearest_cells(queries, 1, threads)[:, 0]
 
     def probing_job(
         self,
@@ -108,21 +99,49 @@ class ClusterSearcher(DenseSearcher):
         *index, queries, memory, pool, answers = arguments
         handles = queries.order
         cells = ranked.take(handles - first, axis=0)
-        batch = len(memory.home_cells)
         while True:
-            length = cells.shape[1]
-            stopped = np.zeros(len(handles), np.uint8)
-            ends = _round_ends(plan.cells, plan.confirms, length)
             limits = np.empty(0) if plan.limits is None else plan.limits.take(handles)
-            route = probing.Route(
-                cells, length, ends, plan.cells, int(plan.confirms), limits, stopped
-            )
-            visits = probing.Visits(
-                np.full(self.n_cells, -1), np.empty(batch * length, np.int32), np.empty(batch, int)
-            )
+            route, visits = self._route(cells, plan, limits, len(memory.home_cells))
             some = walk.Queries(queries.rows, queries.cells, handles, queries.stored)
             written = probing.search(*index, some, memory, pool, answers, route, visits)
-            if stopped.all() or length == self.n_cells or answers.stop[0]:
+            if written >= 0:
                 return written
-            handles = handles[stopped == 0]
-            cells = self.nearest_cells(asked[handles], _LONGER * length, 1)
+            handles = handles[route.stopped == 0]
+            cells = self.nearest_cells(asked[handles], _LONGER * route.length, 1)
+
+    def _route(
+        self, cells: np.ndarray, plan: Plan, limits: np.ndarray, batch: int
+    ) -> tuple[probing.Route, probing.Visits]:
+        """The way through each query's ranked `cells`, and the memory for a batch to take it."""
+        count, length = cells.shape
+        ends = _round_ends(plan.cells, plan.confirms, length)
+        stopped = np.empty(count, np.uint8)
+        route = probing.Route(cells, length, ends, plan.cells, int(plan.confirms), limits, stopped)
+        links = np.empty(batch * length, np.int32)
+        return route, probing.Visits(np.full(self.n_cells, -1), links, np.empty(batch, np.int64))
+
+    def probing_calls(
+        self, query: np.ndarray, k: int, plan: Plan, row_filter: RowFilter, answers: Answers
+    ) -> tuple[RepeatedCall, RepeatedCall]:
+        """As `repeated_calls`, for a plan that confirms."""
+        assert plan.limits is not None
+        rows, only_row = kernel_rows(query), np.zeros(1, np.int32)
+        cells = np.empty((1, min(_LONGER * plan.ranked, self.n_cells)), np.int32)
+        ranking = centres.make_ranking(self._space.stride, self._centres)
+        source, memory, pool = self._workspace(k, 1)
+        index = self._bound_filter, self._scanner, source, self._tree
+        asking = (
+            walk.Queries(rows, only_row, only_row, False),
+            memory,
+            pool._replace(row_filter=row_filter),
+        )
+        return (
+            RepeatedCall(centres.rank, rows, self._space, self._centres, 0, 1, ranking, cells),
+            RepeatedCall(
+                probing.search, *index, *asking, answers, *self._route(cells, plan, plan.limits, 1)
+            ),
+        )
+
+
+class ScreenedClusterSearcher(ClusterSearcher, ScreenedSearcher):
+    """The centres are those of the projected rows, and each cell that is visited is screened."""

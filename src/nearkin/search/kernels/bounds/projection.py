@@ -100,6 +100,23 @@ def project_taken(projection: Projection, space: MetricSpace, count: int, work: 
     return step
 
 
+@inner
+def take_rows(
+    rows: Rows, space: MetricSpace, projection: Projection, first: int, count: int, work: Projecting
+) -> bool:
+    """Take the offsets of up to TOGETHER rows. Return whether their values are finite."""
+    embedded, checks = work.row + space.stride, full(0, np.float64, 8)
+    for i in range(count):
+        if i + 1 < count:
+            prefetch_row(rows, first + i + 1)
+        read_row(rows, first + i, work.row)
+        for c in range(0, rows.width, 8):
+            checks += load(work.row + c, 8) * 0.0
+        embed_row(space, work.row, rows.width, embedded, COORDINATE_LIMIT)
+        take_offsets(projection, space, embedded, i, work)
+    return bits(checks != 0.0) == 0
+
+
 @kernel
 def project(
     rows: Rows,
@@ -111,20 +128,14 @@ def project(
     out: Span,
 ) -> bool:
     """Fill `out`, of float32, for rows first to last. Return whether their values are finite."""
-    given, metric, onto, work = spans(rows), spans(space), spans(projection), spans(memory)
-    embedded, checks = work.row + metric.stride, full(0, np.float64, 8)
+    metric, onto, work = spans(space), spans(projection), spans(memory)
+    finite = True
     for start in range(first, last, TOGETHER):
         count = minimum(TOGETHER, last - start)
-        for i in range(count):
-            prefetch_row(given, minimum(start + i + 2, last - 1))
-            read_row(given, start + i, work.row)
-            for c in range(0, given.width, 8):
-                checks += load(work.row + c, 8) * 0.0
-            embed_row(metric, work.row, given.width, embedded, COORDINATE_LIMIT)
-            take_offsets(onto, metric, embedded, i, work)
+        finite &= take_rows(spans(rows), metric, onto, start, count, work)
         step = project_taken(onto, metric, count, work)
         for i in range(count):
             target = spans(out) + (start + i) * onto.width
             for c in range(0, onto.width, 8):
                 store(target + c, load(work.projected + (i * step + c), 8))
-    return bits(checks != 0.0) == 0
+    return finite

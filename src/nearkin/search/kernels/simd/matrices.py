@@ -3,6 +3,7 @@
 BLAS has neither: its rounding cannot be stated, and its threads would compete with the search's.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from nearkin.search.kernels.jit import inline, inner, kernel
 from nearkin.search.kernels.simd.byte_math import BLOCK
 from nearkin.search.kernels.simd.lanes import (
+    Lanes,
     column,
     full,
     fused,
@@ -51,22 +53,37 @@ def _tile_rows(first: Span, step: int, last: int) -> tuple[Span, ...]:
     )
 
 
-@inner
-def multiply(left: Factor, first: int, last: int, right: Span, width: int, out: Span) -> None:
-    """Fill rows first to last of `out` with those of left @ right. Both have `width` columns."""
-    for start in range(first, last, _ROWS_AT_ONCE):
-        for panel in range(0, width, BLOCK):
-            for row in range(start, minimum(start + _ROWS_AT_ONCE, last), _HEIGHT):
-                rows = _tile_rows(left.values + row * left.row_step, left.row_step, last - 1 - row)
-                zeros = stretch(column(rows, 0), BLOCK) * 0.0
-                totals = zeros
-                for run in range(0, left.depth, RUN):
-                    sums = zeros
-                    for c in range(run, minimum(run + RUN, left.depth)):
-                        factors = column(rows, c * left.column_step)
-                        sums = fused(factors, load(right + (c * width + panel), BLOCK), sums)
-                    totals += sums
-                store_rows(_tile_rows(out + (row * width + panel), width, last - 1 - row), totals)
+def _summing(add_term: Callable[[Lanes, Lanes, Lanes], Lanes]) -> Callable[..., None]:
+    """A matrix product in which add_term(a, b, sums) takes the place of a * b + sums."""
+
+    @inner
+    def sum_terms(left: Factor, first: int, last: int, right: Span, width: int, out: Span) -> None:
+        """Fill rows first to last of `out`. It has `width` columns, as `right` has."""
+        for start in range(first, last, _ROWS_AT_ONCE):
+            for panel in range(0, width, BLOCK):
+                for row in range(start, minimum(start + _ROWS_AT_ONCE, last), _HEIGHT):
+                    more = last - 1 - row
+                    rows = _tile_rows(left.values + row * left.row_step, left.row_step, more)
+                    totals = zeros = stretch(column(rows, 0), BLOCK) * 0.0
+                    for run in range(0, left.depth, RUN):
+                        sums = zeros
+                        for c in range(run, minimum(run + RUN, left.depth)):
+                            others = load(right + (c * width + panel), BLOCK)
+                            sums = add_term(column(rows, c * left.column_step), others, sums)
+                        totals += sums
+                    store_rows(_tile_rows(out + (row * width + panel), width, more), totals)
+
+    return sum_terms
+
+
+@inline
+def _add_squared_gap(a: Lanes, b: Lanes, sums: Lanes) -> Lanes:
+    return fused(a - b, a - b, sums)
+
+
+multiply = _summing(fused)
+# From the left's rows to the right's columns. Products would cancel where both are far from zero.
+square_distances = _summing(_add_squared_gap)
 
 
 @kernel

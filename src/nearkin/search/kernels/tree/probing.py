@@ -9,7 +9,6 @@ from typing import NamedTuple
 from nearkin.search.kernels.bounds.protocol import BoundFilter
 from nearkin.search.kernels.jit import inline, kernel
 from nearkin.search.kernels.rows import (
-    Dense,
     DenseSource,
     prefetch_row,
 )
@@ -18,7 +17,7 @@ from nearkin.search.kernels.select.sorting import LAST_KEY, to_key
 from nearkin.search.kernels.simd.lanes import minimum
 from nearkin.search.kernels.simd.spans import Span, spans
 from nearkin.search.kernels.tree.kdtree import Tree
-from nearkin.search.kernels.tree.walk import Queries, Walk, load_query, query_number, scan_cell
+from nearkin.search.kernels.tree.walk import Queries, Scanner, Walk, query_number
 
 
 class Route(NamedTuple):
@@ -30,7 +29,7 @@ class Route(NamedTuple):
     planned: int  # No query stops before it has visited so many, or without k rows,
     confirms: int  # or, if this is set, after a round that brought its k-th row nearer,
     limits: Span  # or, if it is, with that row beyond the query's limit.
-    stopped: Span  # Comes as zeros, and is set for each query that does stop.
+    stopped: Span  # Tells for each query whether it did stop.
 
 
 class Visits(NamedTuple):
@@ -44,7 +43,7 @@ class Visits(NamedTuple):
 @inline
 def _visit_ranks(
     bound_filter: BoundFilter,
-    dense: Dense,
+    dense: Scanner,
     source: DenseSource,
     tree: Tree,
     route: Route,
@@ -72,13 +71,13 @@ def _visit_ranks(
                 listed += 1
             if listed:
                 node = tree.cells[cell].node
-                scan_cell(bound_filter, dense, source, tree, node, listed, walk, pool)
+                dense.scan_cell(bound_filter, dense, source, tree, node, listed, walk, pool)
 
 
 @kernel
 def search(
     bound_filter: BoundFilter,
-    dense: Dense,
+    dense: Scanner,
     source: DenseSource,
     tree: Tree,
     queries: Queries,
@@ -88,20 +87,22 @@ def search(
     route: Route,
     visits: Visits,
 ) -> int:
-    """As `walk.search`, among the cells of the route."""
+    """As `walk.search`, among the cells of the route. Return -1 if a query needs a longer one."""
     n_queries, batch = len(queries.order), len(walk.home_cells)
     rows, index, asked = spans(source), spans(tree), spans(queries)
     work, best, out = spans(walk), spans(pool), spans(answers)
     way, lists = spans(route), spans(visits)
-    written = 0
+    written, all_stopped = 0, 1
     for first in range(0, n_queries, batch):
         count = minimum(batch, n_queries - first)
         order = asked.order + first
         for query in range(count):
             prefetch_row(asked.rows, order[minimum(query + 2, count - 1)])
-            load_query(rows, asked, order[query], work, query)
+            dense.load_query(rows, asked, order[query], work, query)
             start(dense, rows, best, query, out, query_number(asked, index, order[query]))
             lists.bounds[query] = LAST_KEY
+            way.stopped[first + query] = 0
+        dense.finish_loading(rows, count, work)
         visited = 0
         for number in range(len(route.ends)):
             if out.stop[0]:
@@ -126,4 +127,5 @@ def search(
                 lists.bounds[query] = state.bound
         for query in range(count):  # The last round left no row waiting.
             written += deliver(best, query, out, query_number(asked, index, order[query]), written)
-    return written
+            all_stopped &= way.stopped[first + query]
+    return written if all_stopped or way.length == len(tree.cells) else -1

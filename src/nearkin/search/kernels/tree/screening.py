@@ -258,7 +258,8 @@ class ScreenedScanner(Scanner):
                 drift = projection.drift * length if length < COORDINATE_LIMIT / 2 else np.inf
                 query[projection.width + _STRETCH] = projection.stretch
                 query[projection.width + _DRIFT] = drift
-        if count == 1:  # It needs no sorting, so Python has not projected it to find its cell.
+        # A lone query needs no sorting, so it comes with no cell, unless the tree has no cuts.
+        if count == 1 and source.nodes[0].split == source.nodes[0].split:
             walk.home_cells[0] = _leaf_of(source.nodes, walk.embedded)
 
     @staticmethod
