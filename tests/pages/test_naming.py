@@ -37,6 +37,14 @@ def test_a_label_that_few_new_rows_do_not_repeat_is_no_name(columns):
     assert '"name":"New row 1"' in nearkin.predict_page(model, table[:3]).to_html()
 
 
+def test_names_that_sometimes_repeat_still_name_the_rows():
+    table = PEOPLE.drop(columns="email").assign(player=[f"p{n % 20}" for n in range(30)])
+    assert (
+        "Most like p15"
+        in nearkin.similar_page(nearkin.TableNeighbors().fit(table), "p15").to_html()
+    )
+
+
 def test_a_pandas_index_names_the_rows():
     table = PEOPLE.drop(columns="email").set_axis(np.arange(30) * 10 + 5).rename_axis("lot")
     near = nearkin.TableNeighbors().fit(table)

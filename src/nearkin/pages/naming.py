@@ -13,10 +13,7 @@ from nearkin.tables.similar.finder import RowFinder
 
 
 def names_in(table: pl.DataFrame, roles: Roles, barred: Collection[str]) -> pl.Series | None:
-    """Return the column that names the rows, even where `columns=` kept it from being seen as one.
-
-    Row numbers are shown anyway, and whole paragraphs are no names.
-    """
+    """Return the column that names the rows, even if `columns=` kept it from being seen as one."""
 
     def candidates() -> Iterator[pl.Series]:
         yield from (table[name] for name in roles.identifiers if name in table)
@@ -24,11 +21,7 @@ def names_in(table: pl.DataFrame, roles: Roles, barred: Collection[str]) -> pl.S
         free = [cells for cells in table if cells.name not in taken]
         yield from filter(is_identifier, sorted(free, key=lambda cells: cells.dtype != pl.String))
 
-    def is_fit(cells: pl.Series) -> bool:
-        is_row_number = cells.dtype.is_numeric() and has_row_number_name(cells.name)
-        return not is_row_number and not is_prose(cells, LONGEST_LABEL)
-
-    return next(filter(is_fit, candidates()), None)
+    return next(filter(_is_fit, candidates()), None)
 
 
 def names_for_model(model: TableModel, table: pl.DataFrame) -> pl.Series | None:
@@ -48,9 +41,20 @@ def ignored_by(finder: RowFinder) -> list[str]:
 
 def names_for_finder(finder: RowFinder) -> pl.Series | None:
     """Name the fitted rows by a column that was not ignored, or else by a pandas index."""
-    names = names_in(finder.table.as_written, finder.roles, ignored_by(finder))
-    labels = finder.labels
-    return labels.values if names is None and labels.differ_from_numbers else names
+    table, ignored = finder.table.as_written, ignored_by(finder)
+    if (names := names_in(table, finder.roles, ignored)) is not None:
+        return names
+    if finder.labels.differ_from_numbers:
+        return finder.labels.values
+    # Names that sometimes repeat are measured, but rows are still looked up by them.
+    looked_up = (table[name] for name in finder.name_columns[:1] if name not in ignored)
+    return next((c for c in looked_up if 2 * c.n_unique() > len(c) and _is_fit(c)), None)
+
+
+def _is_fit(cells: pl.Series) -> bool:
+    """Row numbers are shown anyway, and whole paragraphs are no names."""
+    is_row_number = cells.dtype.is_numeric() and has_row_number_name(cells.name)
+    return not is_row_number and not is_prose(cells, LONGEST_LABEL)
 
 
 def row_names(names: pl.Series | None, rows: Iterable[int], noun: str = "Row") -> list[str]:

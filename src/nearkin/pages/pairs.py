@@ -97,8 +97,9 @@ def page_of_duplicates(
         first=pl.col("row").first().over("group"),
         is_doubtful=pl.col("verdict") == "doubtful",
     ).filter(pl.col("row") != pl.col("first"))
+    names = names_for_finder(finder)
     fields = _within_limit(
-        [Field(names, names, False) for names in [names_for_finder(finder)] if names is not None],
+        [] if names is None else [Field(names, names, False)],
         [Field(table[name], table[name], True) for name in found.measured],
         [Field(table[name], table[name], False) for name in show],
     )

@@ -21,6 +21,7 @@ _MOST_NEIGHBOURS = 100  # of one query
 _MOST_CHOSEN = 8  # rows whose middle is the query
 _MOST_COLUMNS = 40
 _MOST_BESIDE = 4  # columns in the list of neighbours
+_MOST_COMPARED = 20_000_000  # cells, over all pairs
 _LONGEST_PHRASE = 300
 # Low estimates, which spare the work on rows that could not fit anyway.
 _BYTES_A_PAIR = 60
@@ -88,7 +89,8 @@ def page_of_all(
     listed = max(min(k, _MOST_NEIGHBOURS), 1)
     n_pictured = min(len(space.roles.used), _MOST_COLUMNS)
     fewest_bytes = listed * (_BYTES_A_PAIR + n_pictured) + _BYTES_A_CELL * n_pictured
-    subjects = space.rows[: MOST_BYTES // fewest_bytes]
+    most = min(MOST_BYTES // fewest_bytes, _MOST_COMPARED // (listed * len(space.roles.used)))
+    subjects = space.rows[: max(most, 1)]
     lines = lines.filter(pl.col("query") <= subjects[-1], pl.col("rank") <= listed)
 
     queries, rows, distances = (lines[name].to_numpy() for name in ("query", "row", "distance"))

@@ -53,6 +53,7 @@ class Contrasts:
         weights = self.encoder.weights
         weights = np.ones(len(self.names)) if weights is None else weights
         self.other_category = _OTHER_CATEGORY * weights[self.encoder.categories] ** 2
+        self._width = len(self.names) + _CELLS_OF_A_COMPOSITE * len(self.encoder.composites)
         self.of_terms = self.encoder.term_encoders
         is_embedding = np.isin(self.names, space.roles.embeddings)
         self.alike_shares = np.where(is_embedding, _ALIKE_SHARE_OF_EMBEDDINGS, _ALIKE_SHARE)
@@ -68,8 +69,7 @@ class Contrasts:
         alike, differs = [], []
         shared: dict[int, list[str]] = {encoder.position: [] for encoder in self.of_terms}
         unshared: dict[int, list[str]] = {encoder.position: [] for encoder in self.of_terms}
-        width = len(self.names) + _CELLS_OF_A_COMPOSITE * len(self.encoder.composites)
-        for some in self._slices(len(found), width):
+        for some in self._slices(len(found), self._width):
             own, other = matrix[asked[some]], self.space.matrix[found[some]]
             parts = self._parts(own, other)
             are_known = ~self.space.gaps(own) & ~self.space.gaps(other)
@@ -103,16 +103,23 @@ class Contrasts:
     def ratios(self, matrix: np.ndarray, asked: np.ndarray, found: np.ndarray) -> np.ndarray:
         """Return (pairs, columns): how far apart each pair is, where an average row is at 1.
 
-        Related words count as alike, and a gap on either side gives NaN.
+        Whatever `of_pairs` may call alike is at 0.5 at most, and a gap on either side gives NaN.
         """
-        own, other = matrix[asked], self.space.matrix[found]
-        parts = self._parts(own, other)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            shares = parts / self._usual_parts(matrix)[asked]
-        ratios = np.sqrt(np.where(parts <= self.related, shares.clip(max=_ALIKE_SHARE), shares))
+        usual = self._usual_parts(matrix)
+        shares = np.empty((len(found), len(self.names)))
+        for some in self._slices(len(found), self._width):
+            own, other = matrix[asked[some]], self.space.matrix[found[some]]
+            parts = self._parts(own, other)
+            with np.errstate(invalid="ignore", divide="ignore"):
+                plain = parts / usual[asked[some]]
+            is_alike = (parts <= self.related) | (plain <= self.alike_shares)
+            is_gap = self.space.gaps(own) | self.space.gaps(other)
+            shares[some] = np.select(
+                [is_gap, is_alike], [np.nan, plain.clip(max=_ALIKE_SHARE)], plain
+            )
         if self.place:
-            ratios[:, self.place[1]] = ratios[:, self.place[0]]
-        return np.where(self.space.gaps(own) | self.space.gaps(other), np.nan, ratios)
+            shares[:, self.place[1]] = shares[:, self.place[0]]
+        return np.sqrt(shares)
 
     def of_outliers(self, found: np.ndarray, neighbours: np.ndarray) -> Reasons:
         """Name the columns that most part each row from its neighbours, with a typical value."""
