@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import product
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -63,36 +64,53 @@ def graph(name: str, k: int) -> Contenders:
     ]
 
 
-def count(name: str, neighbours: int) -> Contenders:
+def _beside_kd_tree(
+    points: np.ndarray,
+    built: bool,
+    ours: Callable[[Index], object],
+    theirs: Callable[[cKDTree], object],
+) -> Contenders:
+    if built:
+        return [
+            ("nearkin", partial(ours, Index(points))),
+            ("cKDTree", partial(theirs, cKDTree(points))),
+        ]
+    quickly_built = partial(cKDTree, points, balanced_tree=False, compact_nodes=False)
+    return [
+        ("nearkin", lambda: ours(Index(points))),
+        ("cKDTree", lambda: theirs(cKDTree(points))),
+        ("cKDTree", lambda: theirs(quickly_built())),
+    ]
+
+
+def count(name: str, neighbours: int, built: bool) -> Contenders:
     points = cloud(name)
     queries = points[:: 1 if neighbours < 1000 else 10].copy()
     radius = _radius_for(points, neighbours)
-    ours = partial(Index(points).count, queries, radius)
-    theirs = partial(
-        cKDTree(points).query_ball_point, queries, radius, workers=-1, return_length=True
-    )
-    assert_array_equal(ours(), theirs())
-    return [("nearkin", ours), ("cKDTree", theirs)]
+    ours = methodcaller("count", queries, radius)
+    theirs = methodcaller("query_ball_point", queries, radius, workers=-1, return_length=True)
+    assert_array_equal(ours(Index(points)), theirs(cKDTree(points)))
+    return _beside_kd_tree(points, built, ours, theirs)
 
 
-def pairs(name: str, neighbours: int) -> Contenders:
+def pairs(name: str, neighbours: int, built: bool) -> Contenders:
     points = cloud(name)
     radius = _radius_for(points, neighbours)
-    ours = partial(Index(points).pairs, radius)
-    theirs = partial(cKDTree(points).query_pairs, radius, output_type="ndarray")
-    assert len(ours()[0]) == len(theirs())
-    return [("nearkin", ours), ("cKDTree", theirs)]
+    ours = methodcaller("pairs", radius)
+    theirs = methodcaller("query_pairs", radius, output_type="ndarray")
+    assert len(ours(Index(points))[0]) == len(theirs(cKDTree(points)))
+    return _beside_kd_tree(points, built, ours, theirs)
 
 
-def bounded(name: str, k: int) -> Contenders:
+def bounded(name: str, k: int, built: bool) -> Contenders:
     """The queries are the rows, moved at random by about the bound."""
     points = cloud(name)
     bound = _radius_for(points, 10)
     queries = points + np.random.default_rng(0).normal(scale=bound, size=points.shape)
-    ours = partial(Index(points).search, queries, k, max_distance=bound)
-    theirs = partial(cKDTree(points).query, queries, k, distance_upper_bound=bound, workers=-1)
-    assert_allclose(ours()[0].ravel(), theirs()[0].ravel())
-    return [("nearkin", ours), ("cKDTree", theirs)]
+    ours = methodcaller("search", queries, k, max_distance=bound)
+    theirs = methodcaller("query", queries, k, distance_upper_bound=bound, workers=-1)
+    assert_allclose(ours(Index(points))[0].ravel(), theirs(cKDTree(points))[0].ravel())
+    return _beside_kd_tree(points, built, ours, theirs)
 
 
 def _align(
@@ -175,18 +193,19 @@ def workloads() -> Iterator[Workload]:
     for name in real:
         for k in (1, 4, 10):
             yield Workload(f"build and graph, {name}, k={k}", partial(graph, name, k))
-    for name in [*real[:2], "uniform"]:
-        for neighbours in (10, 100, 1000):
-            yield Workload(f"count, {name}, {neighbours} a query", partial(count, name, neighbours))
-        for neighbours in (2, 30):
-            yield Workload(f"pairs, {name}, {neighbours} a row", partial(pairs, name, neighbours))
+    for name, built in product([*real[:2], "uniform"], (False, True)):
+        where = f"{name}, built" if built else name
+        for n in (10, 1000):
+            yield Workload(f"count, {n} a query, {where}", partial(count, name, n, built))
+        for n in (2, 30):
+            yield Workload(f"pairs, {n} a row, {where}", partial(pairs, name, n, built))
         for k in (1, 10):
-            yield Workload(f"max_distance, {name}, k={k}", partial(bounded, name, k))
+            yield Workload(f"max_distance, k={k}, {where}", partial(bounded, name, k, built))
     for degrees in (3, 20) if real else ():
         yield Workload(f"ICP, bunny, from {degrees}°", partial(icp, degrees))
     for call in ("search", "count", "within"):
         yield Workload(f"one query, {call}", partial(one_query, call), _SINGLE_QUERIES)
-    for width, scan in product((3, 64, 384), ("differences", "products")):
+    for width, scan in [*product((3, 64), ("differences", "products")), (384, "products")]:
         name = f"add and search, {width} columns, beside {scan}"
         yield Workload(name, partial(alternating, width, scan), _ADDED_ROWS)
 

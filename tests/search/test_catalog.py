@@ -147,6 +147,7 @@ def test_columns_match_by_name(tmp_path, frame):
         with pytest.raises(ValueError, match="queries has no column 'y'"):
             index.search(frame({"x": x, "Y": y, "z": z}))
     assert_array_equal(index.get(index.add(shuffled)), ROWS)
+    assert not nearkin.distances(frame({"x": x, "y": y, "z": z}), shuffled).diagonal().any()
 
 
 @pytest.mark.parametrize(

@@ -29,8 +29,8 @@ def in_order(data: Any, names: Names | None, known_as: str) -> Any:
     if is_column or _are_positions(given) or _are_positions(names):
         return data
     raise ValueError(
-        f"{known_as} has no column {missing[0]!r}. Give the columns that the index was built "
-        "from, or an array, whose columns go by position."
+        f"{known_as} has no column {missing[0]!r}. Give the columns of the rows to compare "
+        "with, or an array, whose columns go by position."
     )
 
 

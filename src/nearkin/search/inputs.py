@@ -167,7 +167,7 @@ def refuse_faults(
 
 def find_faults(values: Matrix) -> int:
     """HAS_NAN and HAS_INFINITY for an array or a tensor."""
-    if type(values) is np.ndarray and np.isfinite(values).all():
+    if type(values) is np.ndarray and np.count_nonzero(np.isfinite(values)) == values.size:
         return 0
     has_nan = bool((values != values).any())
     has_infinity = bool((abs(values) == np.inf).any())

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.search import inputs
+from nearkin.search import frames, inputs
 from nearkin.search.arrays import Distances, Matrix
 from nearkin.search.engines.radius import RadiusGraph
 from nearkin.search.kernels import rows
@@ -33,6 +33,7 @@ def distances(
     array([[ 0., 10.,  3.],
            [ 5.,  5.,  4.]])
     """
+    b = frames.in_order(b, frames.column_names(a), "b")
     given_a, given_b = a, b
     a = inputs.as_matrix(a, "a", one_row=True)
     b = a if b is None else inputs.as_queries(b, a.shape[1], "b")

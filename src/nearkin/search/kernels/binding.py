@@ -8,8 +8,9 @@ import ctypes
 import struct
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
+import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
 from numba.core.compiler_lock import global_compiler_lock
@@ -18,12 +19,17 @@ from numba.core.registry import cpu_target
 from nearkin.search.kernels.jit import Strategy, Variant, variant_for
 
 _CALLS_BEFORE_BINDING = 8  # Laying the words out takes about as long as so many calls.
-_WORD = ir.IntType(64)
-_STUB = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)  # ctypes releases the GIL.
+_STUB_TYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)  # ctypes releases the GIL.
+
+
+class _Stub(NamedTuple):
+    call: Callable[[int], int]  # It takes the address of the words.
+    layout: struct.Struct  # Of the words.
+    engine: object  # It owns the machine code.
 
 
 class RepeatedCall:
-    """`run()` calls a kernel that returns an integer or nothing, on what its arrays then hold.
+    """`run()` calls a kernel that returns an integer, on what its arrays then hold.
 
     Only one thread may use it at a time.
     """
@@ -32,19 +38,23 @@ class RepeatedCall:
         self._kernel = kernel
         self._arguments = arguments  # This keeps the arrays alive, too.
         self._calls = 0
-        self._bound: tuple[Callable[[int], int], int] | None = None  # The stub and its argument.
+        self._stub: _Stub | None = None
 
     def run(self) -> int:
-        if bound := self._bound:
-            return bound[0](bound[1])
+        if self._stub:
+            return self._stub.call(self._address)
         result = self._kernel(*self._arguments)  # The first call loads the machine code.
+        # The stub is compiled at once, so that a service's first query is its only slow one.
+        stub = _stub_for(variant_for(self._kernel, self._arguments))
         self._calls += 1
         if self._calls == _CALLS_BEFORE_BINDING:
-            with global_compiler_lock:
-                stub, layout, _ = _stub_for(variant_for(self._kernel, self._arguments))
-            self._words = ctypes.create_string_buffer(layout.pack(*_flattened(self._arguments)))
-            self._bound = stub, ctypes.addressof(self._words)
+            self._bind(stub)
         return result
+
+    def _bind(self, stub: _Stub) -> None:
+        self._words = ctypes.create_string_buffer(stub.layout.pack(*_flattened(self._arguments)))
+        self._address: int = ctypes.addressof(self._words)
+        self._stub = stub
 
 
 def _flattened(value: Any) -> Iterator[float]:
@@ -60,28 +70,39 @@ def _flattened(value: Any) -> Iterator[float]:
 
 
 @cache
-def _stub_for(variant: Variant) -> tuple[Callable[[int], int], struct.Struct, object]:
-    """A function of the words' address that calls the kernel, their layout, and its library."""
-    compiled, context = variant.compiled, cpu_target.target_context
-    signature = compiled.signature
-    kind = context.call_conv.get_function_type(signature.return_type, signature.args)
-    result_kind, error_kind, *word_kinds = kind.args
-    library = context.codegen().create_library("stub")
-    module = library.create_ir_module("stub")
-    name = f"nearkin_stub_{id(variant)}"
-    stub = ir.Function(module, ir.FunctionType(_WORD, [_WORD.as_pointer()]), name)
-    builder = ir.IRBuilder(stub.append_basic_block())
-    result = builder.alloca(_WORD)
-    arguments = [builder.bitcast(result, result_kind), builder.alloca(error_kind.pointee)]
-    for place, word_kind in enumerate(word_kinds):
-        word = builder.gep(stub.args[0], [_WORD(place)])
-        arguments.append(builder.load(builder.bitcast(word, word_kind.as_pointer())))
+@global_compiler_lock
+def _stub_for(variant: Variant) -> _Stub:
+    compiled, convention = variant.compiled, cpu_target.target_context.call_conv
+    function = convention.get_function_type(compiled.signature.return_type, compiled.signature.args)
+    # The first two parameters are where the result and any error go.
+    kinds = ["ptr" if isinstance(kind, ir.PointerType) else str(kind) for kind in function.args[2:]]
     address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-    builder.call(builder.inttoptr(_WORD(address), kind.as_pointer()), arguments)
-    builder.ret(builder.load(result))
-    library.add_ir_module(module)
-    library.finalize()
+    # Numba's own builder and optimiser would take ten times as long over these few lines.
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        opt=0, jit=True
+    )
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(_stub_source(kinds, address)), machine)
+    engine.finalize_object()
     # A narrower integer is the start of its word: Numba runs on little-endian machines alone.
-    codes = {ir.DoubleType: "d", ir.FloatType: "f4x"}
-    layout = struct.Struct("<" + "".join(codes.get(type(one), "q") for one in word_kinds))
-    return _STUB(library.get_pointer_to_function(name)), layout, library
+    layout = "<" + "".join({"double": "d", "float": "f4x"}.get(kind, "q") for kind in kinds)
+    return _Stub(_STUB_TYPE(engine.get_function_address("stub")), struct.Struct(layout), engine)
+
+
+def _stub_source(kinds: list[str], address: int) -> str:
+    """LLVM IR that calls the function at an address with one word for each kind of parameter."""
+    loads = "".join(
+        f"%place{i} = getelementptr i64, ptr %words, i64 {i}\n"
+        f"%word{i} = load {kind}, ptr %place{i}\n"
+        for i, kind in enumerate(kinds)
+    )
+    words = ", ".join(f"{kind} %word{i}" for i, kind in enumerate(kinds))
+    return f"""
+        define i64 @stub(ptr %words) nounwind {{
+            %result = alloca i64
+            %error = alloca ptr
+            {loads}
+            %status = call i32 inttoptr (i64 {address} to ptr)(ptr %result, ptr %error, {words})
+            %value = load i64, ptr %result
+            ret i64 %value
+        }}
+    """

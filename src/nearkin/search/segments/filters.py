@@ -97,6 +97,8 @@ def _numbered(of_rows: np.ndarray, of_queries: np.ndarray) -> Groups:
             raise TypeError("a label is missing")
         # NumPy would turn 1 into "1" unasked, where Python refuses to compare them.
         sorted([asked[:1].tolist(), of_rows[:1].tolist()])
+        if len(asked) == 1:
+            return Groups((of_rows == asked[0]).astype(np.int64) - 1, _as_int64(numbers))
         places = np.minimum(np.searchsorted(asked, of_rows), len(asked) - 1)
         return Groups(np.where(asked[places] == of_rows, places, -1), _as_int64(numbers))
     except TypeError as error:

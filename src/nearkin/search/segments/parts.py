@@ -93,15 +93,26 @@ class Splitter:
     def _own_groups(
         self, groups: Groups, threads: Threads
     ) -> Iterator[tuple[np.ndarray, Snapshot]]:
-        """For each group that has queries and rows: those queries, and a view of those rows."""
+        """For each group that has queries: those queries, and a view of its rows."""
         queries_of = _members(groups.of_queries, np.arange(self._count))
-        rows = np.flatnonzero(np.isin(groups.of_rows, list(queries_of)))
-        rows = rows[self.view.holds(rows)]
-        for label, members in _members(groups.of_rows[rows], rows).items():
-            if len(members) * _MOST_MASKS < self.view.size:
-                yield queries_of[label], self.view.indexed_apart(members, threads)
-            else:
-                yield queries_of[label], self.view.allowing(groups.of_rows == label)
+        rows_of = self._rows_of_small_groups(groups.of_rows, list(queries_of))
+        for label, asking in queries_of.items():
+            if label not in rows_of:
+                yield asking, self.view.allowing(groups.of_rows == label)
+            elif len(rows := rows_of[label][self.view.holds(rows_of[label])]):
+                yield asking, self.view.indexed_apart(rows, threads)
+
+    def _rows_of_small_groups(
+        self, of_rows: np.ndarray, labels: list[int]
+    ) -> dict[int, np.ndarray]:
+        """The row numbers, removed ones included, of those labels that are not worth a mask."""
+        most = len(of_rows) // _MOST_MASKS
+        if len(labels) == 1:  # As a service asks. It is spared the sorting.
+            mask = of_rows == labels[0]
+            return {labels[0]: np.flatnonzero(mask)} if np.count_nonzero(mask) <= most else {}
+        rows = np.flatnonzero(np.isin(of_rows, labels))
+        rows_of = dict.fromkeys(labels, rows[:0]) | _members(of_rows[rows], rows)
+        return {label: own for label, own in rows_of.items() if len(own) <= most}
 
     def _large_groups(self, groups: Groups) -> np.ndarray:
         """The labels whose queries could spend several builds' time on turning down their rows."""

@@ -435,6 +435,14 @@ def _keep_later(keys: Span, tags: Span, count: int, row: int) -> int:
 
 
 @inline
+def prefetch_question(answers: Answers, number: int) -> None:
+    if answers.bounded:
+        prefetch(answers.radii + number)
+    if answers.retries:
+        prefetch(answers.counts + number)
+
+
+@inline
 def prefetch_answer(pool: CandidatePool, answers: Answers, number: int) -> None:
     if answers.packed:  # They follow each other, which the processor sees by itself.
         return
@@ -444,7 +452,7 @@ def prefetch_answer(pool: CandidatePool, answers: Answers, number: int) -> None:
         prefetch(answers.rows + at)
 
 
-@inner
+@inline
 def deliver(pool: CandidatePool, query: int, answers: Answers, number: int, packed: int) -> int:
     """Write a settled query's rows, after `packed` others if they are packed. Return how many."""
     count, room = pool.states[query].kept, pool.capacity + pool.k

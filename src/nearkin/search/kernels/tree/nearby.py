@@ -238,6 +238,15 @@ def _count_inside(group: _Group, space: MetricSpace, pool: CandidatePool, copies
 
 
 @inline
+def _offer_run(squares: Span, positions: Span, limit: float, lows_out: Span, out: Span) -> int:
+    values = load(squares, RUN)
+    chosen = bits(values <= limit)
+    store_sixteen(lows_out, values, chosen)
+    store_sixteen(out, load(positions, RUN), chosen)
+    return popcount(chosen)
+
+
+@inline
 def _offer(bound_filter: Coordinates, group: _Group, strip: Strip, pool: CandidatePool) -> bool:
     """As `offer` for each block, but only rows within reach pay for a root. Is any crowded?"""
     for member in range(group.size):
@@ -249,14 +258,15 @@ def _offer(bound_filter: Coordinates, group: _Group, strip: Strip, pool: Candida
         )
         limit, waiting = probe[_LIMIT], state.waiting
         cast(probe, np.int32)[_OFFERED] = waiting
-        for block in range(strip.n_blocks):
-            for lane in range(0, BLOCK, RUN):
-                values = load(squares + (block * BLOCK + lane), RUN)
-                chosen = bits(values <= limit)
-                store_sixteen(lows + waiting, values, chosen)
-                block_positions = load(strip.blocks + (block * strip.block_words + lane), RUN)
-                store_sixteen(positions + waiting, block_positions, chosen)
-                waiting += popcount(chosen)
+        block = strip.blocks
+        for first in range(0, group.n_rows, BLOCK):
+            waiting += _offer_run(
+                squares + first, block, limit, lows + waiting, positions + waiting
+            )
+            if BLOCK > RUN:
+                more = squares + (first + RUN)
+                waiting += _offer_run(more, block + RUN, limit, lows + waiting, positions + waiting)
+            block = block + strip.block_words
         state.waiting = waiting
     crowded = False
     for member in range(group.size):

@@ -31,6 +31,7 @@ from nearkin.search.kernels.select.selection import (
     deliver,
     offer,
     prefetch_answer,
+    prefetch_question,
     settle,
     start,
 )
@@ -225,15 +226,15 @@ def _enlist(
     pool: CandidatePool,
 ) -> int:
     """List queries low to high, less those that cannot reach across the cut to `target`."""
-    cut, listed = tree.nodes[maximum(tree.nodes[node].parent, 0)], 0
-    values, everyone = (
-        walk.embedded + cut.column,
-        target == node or not bound_filter.BOUNDS_EACH_COLUMN,
-    )
+    if target == node or not bound_filter.BOUNDS_EACH_COLUMN:
+        for query in range(low, high):
+            walk.lists[query - low] = query
+        return high - low
+    cut = tree.nodes[tree.nodes[node].parent]
+    values, split, listed = walk.embedded + cut.column, cut.split, 0
     for query in range(low, high):
         walk.lists[listed] = query
-        beyond = abs(values[query * stride] - cut.split) > pool.states[query].reach
-        listed += everyone | (not beyond)
+        listed += not abs(values[query * stride] - split) > pool.states[query].reach
     return listed
 
 
@@ -289,6 +290,12 @@ def query_number(queries: Queries, tree: Tree, position: int) -> int:
 
 
 @inline
+def _repeats(tree: Tree, positions: Span, i: int) -> bool:
+    """Whether the i-th of these stored rows is a copy of the one listed before it."""
+    return i > 0 and (positions[i] == positions[i - 1] + 1) & (tree.rows[positions[i]] < 0)
+
+
+@inline
 def load_query(source: DenseSource, queries: Queries, row: int, walk: Walk, place: int) -> None:
     """Read a query into its place in the batch, both to measure and for the filter."""
     offset = place * source.space.stride
@@ -337,25 +344,33 @@ def search(
     n_queries, batch = len(queries.order), len(walk.home_cells)
     rows, index, asked = spans(source), spans(tree), spans(queries)
     work, best, out = spans(walk), spans(pool), spans(answers)
+    # A stored row that is a copy of the one before shares its place in the batch, and its search.
+    shares = asked.stored and best.has_copies and not out.bounded
     written = 0
     for first in range(0, n_queries, batch):
-        count, order = minimum(batch, n_queries - first), asked.order + first
-        for i in range(first + count, minimum(first + 2 * batch, n_queries)):
+        size, order = minimum(batch, n_queries - first), asked.order + first
+        for i in range(first + size, minimum(first + 2 * batch, n_queries)):
             prefetch(asked.cells + asked.order[i])
+            prefetch_question(out, query_number(asked, index, asked.order[i]))
             prefetch(asked.rows.data + asked.order[i] * asked.rows.row_bytes)
-        for i in range(count):
-            prefetch_row(asked.rows, order[minimum(i + 2, count - 1)])
-            work.home_cells[i] = index.cells[asked.cells[order[i]]].node
-            dense.load_query(rows, asked, order[i], work, i)
-            start(dense, rows, best, i, out, query_number(asked, index, order[i]))
+        count = 0
+        for i in range(size):
+            prefetch_row(asked.rows, order[minimum(i + 2, size - 1)])
+            if not (shares and _repeats(index, order, i)):
+                work.home_cells[count] = index.cells[asked.cells[order[i]]].node
+                dense.load_query(rows, asked, order[i], work, count)
+                start(dense, rows, best, count, out, query_number(asked, index, order[i]))
+                count += 1
         dense.finish_loading(rows, count, work)
         _search_batch(bound_filter, dense, rows, index, count, work, best, out)
         if out.stop[0]:
             break
         dense.finish_walking(dense, rows, count, best)
-        for i in range(count):
-            prefetch_answer(best, out, query_number(asked, index, order[minimum(i + 6, count - 1)]))
-            if best.states[i].waiting:
-                settle(dense, rows, best, i, 0)
-            written += deliver(best, i, out, query_number(asked, index, order[i]), written)
+        place = -1
+        for i in range(size):
+            prefetch_answer(best, out, query_number(asked, index, order[minimum(i + 6, size - 1)]))
+            place += not (shares and _repeats(index, order, i))
+            if best.states[place].waiting:
+                settle(dense, rows, best, place, 0)
+            written += deliver(best, place, out, query_number(asked, index, order[i]), written)
     return written
