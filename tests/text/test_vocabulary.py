@@ -49,6 +49,10 @@ def naive_terms(cell, kind):
     words = (cell or "").lower().replace("é", "e").replace(",", " ").split()
     if kind == "words":
         return words
+    if kind == "signs":
+        return [sign for sign in cell or "" if sign == ","]
+    if kind == "ends":
+        return words and [f"^{words[0]}", f"{words[-1]}$"]
     if kind == "pairs":
         return [" ".join(pair) for pair in pairwise(words)]
     size = int(kind[0])
@@ -58,11 +62,11 @@ def naive_terms(cell, kind):
 cells = st.lists(st.none() | st.text("abAé ,я", max_size=12), max_size=8)
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=90, deadline=None, derandomize=True)
 @given(
     cells,
     cells,
-    st.sampled_from(["words", "pairs", "3-grams", "4-grams"]),
+    st.sampled_from(["words", "pairs", "3-grams", "4-grams", "ends", "signs"]),
     st.booleans(),
     st.integers(1, 2),
 )
@@ -105,14 +109,7 @@ def test_the_commonest_terms_are_kept():
 
 def test_scripts_without_spaces_share_words():
     vocabulary = Vocabulary.learn(texts("我住在北京市", "上海很大"), {"words": 1.0})
-    assert vocabulary.shared("我住在北京市", "去北京玩") == ["北京"]
-
-
-def test_shared_words_come_rarest_first():
-    vocabulary = Vocabulary.learn(texts("the red fox", "the red hen", "the end"), {"words": 1.0})
-    assert vocabulary.shared("The red fox ran", "the FOX, red") == ["fox", "red", "the"]
-    assert vocabulary.shared("fox", "fox") == ["fox"]
-    assert vocabulary.shared("fox", None) == []
+    assert vocabulary.terms(vocabulary.transform(texts("去北京玩")).indices) == ["北京"]
 
 
 def test_tags_keep_their_punctuation():
@@ -121,7 +118,6 @@ def test_tags_keep_their_punctuation():
     assert vocabulary.terms(range(3)) == ["c#", "c++", "sci fi"]
     holds = vocabulary.transform(tags).toarray() > 0
     assert holds.tolist() == [[0, 1, 1], [0, 0, 0], [0, 0, 0], [1, 0, 0], [0, 1, 1]]
-    assert vocabulary.shared(["C#", "C++"], ["c++"]) == ["c++"]
 
 
 @pytest.mark.parametrize(

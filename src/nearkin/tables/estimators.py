@@ -122,7 +122,8 @@ class _TableEstimator(BaseEstimator):
         large tie is summed up in lines that have no `row`, and `count` says of how many rows.
 
         `drivers` names the columns that move the answer most. The last columns have the query's and
-        the neighbour's values in those that matter most overall.
+        the neighbour's values in those that matter most overall. For one of words or tags,
+        `shared_` and its name has what the two cells have in common.
         """
         model = filtered(self._fitted(), Filter(where, same, different))
         frame = as_frame(X, model.feature_names)

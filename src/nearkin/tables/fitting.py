@@ -23,6 +23,7 @@ _LARGEST_SAMPLE, _SMALLEST_SAMPLE, _SAMPLE_VALUES = 3000, 500, 200_000
 _FEWEST_UNUSED = 2000
 _K_FOR_NOISE = 128
 _FEW_ROWS_A_CLASS = 5
+_MOST_UNSCORED = 0.15  # of the rows
 
 
 def fit_knn(
@@ -48,7 +49,7 @@ def fit_knn(
         remark(f"Used the textbook kNN, with nothing tuned and k = {fitted[0].k}.{choose}")
         return fitted
     try:
-        if _has_lone_classes(training):
+        if _has_lone_classes(training) or _has_countless_topics(training):
             raise auto.NothingToLearnError
         learned = auto.fit_auto(
             training.matrix,
@@ -77,11 +78,23 @@ def _has_lone_classes(training: TrainingRows) -> bool:
     return int(np.count_nonzero(np.bincount(training.targets) == 1)) > len(training) / 2
 
 
+def _has_countless_topics(training: TrainingRows) -> bool:
+    """Tell whether there are only words or the like, and many rows of classes without a score."""
+    if training.columns.n_plain or training.n_classes <= auto.MOST_SCORED_CLASSES:
+        return False
+    unscored = np.sort(np.bincount(training.targets))[: -auto.MOST_SCORED_CLASSES]
+    return bool(unscored.sum() > _MOST_UNSCORED * len(training))
+
+
 def _fallback(training: TrainingRows, settings: Settings, is_noise: bool) -> Settings:
     """Choose the textbook kNN that serves where nothing was learned, and say so."""
     if _has_lone_classes(training):
         remark("Most classes have one row, so each prediction is the nearest row's class.")
         return replace(settings, k=1)
+    if _has_countless_topics(training):
+        k = check_k(None, len(training))
+        remark(f"With so many classes, used the textbook kNN: k = {k}, weighted by distance.")
+        return replace(settings, k=k, weights="distance")
     # A wide vote among small classes would be a tie, which the first class always wins.
     has_small_classes = len(training) <= _FEW_ROWS_A_CLASS * training.n_classes
     has_few_texts = training.columns.composites and len(training) < auto.ROWS_TO_RULE_OUT_WORDS

@@ -1,5 +1,8 @@
 """Count the terms of a column: words, pairs of words, character n-grams or tags.
 
+A cell's "ends", its first and last words, and its "signs", the punctuation that folding drops, say
+little of what it is about but much of its form: a question, a reply, a quotation.
+
 Each distinct cell is split once, and each distinct word is cut into n-grams once.
 """
 
@@ -11,9 +14,9 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from nearkin.text.folding import UNSPACED_LETTER, fold, fold_tags
+from nearkin.text.folding import MAX_CELL_LENGTH, UNSPACED_LETTER, fold, fold_tags
 
-TermKind = Literal["words", "pairs", "2-grams", "3-grams", "4-grams", "tags"]
+TermKind = Literal["words", "pairs", "2-grams", "3-grams", "4-grams", "tags", "ends", "signs"]
 
 _GRAM_SIZES = {"2-grams": 2, "3-grams": 3, "4-grams": 4}
 # Cutting a word takes time in the square of its length, so n-grams come from this much of it.
@@ -74,6 +77,11 @@ class Texts:
             return _tokens(fold_tags(tags.fill_null("")), starts).counts()
         if kind == "words":
             return self._words.counts()
+        if kind == "ends":
+            return _ends(self._words).counts()
+        if kind == "signs":
+            signs = self._distinct.str.slice(0, MAX_CELL_LENGTH).str.extract_all(r"[\p{P}\p{S}]")
+            return _tokens(*_flattened(signs)).counts()
         if kind == "pairs":
             return _pairs(self._words).counts()
         return _grams(self._spelled_words, _GRAM_SIZES[kind])
@@ -158,6 +166,15 @@ def _pairs(words: _Tokens) -> _Tokens:
     distinct, ids = np.unique(keys, return_inverse=True)
     terms = words.terms.gather(distinct // base) + " " + words.terms.gather(distinct % base)
     return _Tokens(terms, ids.astype(np.int32), _starts(np.maximum(lengths - 1, 0)))
+
+
+def _ends(words: _Tokens) -> _Tokens:
+    """Give a cell its first word as "^word", and its last as "word$"."""
+    has_words = np.diff(words.starts) > 0
+    firsts = "^" + words.terms.gather(words.ids[words.starts[:-1][has_words]])
+    lasts = words.terms.gather(words.ids[words.starts[1:][has_words] - 1]) + "$"
+    cell_by_cell = np.arange(2 * len(firsts)).reshape(2, -1).T.ravel()
+    return _tokens(pl.concat([firsts, lasts]).gather(cell_by_cell), _starts(2 * has_words))
 
 
 def _grams(words: Counts, size: int) -> Counts:

@@ -3,7 +3,7 @@
 A row's weights depend on its own cell and the vocabulary alone, never on the rest of its batch.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -18,7 +18,16 @@ from nearkin.text.terms import TermKind, Texts, compact_csr
 MAX_TERMS = 1_000_000
 
 # Files hold a kind as its place here, so new kinds go at the end.
-_KINDS: tuple[TermKind, ...] = ("words", "pairs", "2-grams", "3-grams", "4-grams", "tags")
+_KINDS: tuple[TermKind, ...] = (
+    "words",
+    "pairs",
+    "2-grams",
+    "3-grams",
+    "4-grams",
+    "tags",
+    "ends",
+    "signs",
+)
 # 1 + log(1 + rows) for more rows than any table has.
 _LARGEST_IDF = 64.0
 
@@ -55,7 +64,8 @@ class Block:
         """Return (distinct cells, terms)."""
         terms, counts = texts.count(self.kind)
         columns = self._columns_of(terms)
-        idf = self._idf_at(columns, self.unseen_idf if count_unseen else 0.0)
+        idf = np.full(len(columns), self.unseen_idf if count_unseen else 0.0, np.float32)
+        idf[columns >= 0] = self.idf[columns[columns >= 0]]
 
         values = np.log(counts.data)
         values += 1
@@ -74,10 +84,6 @@ class Block:
         weights.eliminate_zeros()
         return weights
 
-    def rarest_first(self, terms: pl.Series) -> pl.Series:
-        idf = self._idf_at(self._columns_of(terms), self.unseen_idf)
-        return terms.gather(np.argsort(-idf, kind="stable"))
-
     def _columns_of(self, terms: pl.Series) -> NDArray[np.int32]:
         """Return -1 for an unseen term. Bisection suits one query as well as a million."""
         if self.terms.is_empty():
@@ -85,12 +91,6 @@ class Block:
         nearest = self.terms.search_sorted(terms, side="left").clip(0, len(self.terms) - 1)
         is_known = (self.terms.gather(nearest) == terms).to_numpy()
         return np.where(is_known, nearest.to_numpy().astype(np.int32), -1)
-
-    def _idf_at(self, columns: NDArray[np.int32], unseen_idf: float) -> NDArray[np.float32]:
-        idf = np.full(len(columns), unseen_idf, np.float32)
-        is_known = columns >= 0
-        idf[is_known] = self.idf[columns[is_known]]
-        return idf
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,17 +143,6 @@ class Vocabulary:
         """Name some columns of the rows."""
         names = pl.concat([block.terms for block in self.blocks])
         return names.gather(np.fromiter(columns, np.int64)).to_list()
-
-    def shared(
-        self, first: str | Sequence[str] | None, second: str | Sequence[str] | None, limit: int = 3
-    ) -> list[str]:
-        """Return the words or tags that two cells have in common, the rarest first."""
-        block = next(block for block in self.blocks if block.kind in ("words", "tags"))
-        dtype = pl.List(pl.String) if block.kind == "tags" else pl.String
-        texts = Texts(pl.Series([first, second], dtype=dtype))
-        terms, counts = texts.count(block.kind)
-        in_both = (counts[texts.cell_of_row].toarray() > 0).all(axis=0)
-        return block.rarest_first(terms.filter(in_both)).head(limit).to_list()
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Return plain arrays, from which `from_arrays` makes the same vocabulary."""

@@ -7,6 +7,7 @@ a time, so they are held as (features, rows).
 """
 
 from nearkin.tables.auto.composites.encoding import ROWS_TO_RULE_OUT_WORDS
+from nearkin.tables.auto.composites.scores import MOST_SCORED_CLASSES
 from nearkin.tables.auto.composites.screening import unhelpful_words
 from nearkin.tables.auto.encoder import LearnedEncoder
 from nearkin.tables.auto.fitting import (
@@ -28,6 +29,7 @@ __all__ = [
     "FEWEST_ROWS",
     "LARGEST_LOG_GAP",
     "METRIC",
+    "MOST_SCORED_CLASSES",
     "ROWS_TO_RULE_OUT_WORDS",
     "STAGES",
     "AutoFit",

@@ -69,3 +69,18 @@ def choose_effort(n_rows: int, quick: bool) -> Effort:
     # Few rows gain nothing from a pilot, and only their splines take much time.
     effort = replace(THOROUGH, fits_blend_to_neighbours=False)
     return replace(effort, ramps=QUICK.ramps, indicators=QUICK.indicators) if quick else effort
+
+
+def for_words(effort: Effort, n_numbers: int) -> Effort:
+    """Where most features come from words, their scores have done much of the work already."""
+    return replace(
+        effort,
+        ramps=min(effort.ramps, 150),
+        indicators=min(effort.indicators, 300),
+        penalty_rows=min(effort.penalty_rows, 800),
+        kernel_ridge=effort.kernel_ridge and n_numbers > 1,
+        weight_rounds=min(effort.weight_rounds, 2),
+        weight_queries=min(effort.weight_queries, 300),
+        tuning_queries=min(effort.tuning_queries, 500),
+        fits_blend_to_neighbours=False,
+    )

@@ -8,9 +8,10 @@ import numpy as np
 from nearkin.schema.matrix import MatrixColumns
 from nearkin.tables.auto.base_model.blend import Candidates, fit_candidates
 from nearkin.tables.auto.base_model.splines import fit_splines
+from nearkin.tables.auto.composites.classes import fit_linear_scaler
 from nearkin.tables.auto.composites.features import CompositeFit
 from nearkin.tables.auto.composites.scores import MOST_SCORED_CLASSES
-from nearkin.tables.auto.effort import PILOT, QUICK, THOROUGH, choose_effort
+from nearkin.tables.auto.effort import PILOT, QUICK, THOROUGH, choose_effort, for_words
 from nearkin.tables.auto.encoder import LearnedEncoder
 from nearkin.tables.auto.folds import FULL_FIT, N_FITS, PerFit, for_each_fit
 from nearkin.tables.auto.neighbours.column_weights import fit_column_weights, stretches
@@ -131,6 +132,8 @@ def fit_auto(
     priors = prior_weights(scaled.per_fit[FULL_FIT], sample)
 
     effort = choose_effort(len(sample), quick)
+    if composites.n_term_features > len(extractor.varying):
+        effort = for_words(effort, layout.n_numbers)
     # Beside the words' own scores, a base model has little to add unless it has other columns.
     base_effort = QUICK if composites.needs_mixer and not layout.n_plain else effort
     splines = fit_splines(
@@ -154,7 +157,7 @@ def fit_auto(
     stretch = stretches(candidates.importances, n_outputs, len(sample), effort)  # (fits, columns)
 
     def search_with(predictions: PerFit) -> OutOfFoldSearch:
-        scaler = _fit_prediction_scaler(predictions, n_classes)
+        scaler = _fit_prediction_scaler(predictions, n_classes, composites.needs_mixer)
         points = _points(scaled.per_fit, predictions, scaler, stretch)
         return OutOfFoldSearch(sample, points, predictions, splines.log_target, device)
 
@@ -184,7 +187,7 @@ def fit_auto(
         encoding_scaler=scaled.encoding_scaler,
         differences=scaled.differences,
         base_model=base_model,
-        prediction_scaler=_fit_prediction_scaler(predictions, n_classes),
+        prediction_scaler=_fit_prediction_scaler(predictions, n_classes, composites.needs_mixer),
         column_weights=column_weights * stretch[FULL_FIT],
     )
     return AutoFit(
@@ -226,8 +229,10 @@ def _scale_features(
     return _ScaledFeatures(number_scaler, encoders[FULL_FIT], encoding_scaler, differences, per_fit)
 
 
-def _fit_prediction_scaler(predictions: PerFit, n_classes: int) -> Scaler:
+def _fit_prediction_scaler(predictions: PerFit, n_classes: int, are_mixed: bool) -> Scaler:
     outputs = predictions[FULL_FIT].T
+    if are_mixed:
+        return fit_linear_scaler(outputs)
     return Scaler.fit_probabilities(outputs) if n_classes else Scaler.fit(outputs)
 
 

@@ -5,6 +5,8 @@ That counts every way in which a column acts: through the distance and through t
 
 import numpy as np
 
+from nearkin.schema.matrix import MatrixColumns
+from nearkin.tables.auto import LearnedEncoder
 from nearkin.tables.knn import FittedKnn
 
 _MOST_ROWS, _FEWEST_ROWS, _SAMPLED_VALUES = 500, 32, 20_000
@@ -12,6 +14,7 @@ _QUERIES_AT_ONCE = 2000
 _ROUNDING = 1e-24
 _MOST_SCREENED = 60  # columns that are tried in a wide table
 _REFERENCES = 3  # typical values that stand in for a row's own
+_DRAWN_CELLS = 12  # likewise, for words, tags and embeddings
 
 
 class ColumnEffects:
@@ -46,7 +49,9 @@ class ColumnEffects:
         """Return the columns that matter most, in that order."""
         columns = np.arange(len(self._moves))
         if len(columns) > _MOST_SCREENED:
-            columns = np.sort(np.argsort(-self._correlations(), kind="stable")[:_MOST_SCREENED])
+            correlations = self._correlations()
+            correlations[_composite_positions(self._knn)] = np.inf  # Cells' numbers show none.
+            columns = np.sort(np.argsort(-correlations, kind="stable")[:_MOST_SCREENED])
         return columns[np.argsort(-self.squared_moves(columns), kind="stable")[:count]]
 
     def slopes(self, columns: np.ndarray, ranges: np.ndarray) -> np.ndarray:
@@ -80,11 +85,17 @@ class ColumnEffects:
         return np.abs(np.einsum("cr,r->c", ranks[:-1], ranks[-1]))
 
 
+def _composite_positions(knn: FittedKnn) -> list[int]:
+    if isinstance(knn.encoder, LearnedEncoder):
+        return [own.position for own in knn.encoder.composites.encoders]
+    return [own.position for own in knn.encoder.composites]
+
+
 def row_effects(
     knn: FittedKnn,
     matrix: np.ndarray,
     columns: np.ndarray,
-    n_numbers: int,
+    layout: MatrixColumns,
     classes: np.ndarray | None,
 ) -> np.ndarray:
     """Return (rows, columns): how much each row's own value adds, against typical ones.
@@ -101,7 +112,12 @@ def row_effects(
     for place, column in enumerate(columns):
         seen = knn.sample.matrix[: knn.sample.n_random, column]
         changed = matrix.copy()
-        for value, share in zip(*_typical_values(seen, column < n_numbers), strict=True):
+        if column < layout.n_plain:
+            values, shares = _typical_values(seen, column < layout.n_numbers)
+        else:  # No text is typical, so some are drawn. The sample is in random order.
+            values, counts = np.unique(seen[:_DRAWN_CELLS], return_counts=True)
+            shares = counts / counts.sum()
+        for value, share in zip(values, shares, strict=True):
             changed[:, column] = value
             effects[:, place] -= share * answer(changed)
     return effects

@@ -38,31 +38,42 @@ class TermLists(NamedTuple):
 
 def compare_terms(encoder: TermEncoder, first: np.ndarray, second: np.ndarray) -> TermLists:
     """Compare each row of `first`, which are training rows, with that of `second`."""
-    block = encoder.vocabulary.blocks[0]
-    in_first, in_second = (
-        encoder.transform(matrix)[:, : len(block.terms)].sign() for matrix in (first, second)
-    )
+    in_first, in_second = (terms_held(encoder, matrix) for matrix in (first, second))
     in_both = in_first * in_second
-    sets = in_both, in_first - in_both, in_second - in_both
-    ranked = [_rarest(terms, block.idf, block.kind == "tags") for terms in sets]
+    idf = encoder.vocabulary.blocks[0].idf
+    sets = [terms * idf for terms in (in_both, in_first - in_both, in_second - in_both)]
+    return TermLists(*name_terms(sets, encoder, [first, second]))
+
+
+def terms_held(encoder: TermEncoder, matrix: np.ndarray) -> sparse.csr_array:
+    """Return (rows, words or tags), with 1 for those that a row has."""
+    return encoder.transform(matrix)[:, : len(encoder.vocabulary.blocks[0].terms)].sign()
+
+
+def name_terms(
+    sets: list[sparse.sparray], encoder: TermEncoder, matrices: list[np.ndarray]
+) -> list[list[str]]:
+    """Name the terms with the highest values in each row of each set, as `matrices` spell them."""
+    block = encoder.vocabulary.blocks[0]
+    ranked = [_highest(terms.tocsr(), block.idf, block.kind == "tags") for terms in sets]
     named = np.unique(np.concatenate([terms for _, terms in ranked]))
-    spelled = _as_written(block.terms.gather(named), encoder, [first, second])
+    spelled = _as_written(block.terms.gather(named), encoder, matrices)
     texts = np.array([clipped(term, _LONGEST_TERM) for term in spelled], object)
 
     def listed(starts: np.ndarray, terms: np.ndarray) -> list[str]:
         own = texts[named.searchsorted(terms)].tolist()
         return [", ".join(own[start:end]) for start, end in pairwise(starts.tolist())]
 
-    return TermLists(*(listed(*each) for each in ranked))
+    return [listed(*each) for each in ranked]
 
 
-def _rarest(
+def _highest(
     terms: sparse.csr_array, idf: np.ndarray, are_tags: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return where each row's terms start, and those terms."""
     terms.eliminate_zeros()
     rows = np.repeat(np.arange(terms.shape[0]), np.diff(terms.indptr))
-    ordered = terms.indices[np.lexsort([terms.indices, -idf[terms.indices], rows])]
+    ordered = terms.indices[np.lexsort([terms.indices, -terms.data, rows])]
     ranks = np.arange(len(rows)) - terms.indptr[rows]
     is_kept = (ranks < _NAMED) & (are_tags | (ranks == 0) | (idf[ordered] >= _COMMON_IDF))
     return rows[is_kept].searchsorted(np.arange(terms.shape[0] + 1)), ordered[is_kept]

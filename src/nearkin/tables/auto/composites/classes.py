@@ -12,9 +12,11 @@ import numpy as np
 import scipy
 
 from nearkin.tables.auto.folds import PerFit
+from nearkin.tables.auto.preprocessing.scaling import Scaler
 from nearkin.tables.auto.sample import Sample
 
 _MOST_VALUES = 200_000  # rows times classes, to fit to
+_LEAST_SPREAD = 0.01
 _PULL = 0.05  # on each factor, in units of one row's loss
 _LEAST_ODDS = 0.05  # of the base model's probability, against the class's share of the rows
 
@@ -53,7 +55,7 @@ class ClassMixer:
 
     @staticmethod
     def n_factors(n_scored_columns: int) -> int:
-        return 2 + 2 * n_scored_columns
+        return 3 + 3 * n_scored_columns
 
     def predict(self, scores: list[np.ndarray], base_predictions: np.ndarray) -> np.ndarray:
         """Return (rows, classes), which leave the classes without a score their share."""
@@ -65,9 +67,20 @@ class ClassMixer:
         return scipy.special.softmax(logs, axis=1) * self.priors.sum()
 
     def _evidence(self, scores: list[np.ndarray], base_predictions: np.ndarray) -> list[np.ndarray]:
-        """Return arrays of (rows, classes). A signed root lets a small score count for more."""
+        """Return arrays of (rows, classes), whose weighted sum is the log probability."""
+        shape = scores[0].shape
         n_outputs = base_predictions.shape[1]
-        odds = np.ones(scores[0].shape)
+        odds = np.ones(shape)
         odds[:, :n_outputs] = (base_predictions / self.priors[:n_outputs]).clip(self.least_odds)
-        roots = [np.sign(own) * np.sqrt(np.abs(own)) for own in scores]
-        return [np.broadcast_to(np.log(self.priors), odds.shape), np.log(odds), *scores, *roots]
+        evidence = [np.log(odds), np.log(self.priors), self.priors]
+        for own in scores:
+            shares = own + self.priors  # as least squares predicts them, so some are negative
+            evidence += [shares, shares.clip(max=0), np.sqrt(shares.clip(0))]
+        return [np.broadcast_to(part, shape) for part in evidence]
+
+
+def fit_linear_scaler(probabilities: np.ndarray) -> Scaler:
+    """One line for all (classes, rows). Logarithms would let the many unlikely classes rule."""
+    ends = np.array([0.0, 1.0])
+    spread = max(np.sqrt(probabilities.var(axis=1).mean()), _LEAST_SPREAD)
+    return Scaler([ends] * len(probabilities), [ends / spread] * len(probabilities))

@@ -89,6 +89,14 @@ class CompositeFit:
     def needs_mixer(self) -> bool:
         return any(encoder.n_scores > _MOST_SCORES_AS_NUMBERS for encoder in self.model.encoders)
 
+    @property
+    def n_term_features(self) -> int:
+        """Count the features of words and tags, or give 0 beside an embedding, which needs more."""
+        encoders = self.model.encoders
+        if any(encoder.composite.kind == "embedding" for encoder in encoders):
+            return 0
+        return sum(encoder.n_features for encoder in encoders)
+
     def beside(self, numbers: np.ndarray) -> PerFit:
         """Return each fit's (features, rows): the table's own `numbers`, and then the cells'."""
         if not self.columns:

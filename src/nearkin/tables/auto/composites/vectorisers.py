@@ -12,9 +12,16 @@ from nearkin.text import Block, TermKind, Texts, Vocabulary
 
 # In longer cells, character n-grams take most of the time and add little.
 _LONGEST_SPELLED = 300  # characters, on average
-_SHORT_SHARES: dict[TermKind, float] = {"words": 0.4, "pairs": 0.2, "4-grams": 0.4}
-_LONG_SHARES: dict[TermKind, float] = {"words": 0.67, "pairs": 0.33}
-_FEWEST_CELLS: dict[TermKind, int] = {"words": 1, "tags": 1, "pairs": 2, "4-grams": 2}
+_SHORT_SHARES: dict[TermKind, float] = {
+    "words": 0.35,
+    "pairs": 0.15,
+    "4-grams": 0.35,
+    "ends": 0.1,
+    "signs": 0.05,
+}
+_LONG_SHARES: dict[TermKind, float] = {"words": 0.64, "pairs": 0.32, "signs": 0.04}
+# The other kinds have so many terms that those of a single cell are not worth their time.
+_KEPT_IF_SEEN_ONCE = ("words", "tags")
 # Of each kind of term:
 MOST_TERMS = 200_000
 _MOST_COEFFICIENTS = 3_000_000  # terms times outputs
@@ -36,7 +43,7 @@ class TermVectoriser:
         texts = Texts(cells)
         most_terms = min(_MOST_COEFFICIENTS // n_outputs, MOST_TERMS)
         blocks = [
-            Block.learn(texts, kind, share, _FEWEST_CELLS[kind], most_terms)
+            Block.learn(texts, kind, share, 1 if kind in _KEPT_IF_SEEN_ONCE else 2, most_terms)
             for kind, share in shares.items()
         ]
         vocabulary = Vocabulary(tuple(blocks))
