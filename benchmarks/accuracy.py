@@ -28,6 +28,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import nearkin
+from benchmarks import local, results
 from benchmarks.timing import machine, peak_megabytes
 from nearkin.schema.table import as_table
 
@@ -151,7 +152,9 @@ def make_task(
 
 def sources(data: Path) -> dict[str, Source]:
     listed, tuned = data / "tables" / "tasks.json", {}
-    for name, about in json.loads(listed.read_text()).items() if listed.exists() else ():
+    for name, about in (
+        json.loads(listed.read_text()).items() if local.has("tables/tasks.json", data) else ()
+    ):
         file = str(next(listed.parent.glob(f"{name}.csv*")).relative_to(data))
         classify = about["task"] == "classification"
         tuned[name] = Source(TUNED, file, about["target"], classify, about["drop"])
@@ -162,7 +165,7 @@ def tasks(
     data: Path, wanted: Callable[[str], bool], most_rows: int | None = MOST_ROWS
 ) -> Iterator[Task]:
     for name, source in sources(data).items():
-        if wanted(name) and (data / source.file).exists():
+        if wanted(name) and local.has(source.file, data):
             table = nearkin.read_table(data / source.file, na=source.na).drop(source.leaks)
             yield make_task(name, source.group, table, source.target, source.classify, most_rows)
     for name in filter(wanted, BUNDLED):
@@ -180,7 +183,8 @@ def for_peers(task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Do for the peers what nearkin does itself: drop identifiers, and make dates numbers."""
     roles = nearkin.TableNeighbors().fit(task.train).roles_
     numbers = pl.col(roles.numbers).to_physical().cast(float)
-    labels = pl.col(roles.categories).cast(str).fill_null("")
+    repeated = [c for c in roles.words if 2 * task.train[c].n_unique() <= task.train.height]
+    labels = pl.col(roles.categories + repeated).cast(str).fill_null("")
     train, test = (
         pd.DataFrame({c.name: c.to_numpy() for c in part.select(numbers, labels)})
         for part in (task.train, task.test)
@@ -257,8 +261,8 @@ def splits(task: Task) -> Iterator[Task]:
         yield Task(*task[:3], table[train], table[test], target[train], target[test])
 
 
-def pooled(results: Iterable[dict[str, float]]) -> dict[str, float]:
-    by_split = pl.DataFrame(results)
+def pooled(scored: Iterable[dict[str, float]]) -> dict[str, float]:
+    by_split = pl.DataFrame(scored)
     return by_split.with_columns(pl.col("error").pow(2).mean().sqrt()).mean().row(0, named=True)
 
 
@@ -296,10 +300,10 @@ class Result(NamedTuple):
         return self.own[score] / self.peers[peer][score]
 
 
-def summary(title: str, results: Sequence[Result]) -> list[str]:
+def summary(title: str, found: Sequence[Result]) -> list[str]:
     """Geometric means of the ratios to each peer's error, and to CatBoost's log loss."""
-    errors = [geometric_mean(result.ratio(peer) for result in results) for peer in PEERS]
-    log_losses = [r.ratio("CatBoost", "log loss") for r in results if r.task.classify]
+    errors = [geometric_mean(result.ratio(peer) for result in found) for peer in PEERS]
+    log_losses = [r.ratio("CatBoost", "log loss") for r in found if r.task.classify]
     log_loss = f"{geometric_mean(log_losses):.3f}" if log_losses else ""
     return [title, *(f"{ratio:.3f}" for ratio in errors), log_loss]
 
@@ -312,30 +316,53 @@ def details(result: Result) -> list[str]:
     return [task.name, shape, f"{own['error']:.5g}", *ratios, log_loss, f"{own['k']:.0f}"]
 
 
+def save(found: Sequence[Result]) -> None:
+    rows = [
+        {
+            "table": result.task.name,
+            "group": result.task.group,
+            "training_rows": result.task.train.height,
+            "columns": result.task.train.width,
+            "error": result.own["error"],
+            **{f"ratio_to_{peer.lower().replace(' ', '_')}": result.ratio(peer) for peer in PEERS},
+            "log_loss_ratio_to_catboost": result.ratio("CatBoost", "log loss")
+            if result.task.classify
+            else None,
+        }
+        for result in found
+    ]
+    results.save("accuracy", rows)
+    ratios = {r.task.name: r.ratio("CatBoost") for r in found if r.task.group == FRESH}
+    losses = {name for name, ratio in ratios.items() if ratio > 1}
+    results.plot("accuracy", ratios, losses, "Error as a ratio to CatBoost's", "Fresh tables")
+
+
 def compare(data: Path, names: Sequence[str], cache: Path | None) -> None:
     groups: dict[str, list[Result]] = {FRESH: [], TUNED: []}
     for task in tasks(data, lambda name: name in (names or [name])):
         groups[task.group].append(Result(task, measure_nearkin(task), measure_peers(task, cache)))
-    groups = {group: results for group, results in groups.items() if results}
+    if not names:
+        save([*groups[FRESH], *groups[TUNED]])
+    groups = {group: found for group, found in groups.items() if found}
 
     means = []
-    for group, results in groups.items():
-        means.append(summary(f"{group} ({len(results)})", results))
-        best, *others = sorted(results, key=lambda result: result.ratio("CatBoost"))
+    for group, found in groups.items():
+        means.append(summary(f"{group} ({len(found)})", found))
+        best, *others = sorted(found, key=lambda result: result.ratio("CatBoost"))
         if others:
             means.append(summary(f"{group}, without {best.task.name}", others))
     print_table(["Tables", *PEERS, "Log loss"], means)
-    for group, results in groups.items():
+    for group, found in groups.items():
         print_table(
             [group, "Training rows x columns", "Error", *PEERS, "Log loss", "k"],
-            map(details, results),
+            map(details, found),
         )
 
     times = []
-    for group, results in groups.items():
-        seconds = geometric_mean(result.own["seconds"] for result in results)
-        speed_up = geometric_mean(1 / result.ratio("CatBoost", "seconds") for result in results)
-        times.append([f"{group} ({len(results)})", f"{seconds:.2f} s", f"{speed_up:.1f}x"])
+    for group, found in groups.items():
+        seconds = geometric_mean(result.own["seconds"] for result in found)
+        speed_up = geometric_mean(1 / result.ratio("CatBoost", "seconds") for result in found)
+        times.append([f"{group} ({len(found)})", f"{seconds:.2f} s", f"{speed_up:.1f}x"])
     print_table(["Tables", "Fit plus predict", "Speed-up over CatBoost"], times)
 
 
@@ -350,8 +377,8 @@ def sizes(data: Path) -> Iterator[list[str]]:
     yield fit("1,000,000 x 30, regression", nearkin.TableRegressor(), x[:, :30], y)
     classes = (x[:, :5] > 0) @ 2 ** np.arange(5) % 26
     yield fit("1,000,000 x 30, 26 classes", nearkin.TableClassifier(), x[:, :30], classes)
-    if (path := data / "large" / "mnist_5k.csv.gz").exists():
-        digits = pl.read_csv(path, has_header=False).to_numpy()
+    if local.has("large/mnist_5k.csv.gz", data):
+        digits = pl.read_csv(data / "large" / "mnist_5k.csv.gz", has_header=False).to_numpy()
         name = "5,000 MNIST digits of 784 pixels"
         yield fit(name, nearkin.TableClassifier(), digits[:, :-1], digits[:, -1])
 
@@ -417,7 +444,7 @@ def filling_errors(table: pl.DataFrame, roles: Any, seed: int) -> list[list[floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tables", nargs="*", help="only compare on these tables")
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--data", type=Path, default=local.DATA)
     parser.add_argument("--cache", type=Path, help="a file that keeps the peers' results")
     parser.add_argument("--checks", action="store_true", help="only what follows the comparison")
     options = parser.parse_args()

@@ -15,9 +15,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 
-from benchmarks.timing import ratio, table_head, table_row, time_once
+from benchmarks import local
+from benchmarks.timing import table_head, table_row, time_once
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
 NEARKIN = [sys.executable, "-m", "nearkin"]
 PEER = "pandas and scikit-learn"
 RUNS, CSV_BYTES = 5, 500_000_000
@@ -65,7 +65,7 @@ def show_help(folder: Path) -> Contest:
 
 
 def similar(folder: Path) -> Contest:
-    file = DATA / "nba_2013.csv"
+    file = local.DATA / "nba_2013.csv"
     return {
         "nearkin": [*NEARKIN, "similar", file, "LeBron James", "-o", folder / "ours.csv"],
         PEER: script(SIMILAR, file, folder / "theirs.csv"),
@@ -74,7 +74,9 @@ def similar(folder: Path) -> Contest:
 
 def predict(folder: Path) -> Contest:
     """A fifth of the days are predicted from the others. RISK_MM gives the target away."""
-    days = pl.read_csv(DATA / "tables" / "weather_aus.csv.gz", infer_schema=False).drop("RISK_MM")
+    days = pl.read_csv(local.DATA / "tables" / "weather_aus.csv.gz", infer_schema=False).drop(
+        "RISK_MM"
+    )
     days = days.sample(fraction=1, shuffle=True, seed=0)
     train, new, cut = folder / "train.csv", folder / "new.csv", days.height // 5
     days[cut:].write_csv(train)
@@ -103,12 +105,17 @@ def read(folder: Path) -> Contest:
     }
 
 
-# The title, the contest, the ratio to reach, and the column that both must agree on.
-JOBS: dict[str, tuple[str, Callable[[Path], Contest], float, str | None]] = {
-    "help": ("`nearkin --help`", show_help, 4, None),
-    "similar": ("`nearkin similar` on nba_2013.csv", similar, 1, "player"),
-    "predict": ("`nearkin predict -k 5` on weather_aus.csv.gz", predict, 3, "prediction"),
-    "read": ("`read_table` on 500 MB of CSV", read, 0.5, None),
+# The title, the contest, its local table, and the column that both must agree on.
+JOBS: dict[str, tuple[str, Callable[[Path], Contest], str | None, str | None]] = {
+    "help": ("`nearkin --help`", show_help, None, None),
+    "similar": ("`nearkin similar` on nba_2013.csv", similar, "nba_2013.csv", "player"),
+    "predict": (
+        "`nearkin predict -k 5` on weather_aus.csv.gz",
+        predict,
+        "tables/weather_aus.csv.gz",
+        "prediction",
+    ),
+    "read": ("`read_table` on 500 MB of CSV", read, None, None),
 }
 
 
@@ -133,14 +140,15 @@ def agreement(folder: Path, column: str) -> str:
 
 
 def main(names: list[str]) -> None:
-    print(table_head("Whole commands", "Target", "Same answers"))
+    print(table_head("Whole commands", "Same answers"))
     for name in names or JOBS:
-        title, prepare, target, column = JOBS[name]
+        title, prepare, file, column = JOBS[name]
+        if file and not local.has(file):
+            continue
         with TemporaryDirectory() as folder:
             times = best_times(prepare(Path(folder)))
             same = agreement(Path(folder), column) if column else ""
-        verdict = f"{target:g}, {'met' if ratio(times) >= target else 'missed'}"
-        print(table_row(title, times, verdict, same), flush=True)
+        print(table_row(title, times, same), flush=True)
 
 
 if __name__ == "__main__":

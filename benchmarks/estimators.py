@@ -23,6 +23,7 @@ from sklearn import datasets, impute, neighbors
 from sklearn.preprocessing import normalize
 
 import nearkin
+from benchmarks import results
 from benchmarks.timing import best_time, report
 
 Call = Callable[[], object]
@@ -181,6 +182,9 @@ def main(name_filter: str = "") -> None:
         calls["nearkin"]()  # A first use may compile.
         timings[name] = {library: best_time(call) for library, call in calls.items()}
     report("Estimators", timings)
+    if not name_filter:
+        results.save_timings("estimators", timings)
+        results.plot_speed("estimators", timings)
 
 
 if __name__ == "__main__":

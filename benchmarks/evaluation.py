@@ -19,6 +19,7 @@ from sklearn import neighbors
 from sklearn.model_selection import GridSearchCV
 
 import nearkin
+from benchmarks import local
 from benchmarks.timing import best_time, duration, machine, table_head, table_row, time_once
 from nearkin.evaluation.sweep import DEFAULT_KS
 
@@ -46,6 +47,8 @@ def time_reports(data: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         page = Path(folder, "report.html")
         for name, target in REPORTS.items():
+            if not local.has(name, data):
+                continue
             words = ["evaluate", str(data / name), "--target", target, "--report", str(page)]
             command = [sys.executable, "-m", "nearkin", *words]
             run = partial(subprocess.run, command, check=True, capture_output=True)
@@ -56,12 +59,10 @@ def time_reports(data: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--data", type=Path, default=local.DATA)
     data = parser.parse_args().data
-    letter = data / "tables" / "letter.csv"
-    if lacking := [path for path in [letter, *map(data.joinpath, REPORTS)] if not path.is_file()]:
-        parser.error(f"There is no {lacking[0]}. Name the folder of tables with --data.")
-    time_sweep(letter)
+    if local.has("tables/letter.csv", data):
+        time_sweep(data / "tables" / "letter.csv")
     time_reports(data)
 
 

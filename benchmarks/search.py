@@ -1,4 +1,4 @@
-"""Time `Index` beside its peers: python -m benchmarks.search [regular expression] [--plot FILE]."""
+"""Time `Index` beside its peers: python -m benchmarks.search [regular expression]."""
 
 import argparse
 import re
@@ -15,7 +15,7 @@ import naive
 import numpy as np
 from scipy import sparse
 
-from benchmarks import timing
+from benchmarks import results, timing
 from benchmarks.peers import Peer, peers
 from benchmarks.workloads import Workload, workloads
 from nearkin import Index
@@ -75,7 +75,7 @@ def _check(job: Workload, points: Any, queries: Any, found: Any, radius: float |
         )
 
 
-def measure(job: Workload) -> tuple[dict[str, float], str]:
+def measure(job: Workload) -> tuple[dict[str, float], list[float]]:
     """The contenders' times, and the peak memory of nearkin and of the fastest peer."""
     points, queries = job.make()
     asked, radius = points if queries is None else queries, None
@@ -98,8 +98,8 @@ def measure(job: Workload) -> tuple[dict[str, float], str]:
             call = _whole_job(peer, points, asked, job.built)
             if (seconds := timing.best_time(call)) < times.get(peer.name, np.inf):
                 times[peer.name], calls[peer.name] = seconds, call
-    peaks = (timing.peak_megabytes(calls[name]) for name in ("nearkin", timing.fastest_peer(times)))
-    return times, " / ".join(f"{peak:.0f}" for peak in peaks)
+    contenders = "nearkin", timing.fastest_peer(times)
+    return times, [timing.peak_megabytes(calls[name]) for name in contenders]
 
 
 def start_up() -> str:
@@ -122,43 +122,34 @@ def start_up() -> str:
     )
 
 
-def plot(timings: timing.Timings, path: str) -> None:
-    from matplotlib.figure import Figure
-
-    names = sorted(timings, key=lambda name: timing.ratio(timings[name]))
-    ratios = np.array([timing.ratio(timings[name]) for name in names])
-    figure = Figure(figsize=(8, 1.2 + 0.14 * len(names)), layout="constrained")
-    axes = figure.subplots()
-    axes.barh(names, ratios - 1, left=1, color=np.where(ratios < 2, "#d1702f", "#33689c"))
-    axes.set(xscale="log", ylim=(-1, len(names)), xlabel="Times as fast as the fastest peer")
-    ticks = [tick for tick in (0.5, 1, 2, 4, 8, 16, 32, 64, 128) if tick < 2 * ratios.max()]
-    axes.set_xticks(ticks, map(str, ticks))
-    axes.minorticks_off()
-    axes.tick_params(axis="y", labelsize=7, length=0)
-    axes.grid(axis="x", alpha=0.4)
-    axes.set_title(timing.machine())
-    figure.savefig(path, dpi=110)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="time only the workloads it matches")
-    parser.add_argument("--plot", default="ratios.png", help="where to save the picture")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")  # The peers' remarks on their own settings.
     print(timing.table_head("Build plus search", "Peak MB, ours / its"))
-    large = {}
+    timings, more = {}, {}
     for job in workloads():
         if re.search(arguments.pattern, job.name):
-            times, memory = measure(job)
-            print(timing.table_row(job.name, times, memory), flush=True)
-            if times[timing.fastest_peer(times)] >= REAL_SIZE:
-                large[job.name] = times
-    if large:
-        print(
-            f"\nWhere the peer takes {timing.duration(REAL_SIZE)} or more, {timing.summary(large)}"
-        )
-        plot(large, arguments.plot)
+            timings[job.name], (ours, theirs) = measure(job)
+            more[job.name] = {
+                "nearkin_mb": round(ours),
+                "peer_mb": round(theirs),
+                "local_table": job.is_local,
+            }
+            print(
+                timing.table_row(job.name, timings[job.name], f"{ours:.0f} / {theirs:.0f}"),
+                flush=True,
+            )
+
+    large = {name: t for name, t in timings.items() if t[timing.fastest_peer(t)] >= REAL_SIZE}
+    for title, is_local in ("From a clone alone", False), ("On local tables", True):
+        if some := {name: t for name, t in large.items() if more[name]["local_table"] == is_local}:
+            print(f"\n{title}, where the peer takes {timing.duration(REAL_SIZE)} or more:")
+            print(timing.summary(some))
+    if not arguments.pattern:
+        results.save_timings("search", timings, more)
+        results.plot_speed("search", large)
     if re.search(arguments.pattern, "start-up"):
         print(start_up())
 

@@ -12,9 +12,19 @@ import shapes
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from benchmarks import local
 from benchmarks.vectors_sets import wordnet
 
-SHARED = Path(__file__).parents[2] / "shared" / "data"
+TABLES = (
+    "large/bunny.csv",
+    "large/casp.csv",
+    "large/magic04.csv",
+    "large/mnist_5k.csv.gz",
+    "large/shuttle.csv",
+    "large/skin.csv",
+    "large/world_cities.csv",
+    "tables/letter.csv",
+)
 LABELS = {"class", "letter", "y", "name", "country", "population", "column_785"}
 
 
@@ -27,6 +37,7 @@ class Workload:
     options: dict[str, Any] = field(default_factory=dict)
     by_radius: bool = False  # The radius is then the median distance of the k-th neighbour.
     built: bool = False  # Only the search is timed.
+    is_local: bool = False  # A clone lacks its data.
 
 
 def drawn(
@@ -103,18 +114,19 @@ def _read(path: Path, form: str) -> tuple[np.ndarray, None]:
 
 
 def real() -> Iterator[Workload]:
-    if not SHARED.is_dir():
-        return
-    for path in [*sorted((SHARED / "large").iterdir()), SHARED / "tables" / "letter.csv"]:
+    for path in (local.DATA / file for file in TABLES if local.has(file)):
+        name = path.name.split(".")[0]
         for form in ("raw", "standardised"):
+            yield Workload(f"{name}, {form}, all rows", partial(_read, path, form), is_local=True)
+        if name in ("bunny", "world_cities"):
             yield Workload(
-                f"{path.name.split('.')[0]}, {form}, all rows", partial(_read, path, form)
+                f"{name}, raw, all rows, k=1", partial(_read, path, "raw"), k=1, is_local=True
             )
-    cities = partial(_read, SHARED / "large" / "world_cities.csv", "radians")
-    yield Workload("world_cities, all rows, haversine", cities, metric="haversine")
-    for name in ("bunny", "world_cities"):
-        cloud = partial(_read, SHARED / "large" / f"{name}.csv", "raw")
-        yield Workload(f"{name}, raw, all rows, k=1", cloud, k=1)
+        if name == "world_cities":
+            radians = partial(_read, path, "radians")
+            yield Workload(
+                f"{name}, all rows, haversine", radians, metric="haversine", is_local=True
+            )
 
 
 def _trigrams(field: str) -> tuple[Any, Any]:
