@@ -14,8 +14,9 @@ def load(
 ) -> "Index | TableClassifier | TableRegressor":
     """Return the index or table model that `save` wrote. It answers bit for bit as that one did.
 
-    The file is checked against its checksum, and no code in it is ever run. With `mmap=True` an
-    index stays in its file, of which only the structure and the stored indices are checked.
+    The file at `path` is checked against its checksum, and no code in it is ever run. With
+    `mmap=True` an index stays in its file, of which only the structure and the stored indices are
+    checked. `device` is where to search: "cpu", "cuda" or a GPU's number, as in "cuda:1".
     """
     archive = read_archive(path, mapped=mmap)
     if archive.kind == "Index":  # Each kind imports only what it needs.

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from nearkin.estimators.descriptions import with_query_parameters
 from nearkin.estimators.inputs import check_distances, check_rows
 from nearkin.estimators.metrics import (
     TREES,
@@ -177,21 +178,22 @@ class KNeighborsMixin(NeighborsBase):
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Neighbours | RowNumbers: ...
+    @with_query_parameters()
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Neighbours | RowNumbers:
         """Return the distances and row numbers of each query's nearest training rows.
 
         Both have shape (queries, n_neighbors) and are ordered by (distance, row number).
-        `X=None` queries each training row against the others.
         """
         distances, rows = self._search(self._queries(X), n_neighbors)
         return (distances, rows) if return_distance else rows
 
+    @with_query_parameters()
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> "Graph":
-        """Return `kneighbors` as a CSR graph of ones or, with `mode="distance"`, of distances."""
+        """Return `kneighbors` as a CSR graph."""
         check_mode(mode)
         return self._k_graph(*self._search(self._queries(X), n_neighbors), mode)
 
@@ -265,6 +267,7 @@ class RadiusNeighborsMixin(NeighborsBase):
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> tuple[Ragged, Ragged] | Ragged: ...
+    @with_query_parameters()
     def radius_neighbors(
         self,
         X: Any = None,
@@ -274,9 +277,7 @@ class RadiusNeighborsMixin(NeighborsBase):
     ) -> tuple[Ragged, Ragged] | Ragged:
         """Return the distances and row numbers of the training rows within `radius` of each query.
 
-        Both are object arrays with one array for each query, in row order or, with `sort_results`,
-        by (distance, row number). The boundary is inside, and `radius` may have one value for each
-        query. `X=None` queries each training row against the others.
+        Both are object arrays with one array for each query. The boundary is inside.
         """
         queries = self._queries(X)
         if sort_results and not return_distance and not self._is_graph(queries):
@@ -285,6 +286,7 @@ class RadiusNeighborsMixin(NeighborsBase):
         rows = split_by_query(found.indices.astype(np.intp, copy=False), found.indptr)
         return (split_by_query(found.data, found.indptr), rows) if return_distance else rows
 
+    @with_query_parameters()
     def radius_neighbors_graph(
         self,
         X: Any = None,
@@ -292,7 +294,7 @@ class RadiusNeighborsMixin(NeighborsBase):
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> "Graph":
-        """Return `radius_neighbors` as a CSR graph of ones or, by `mode`, of distances."""
+        """Return `radius_neighbors` as a CSR graph."""
         check_mode(mode)
         return self._radius_graph(self._queries(X), radius, mode, sort_results)
 

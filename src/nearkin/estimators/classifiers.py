@@ -12,6 +12,7 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from nearkin.estimators.bagging import drawn_rows
 from nearkin.estimators.base import Metric, NeighborsBase
+from nearkin.estimators.descriptions import with_parameters
 from nearkin.estimators.inputs import Encoded, check_sample_weight, encode_outputs
 from nearkin.estimators.supervised import KNeighborsVoteMixin, RadiusVoteMixin, require_votes
 from nearkin.voting.tally import WeightedNeighbours
@@ -127,13 +128,11 @@ class _Classifier(ClassifierMixin, NeighborsBase):
         return np.column_stack(labels) if self.outputs_2d_ else labels[0]
 
 
+@with_parameters()
 class KNeighborsClassifier(_Classifier, KNeighborsVoteMixin):
     """Predict the label with the most votes among the `n_neighbors` nearest training rows.
 
-    `weights` is "uniform", "distance", "gaussian", "triangular", "epanechnikov", "rank" or a
-    function of the distances. `class_weight` multiplies the votes for each class: "balanced", a
-    dict, or a dict for each output. A tied vote goes to the earliest of `classes_`. The search
-    parameters are those of `NearestNeighbors`.
+    A tied vote goes to the earliest of `classes_`.
 
     >>> model = KNeighborsClassifier(3).fit([[0], [1], [2], [9]], ["ash", "ash", "oak", "oak"])
     >>> model.predict([[1.2]]).tolist()
@@ -178,11 +177,12 @@ class KNeighborsClassifier(_Classifier, KNeighborsVoteMixin):
         return self._one_or_all(shares)
 
 
+@with_parameters(
+    outlier_label="What a query with no neighbours gets: a label, a label for each output, or\n"
+    '"most_frequent". With None, it is an error.'
+)
 class RadiusNeighborsClassifier(_Classifier, RadiusVoteMixin):
     """Predict the label with the most votes among the training rows within `radius`.
-
-    A query with no neighbours is an error, unless `outlier_label` is a label, a label for each
-    output, or "most_frequent". The other parameters are those of `KNeighborsClassifier`.
 
     >>> model = RadiusNeighborsClassifier(2, outlier_label="most_frequent")
     >>> model.fit([[0], [1], [9]], ["ash", "ash", "oak"]).predict([[8], [50]]).tolist()

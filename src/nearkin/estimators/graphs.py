@@ -12,6 +12,7 @@ from nearkin.estimators.base import (
     RadiusNeighborsMixin,
     check_mode,
 )
+from nearkin.estimators.descriptions import with_parameters
 from nearkin.estimators.parameters import COUNT, ParameterError, check_parameter
 
 if TYPE_CHECKING:
@@ -25,28 +26,10 @@ class _Unsupervised(NeighborsBase):
         return self
 
 
+@with_parameters()
 class NearestNeighbors(_Unsupervised, KNeighborsMixin, RadiusNeighborsMixin):
     """Find the training rows nearest to a query, exactly.
 
-    Parameters
-    ----------
-    n_neighbors, radius
-        What `kneighbors` and `radius_neighbors` use unless told otherwise.
-    algorithm, leaf_size
-        Checked as in scikit-learn, and otherwise unused: the method is chosen from the data.
-    metric
-        A name, a function of two rows, a `DistanceMetric`, or "precomputed".
-    p, metric_params
-        The power of "minkowski", and the metric's other arguments (`w`, `V`, `VI`).
-    n_jobs
-        The number of threads. None means every core that the process may use.
-    device
-        Where to search, as for `nearkin.Index`.
-    recall
-        The share of the true k nearest rows that has to be found, such as 0.95. None finds all.
-
-    Examples
-    --------
     >>> NearestNeighbors(n_neighbors=2).fit([[0], [4], [5]]).kneighbors([[3]])
     (array([[1., 2.]]), array([[1, 2]]))
     """
@@ -77,12 +60,12 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Unsupervi
         return self.n_samples_fit_
 
 
+@with_parameters()
 class KNeighborsTransformer(_Transformer, KNeighborsMixin):
     """Turn rows into a CSR graph of their nearest training rows.
 
     With `mode="distance"` each row has `n_neighbors + 1` entries, since a training row is its own
-    first neighbour; with "connectivity" it has `n_neighbors` ones. The search parameters are those
-    of `NearestNeighbors`.
+    first neighbour; with "connectivity" it has `n_neighbors` ones.
     """
 
     def __init__(
@@ -117,11 +100,9 @@ class KNeighborsTransformer(_Transformer, KNeighborsMixin):
         return self.n_neighbors + (self.mode == "distance")
 
 
+@with_parameters()
 class RadiusNeighborsTransformer(_Transformer, RadiusNeighborsMixin):
-    """Turn rows into a CSR graph of the training rows within `radius`, nearest first.
-
-    `mode` is "distance" or "connectivity". The search parameters are those of `NearestNeighbors`.
-    """
+    """Turn rows into a CSR graph of the training rows within `radius`, nearest first."""
 
     def __init__(
         self,
@@ -145,6 +126,7 @@ class RadiusNeighborsTransformer(_Transformer, RadiusNeighborsMixin):
         return self.radius_neighbors_graph(X, mode=self.mode, sort_results=True)
 
 
+@with_parameters()
 def kneighbors_graph(
     X: Any,
     n_neighbors: int,
@@ -160,9 +142,6 @@ def kneighbors_graph(
 ) -> "Graph":
     """Return the CSR graph that links each row of X to its `n_neighbors` nearest rows.
 
-    X may be a fitted estimator. `include_self` gives the first place to the row itself; "auto"
-    does so for `mode="connectivity"` and not for "distance".
-
     >>> kneighbors_graph([[0], [4], [5]], 1, mode="distance").toarray()
     array([[0., 4., 0.],
            [0., 0., 1.],
@@ -175,6 +154,7 @@ def kneighbors_graph(
     return model.kneighbors_graph(None, n_neighbors, mode)
 
 
+@with_parameters()
 def radius_neighbors_graph(
     X: Any,
     radius: float,
@@ -187,10 +167,7 @@ def radius_neighbors_graph(
     n_jobs: int | None = None,
     device: str = "cpu",
 ) -> "Graph":
-    """Return the CSR graph that links each row of X to the rows within `radius` of it.
-
-    The other parameters are those of `kneighbors_graph`.
-    """
+    """Return the CSR graph that links each row of X to the rows within `radius` of it."""
     with_self = _includes_self(include_self, mode)
     model = _fitted(X, n_jobs, device, None, metric=metric, p=p, metric_params=metric_params)
     model._queries(None)

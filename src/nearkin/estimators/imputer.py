@@ -15,6 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.estimators.base import Metric
+from nearkin.estimators.descriptions import with_parameters
 from nearkin.estimators.inputs import check_rows
 from nearkin.estimators.metrics import AnyIndex, build_index
 from nearkin.estimators.parameters import COUNT, check_parameter, check_parameters
@@ -25,28 +26,18 @@ from nearkin.voting.weights import Weights, neighbour_weights
 _CANDIDATES_AT_ONCE = 2**21
 
 
+@with_parameters(
+    missing_values="What marks a gap: NaN (None and `pandas.NA` mean the same) or a number.",
+    metric='"nan_euclidean", or a function of two rows and the keyword `missing_values`.',
+    copy="With False, a writable float array may be filled in place.",
+    add_indicator="Append a column that marks the gaps of each column that had some in training.",
+    keep_empty_features="Set columns that were empty in training to 0, rather than drop them.",
+)
 class KNNImputer(TransformerMixin, BaseEstimator):
     """Fill each gap with the mean of the `n_neighbors` nearest rows that have that column.
 
-    Parameters
-    ----------
-    missing_values
-        What marks a gap: NaN (None and `pandas.NA` mean the same) or a number.
-    n_neighbors, weights
-        As for `KNeighborsRegressor`. A gap with no donor gets the column's training mean.
-    metric
-        "nan_euclidean", or a function of two rows and the keyword `missing_values`.
-    copy
-        With False, a writable float array may be filled in place.
-    add_indicator
-        Append a column that marks the gaps of each column that had some in training.
-    keep_empty_features
-        Set columns that were empty in training to 0, rather than drop them.
-    device
-        Where to search, as for `nearkin.Index`.
+    A gap with no donor gets the column's training mean.
 
-    Examples
-    --------
     >>> KNNImputer(n_neighbors=2).fit_transform([[1, 10], [2, np.nan], [3, 30], [9, 90]])[1]
     array([ 2., 20.])
     """

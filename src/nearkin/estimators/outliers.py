@@ -9,6 +9,7 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 
 from nearkin.estimators.base import KNeighborsMixin, Metric
+from nearkin.estimators.descriptions import with_parameters
 from nearkin.estimators.parameters import COUNT, check_parameter
 
 # A pile of copies has a reachability of 0. It gets this share of the smallest other one instead,
@@ -35,13 +36,14 @@ def _needs_novelty(wanted: bool) -> Callable[[Method], Method]:
     return available_if(check)
 
 
+@with_parameters(
+    contamination='The share of training rows to call outliers. "auto" takes those with a factor\n'
+    "above 1.5.",
+    novelty="With False, `fit_predict` labels the training rows. With True, `predict`,\n"
+    "`decision_function` and `score_samples` judge new ones.",
+)
 class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
     """Find the rows that lie in sparser surroundings than their neighbours do.
-
-    `contamination` is the share of training rows to call outliers; "auto" takes those with a
-    factor above 1.5. With `novelty=False`, `fit_predict` labels the training rows. With
-    `novelty=True`, `predict`, `decision_function` and `score_samples` judge new ones. The search
-    parameters are those of `NearestNeighbors`.
 
     >>> LocalOutlierFactor(2).fit_predict([[0], [1], [3], [20]])
     array([ 1,  1,  1, -1])

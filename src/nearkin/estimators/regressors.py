@@ -10,6 +10,7 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from nearkin.estimators.bagging import drawn_rows
 from nearkin.estimators.base import Metric, NeighborsBase
+from nearkin.estimators.descriptions import with_parameters
 from nearkin.estimators.inputs import check_sample_weight, check_targets
 from nearkin.estimators.supervised import KNeighborsVoteMixin, RadiusVoteMixin, require_votes
 from nearkin.voting.weights import Weights
@@ -52,11 +53,9 @@ class _Regressor(RegressorMixin, NeighborsBase):
         return self
 
 
+@with_parameters()
 class KNeighborsRegressor(_Regressor, KNeighborsVoteMixin):
     """Predict the mean target of the `n_neighbors` nearest training rows.
-
-    `weights` is "uniform", "distance", "gaussian", "triangular", "epanechnikov", "rank" or a
-    function of the distances. The search parameters are those of `NearestNeighbors`.
 
     >>> model = KNeighborsRegressor(2).fit([[0], [1], [5]], [10, 20, 90])
     >>> model.predict([[0.2]])
@@ -89,10 +88,9 @@ class KNeighborsRegressor(_Regressor, KNeighborsVoteMixin):
         return neighbours.means(self._targets[neighbours.rows])
 
 
+@with_parameters()
 class RadiusNeighborsRegressor(_Regressor, RadiusVoteMixin):
     """Predict the mean target of the training rows within `radius`, or NaN if there are none.
-
-    The other parameters are those of `KNeighborsRegressor`.
 
     >>> model = RadiusNeighborsRegressor(1.5).fit([[0], [1], [5]], [10, 20, 90])
     >>> model.predict([[0.2], [4]])

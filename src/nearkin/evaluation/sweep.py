@@ -90,6 +90,7 @@ def sweep_k(
     Args:
         estimator: A `KNeighborsClassifier`, a `KNeighborsRegressor`, or a pipeline that ends in
             one. It is left as it is.
+        X, y: The rows and their targets.
         ks: By default 1, 3, 5, 8, 10, 12, 15, 20, 50 and 100, as far as the folds allow.
         cv, scoring, groups, fit_params: As for `GridSearchCV`, with a single scorer. A score that
             cannot be had is NaN, with a warning.
