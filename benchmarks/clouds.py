@@ -14,9 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
-from benchmarks import timing
+from benchmarks import local, timing
 from benchmarks.peers import nanoflanns
-from benchmarks.workloads import SHARED
 from nearkin import Index
 
 Contenders = list[tuple[str, Callable[[], object]]]  # A name may come again, with other settings.
@@ -43,7 +42,7 @@ def cloud(name: str) -> np.ndarray:
     if name not in _REAL_CLOUDS:
         return np.random.default_rng(0).random((100_000, 3))
     path, columns = _REAL_CLOUDS[name]
-    return pl.read_csv(SHARED / path, columns=columns).to_numpy(order="c")
+    return pl.read_csv(local.DATA / path, columns=columns).to_numpy(order="c")
 
 
 def _radius_for(points: np.ndarray, neighbours: int) -> float:
@@ -189,7 +188,7 @@ def alternating(width: int, scan: str) -> Contenders:
 
 
 def workloads() -> Iterator[Workload]:
-    real = list(_REAL_CLOUDS) if SHARED.is_dir() else []
+    real = [name for name, (path, _) in _REAL_CLOUDS.items() if local.has(path)]
     for name in real:
         for k in (1, 4, 10):
             yield Workload(f"build and graph, {name}, k={k}", partial(graph, name, k))
