@@ -146,10 +146,18 @@ def test_a_small_steady_loss_is_no_overfit_beside_a_larger_one_within_chance(swi
         return FoldScores.of(study.target, best.losses * factors, best.fold_ids, pooled=False)
 
     sweep = replace(study.compared.sweep, by_weights={"uniform": [worse(1.03), best]})
-    erratic = worse(1 + swing * np.array([0.9, -0.3, 0])[best.fold_ids])
+    swings = 1 + swing * np.array([0.9, -0.3, 0])[best.fold_ids]
+    erratic = worse(swings)
     candidates = {key: study.compared.candidates[key] for key in ("uniform", "baseline")}
     candidates["rival"] = replace(candidates["uniform"], key="rival", validation=erratic)
     compared = replace(study.compared, sweep=sweep, candidates=candidates)
     study = replace(study, compared=compared)
     assert next(models.best_other_model(study)).kind == "too_close"
     assert f"k = 1 {words}" in next(models.choice_of_k(study)).text
+
+    study.model.k_ = 1
+    compared = replace(compared, chosen=replace(compared.chosen, validation=worse(1.03)))
+    compared.candidates["rival"] = replace(candidates["rival"], validation=worse(2 - swings))
+    study = replace(study, compared=compared)
+    assert [f.kind for f in models.poor_k(study)] == ["overfit"]
+    assert "too_close" not in [f.kind for f in models.best_other_model(study)]

@@ -129,8 +129,8 @@ def best_other_model(study: Study) -> Iterator[Finding]:
     elif lead < 0:
         verb = "ranks" if measure.by_ranking else "does"
         yield Finding("better_model", "warning", f"Another model {verb} better", text)
-    else:
-        text += " Neither is steadily ahead across the rows and folds, so that could be chance."
+    elif not any(poor_k(study)):  # Beside a k that is clearly better, nothing is close.
+        text += " Neither is steadily ahead across the rows and folds."
         yield Finding("too_close", "note", "Too close to call", text)
 
 
