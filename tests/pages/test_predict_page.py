@@ -101,6 +101,31 @@ def test_only_cells_that_are_known_to_be_equal_are_shaded(show):
     assert page.locator(".pinned .same").all_inner_texts() == ["a"] * 5
 
 
+def test_the_words_that_a_neighbour_shares_are_marked(show):
+    tickets = {
+        "text": [
+            "My card was declined at the station this morning, twice over",
+            "Please raise the limit of my mortgage before the end of May",
+            "The app crashes whenever I open it since your latest update",
+        ],
+        "queue": ["cards", "loans", "app"],
+    }
+    model = TableClassifier(k=1, types={"text": "words"}).fit(tickets, "queue")
+    page = show(predict_page(model, {"text": ["Card DECLINED again"]}).to_html())
+    assert page.locator(".pinned mark").all_inner_texts() == ["card", "declined"]
+    assert page.inner_text(".pinned .shared").lower() == "shares: card, declined"
+
+
+def test_a_saved_model_spells_flags_alike_and_lists_a_measured_name_once(show, tmp_path):
+    wines = pl.DataFrame(
+        {"wine": ["Old Red Hill", "Dry White Vale", "Red Vale"], "oak": [True, False, True]}
+    )
+    TableRegressor(k=2, columns=wines.columns).fit(wines, [9, 7, 8.5]).save(tmp_path / "m.nearkin")
+    page = show(predict_page(nearkin.load(tmp_path / "m.nearkin"), wines[0]).to_html())
+    assert page.inner_text(".pinned").count("Red Vale") == 1
+    assert page.locator(".pinned .same").all_inner_texts().count("true") == 2
+
+
 def test_it_stays_small_and_says_what_it_left_out():
     rng = np.random.default_rng(0)
     long = np.array([f"{n}" + "😀<" * 300 for n in range(5)])

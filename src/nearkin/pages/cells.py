@@ -37,6 +37,8 @@ def texts_of_both(ones: pl.Series, others: pl.Series) -> tuple[list[str], list[s
     """Write two tables' cells of one column, so that equal cells and only those look the same."""
     if ones.dtype.is_numeric() and others.dtype.is_numeric() and ones.dtype != others.dtype:
         ones, others = ones.cast(pl.Float64), others.cast(pl.Float64)
+    if {ones.dtype, others.dtype} == {pl.Boolean(), pl.String()}:
+        ones, others = ones.cast(pl.String), others.cast(pl.String)
     if ones.dtype != others.dtype:
         return cell_texts(ones), cell_texts(others)
     texts = cell_texts(pl.concat([ones, others.rename(ones.name)]))

@@ -22,9 +22,10 @@ from nearkin.pages.cases import (
 from nearkin.pages.cells import headings, texts_of_both
 from nearkin.pages.naming import names_for_model, names_of_rows, row_names
 from nearkin.pages.page import Page, bounded_page, template
+from nearkin.schema.frames import select_by_name
 from nearkin.schema.names import match_column
 from nearkin.schema.table import Table
-from nearkin.tables.explain.lines import Explanation, explain
+from nearkin.tables.explain.lines import explain
 from nearkin.tables.filters.model import FilteredModel
 from nearkin.tables.model import TableModel
 
@@ -100,21 +101,21 @@ class _View:
         names = row_names(names_for_model(model, self.own), rows, "New row")
         drivers = shortened(self.explanation.drivers, _LONGEST_PHRASE)
         for answer, name, phrase in zip(self.answers, names, drivers, strict=True):
-            answer |= {"name": name, "drivers": phrase}
+            answer |= {"name": name, "drivers": phrase, "shared": {}}
+        self._add_shared_words()
 
     def data(self, n_shown: int) -> dict[str, Any]:
-        explanation, cases = self.explanation, self.cases[:n_shown]
+        cases = self.cases[:n_shown]
         rows = listed_rows(cases, _MOST_LISTED)
-        theirs = self._training_cells(explanation, rows)
-        ours = [values[:n_shown] for values in explanation.query_values[: len(theirs)]]
-        texts = [texts_of_both(*pair) for pair in zip(ours, theirs, strict=True)]
+        ours, theirs = self._cells(rows)
+        texts = [texts_of_both(a[:n_shown], b) for a, b in zip(ours, theirs, strict=True)]
         names = self._training_names(rows)
         answers = [
             answer | {"cells": [own[at] for own, _ in texts]}
             for at, answer in enumerate(self.answers[:n_shown])
         ]
         return {
-            "adjusted": bool(explanation.lines["adjustment"].abs().sum()),
+            "adjusted": bool(self.explanation.lines["adjustment"].abs().sum()),
             "columns": headings(theirs),
             "rows": {
                 row: [names[at], *(other[at] for _, other in texts)] for at, row in enumerate(rows)
@@ -151,14 +152,32 @@ class _View:
                 answer["nInSet"] = len(likely)
         return cases, answers
 
-    def _training_cells(self, explanation: Explanation, rows: list[int]) -> list[pl.Series]:
-        """A model that was saved has only the values that it measures, and one of 0.1 has none."""
+    def _add_shared_words(self) -> None:
+        """Give each answer the words that it shares, by listed neighbour and then by column."""
+        explanation = self.explanation
+        places = {f"shared_{cells.name}": at for at, cells in enumerate(explanation.query_values)}
+        listed = [{line.row for line in case.listed(_MOST_LISTED)} for case in self.cases]
+        pairs = explanation.lines["query", "row"].rows()
+        for phrases in explanation.shared_words:
+            for (query, row), phrase in zip(pairs, phrases, strict=True):
+                if phrase and row in listed[query]:
+                    self.answers[query]["shared"].setdefault(row, {})[places[phrases.name]] = phrase
+
+    def _cells(self, rows: list[int]) -> tuple[list[pl.Series], list[pl.Series]]:
+        """Return the columns that matter most: of the new rows, and of these training rows.
+
+        A model that was saved has its rows only as it read them, and one of 0.1 not at all.
+        """
+        explanation = self.explanation
         if self.model.table is not None:
+            names = [cells.name for cells in explanation.query_values]
             table = self.model.table.as_written
-            return [table[values.name].gather(rows) for values in explanation.query_values]
+            ours = select_by_name(self.own, names).get_columns()
+            return ours, [table[name].gather(rows) for name in names]
         line_of_row = {row: at for at, row in enumerate(explanation.lines["row"])}
         lines = [line_of_row[row] for row in rows]
-        return [values.gather(lines) for values in explanation.neighbour_values]
+        theirs = [cells.gather(lines) for cells in explanation.neighbour_values]
+        return explanation.query_values[: len(theirs)], theirs
 
     def _training_names(self, rows: list[int]) -> list[str]:
         model = self.model

@@ -34,6 +34,13 @@ function matcherOf(typed) {
   };
 }
 
+// Returns the pieces of `text`, in which the words of `phrase` are marked.
+function withMarks(text, phrase) {
+  const pieces = (words) => words.split(/([\p{L}\p{N}\p{M}]+)/u); // Every second one is a word.
+  const named = new Set(pieces(folded(phrase)));
+  return pieces(text).map((piece, place) => (place % 2 && named.has(folded(piece)) ? element("mark", "", piece) : piece));
+}
+
 function tableOf(className, headings, lines) {
   return element("table", className, element("thead", "", headings), element("tbody", "", ...lines));
 }

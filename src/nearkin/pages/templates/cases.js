@@ -2,13 +2,19 @@
 const percent = (share) => `${share > 0 && share < 0.0005 ? "<0.1" : (100 * share).toFixed(1)}%`;
 const numberCell = (...children) => element("td", "number", ...children);
 
+// A measured name would stand in the table twice.
+const nameColumn = (one) => one.cells.findIndex((cell, at) =>
+  cell === one.name && one.neighbours.every(([row]) => data.rows[row][at + 1] === data.rows[row][0]));
+const shownColumns = (one) => [...data.columns.keys()].filter((at) => at !== nameColumn(one));
+
 // Paper does not scroll, so the columns are dealt out over several tables. Widths are in characters.
 function printedColumns(one) {
-  const FULL_WIDTH = 84;
+  const FULL_WIDTH = 92;
   const rows = [one.cells, ...one.neighbours.map(([row]) => data.rows[row].slice(1))];
   const groups = [[]];
-  let room = FULL_WIDTH - (data.adjusted ? 56 : 34) - Math.min(longestWord(data.target), 42);
-  data.columns.forEach(({ name, kind }, at) => {
+  let room = FULL_WIDTH - (data.adjusted ? 64 : 42) - Math.min(longestWord(data.target), 42);
+  for (const at of shownColumns(one)) {
+    const { name, kind } = data.columns[at];
     const longestCell = Math.max(...rows.map((cells) => cells[at].length));
     const width = kind === "prose" ? 42 : 3 + Math.max(Math.min(longestWord(name), 42), Math.min(longestCell, 22));
     if (width > room) {
@@ -17,7 +23,7 @@ function printedColumns(one) {
     }
     groups.at(-1).push(at);
     room -= width;
-  });
+  }
   return groups;
 }
 
@@ -81,12 +87,15 @@ function columnHeading(at) {
   return textCell("th", data.columns[at].kind, data.columns[at].name);
 }
 
-// A cell of the marked row, or else of the neighbour `row`.
+// A cell of the top row, or else of the neighbour `row`.
 function valueCell(one, at, row) {
   const value = row === undefined ? one.cells[at] : data.rows[row][at + 1];
-  const cell = textCell("td", data.columns[at].kind, cellText(value));
-  const isTelling = value !== "" && data.columns[at].kind !== "vector"; // which shows only its length
-  cell.classList.toggle("same", row !== undefined && isTelling && value === one.cells[at]);
+  const { kind } = data.columns[at];
+  const isSame = row !== undefined && value !== "" && value === one.cells[at] && kind !== "vector"; // That shows only its length.
+  const shared = !isSame && one.shared?.[row]?.[at];
+  const cell = textCell("td", kind, ...(shared ? withMarks(value, shared) : [cellText(value)]));
+  if (shared && kind === "prose") cell.append(element("span", "text shared", `Shares: ${shared}`)); // They may lie past the cut.
+  cell.classList.toggle("same", isSame);
   return cell;
 }
 
@@ -94,7 +103,8 @@ function neighbourTable(one, length, printed) {
   const most = Math.max(...one.neighbours.map((neighbour) => neighbour[2]));
   const targetKind = data.classes ? "label" : "number";
 
-  const forEachColumn = (cellOf) => data.columns.map((_, at) => {
+  const columns = shownColumns(one);
+  const forEachColumn = (cellOf) => columns.map((at) => {
     const cell = cellOf(at);
     cell.classList.toggle("unprinted", !printed.includes(at));
     return cell;
@@ -116,7 +126,9 @@ function neighbourTable(one, length, printed) {
     const meter = element("span", "meter", bar(weight / most, !data.classes || target === one.favoured ? "" : "against"));
     const share = element("span", "share", percent(weight));
     const amounts = { target, adjustment, adjusted };
-    return line("neighbour", titled(data.rows[row][0], row), amounts, [meter, share], distance, (at) => valueCell(one, at, row));
+    const [name] = data.rows[row];
+    const marked = element("span", "", ...withMarks(name, one.shared?.[row]?.[nameColumn(one)] ?? ""));
+    return line("neighbour", titled(name, row, marked), amounts, [meter, share], distance, (at) => valueCell(one, at, row));
   });
   const rest = one.rests[length].map((part) => summary("rest", `${part.count.toLocaleString("en")} more`, part));
   const total = data.classes ? [] : [summary("total", "Weighted mean", one.total)];
@@ -131,20 +143,23 @@ function neighbourTable(one, length, printed) {
 function continuedTable(one, length, columns) {
   const line = (className, name, row) =>
     element("tr", className, textCell("th", "", name), ...columns.map((at) => valueCell(one, at, row)));
-  const neighbours = one.neighbours.slice(0, length).map(([row]) => line("", data.rows[row][0], row));
+  const rows = one.neighbours.slice(0, length).map(([row]) => row);
+  const areShort = [one.name, ...rows.map((row) => data.rows[row][0])].every((name) => name.length <= 20);
+  const neighbours = rows.map((row) => line("", areShort ? data.rows[row][0] : `Row ${row}`, row));
   const headings = element("tr", "", element("th", "", "Row, continued"), ...columns.map(columnHeading));
-  return tableOf("neighbours continued", headings, [line("chosen", one.name), ...neighbours]);
+  return tableOf("neighbours continued", headings, [line("chosen", areShort ? one.name : `Row ${one.row}`), ...neighbours]);
 }
 
 function tableKey(one, length) {
   const unlisted = one.rests[length].reduce((sum, part) => sum + part.count, 0);
   const sentences = [
-    `The marked row is followed by its ${counted(one.count, "neighbour")}, nearest first`
+    `The top row is followed by its ${counted(one.count, "neighbour")}, nearest first`
       + (unlisted ? `: ${length} one by one, and the other ${unlisted.toLocaleString("en")} together${data.classes ? ", by class" : ""}.` : "."),
     one.count > data.k ? `There are more than ${data.k}, since rows at the same distance share the last place.` : "",
     data.classes ? `Blue votes are for the ${one.actual === null ? "predicted" : "actual"} class.` : "",
-    data.adjusted ? "An adjustment moves a neighbour’s value by the trend between it and the marked row." : "",
-    data.columns.length ? "Shaded cells equal the marked row’s." : "",
+    data.adjusted ? "An adjustment moves a neighbour’s value by the trend between it and the top row." : "",
+    data.columns.length ? "Shaded cells equal the top row’s." : "",
+    Object.keys(one.shared ?? {}).length ? "Marked words are shared with it." : "",
   ];
   return element("p", "small key", sentences.join(" "));
 }

@@ -20,10 +20,7 @@ const badge = (rank) => element("span", "badge", `${rank}`);
 function valueCell({ cells, alike = "" }, at) {
   const { name, kind } = data.columns[at];
   if (kind !== "prose" || !cells[at]) return textCell("td", kind, cellText(cells[at]));
-  const pieces = (text) => text.split(/([\p{L}\p{N}\p{M}]+)/u); // Every second one is a word.
-  const named = new Set(pieces(folded(alike.split(`${name} (`)[1]?.split(")")[0] ?? "")));
-  const isNamed = (piece, place) => place % 2 && named.has(folded(piece));
-  return textCell("td", kind, ...pieces(cells[at]).map((piece, place) => (isNamed(piece, place) ? element("mark", "", piece) : piece)));
+  return textCell("td", kind, ...withMarks(cells[at], alike.split(`${name} (`)[1]?.split(")")[0] ?? ""));
 }
 
 function nameOf({ row, name, rank }) {
