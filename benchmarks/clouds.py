@@ -159,29 +159,29 @@ def one_query(call: str) -> Contenders:
     ]
 
 
-def alternating(width: int, scan: str) -> Contenders:
-    """Each row is added and then searched for, as a service does that looks for repeats."""
-    points = np.random.default_rng(0).random((_ADDED_ROWS + 1, width), np.float32)
+def alternating(width: int, k: int, scan: str) -> Contenders:
+    """A row is added and the next one searched for, as in a service that looks for repeats."""
+    points = np.random.default_rng(0).random((_ADDED_ROWS + k, width), np.float32)
 
     def ours() -> None:
-        index = Index(points[:0])
-        for row in range(_ADDED_ROWS):
+        index = Index(points[: k - 1])
+        for row in range(k - 1, len(points) - 1):
             index.add(points[row])
-            index.search(points[row + 1])
+            index.search(points[row + 1], k)
+
+    def least(scores: np.ndarray) -> object:
+        return scores.argmin() if k == 1 else scores.argpartition(k - 1)[:k]
 
     def differences() -> None:
-        rows = np.empty_like(points)
-        for row in range(_ADDED_ROWS):
-            rows[row] = points[row]
-            gaps = rows[: row + 1] - points[row + 1]
-            np.einsum("ij,ij->i", gaps, gaps).argmin()
+        for size in range(k, len(points)):
+            gaps = points[:size] - points[size]
+            least(np.einsum("ij,ij->i", gaps, gaps))
 
     def products() -> None:
         """The quickest scan. It cancels, so it can miss the nearest row."""
-        rows, halves = np.empty_like(points), np.empty(len(points), np.float32)
-        for row in range(_ADDED_ROWS):
-            rows[row], halves[row] = points[row], points[row] @ points[row] / 2
-            (halves[: row + 1] - rows[: row + 1] @ points[row + 1]).argmin()
+        halves = np.einsum("ij,ij->i", points, points) / 2
+        for size in range(k, len(points)):
+            least(halves[:size] - points[:size] @ points[size])
 
     scans = {"differences": differences, "products": products}
     return [("nearkin", ours), (f"NumPy scan of {scan}", scans[scan])]
@@ -204,9 +204,10 @@ def workloads() -> Iterator[Workload]:
         yield Workload(f"ICP, bunny, from {degrees}°", partial(icp, degrees))
     for call in ("search", "count", "within"):
         yield Workload(f"one query, {call}", partial(one_query, call), _SINGLE_QUERIES)
-    for width, scan in [*product((3, 64), ("differences", "products")), (384, "products")]:
-        name = f"add and search, {width} columns, beside {scan}"
-        yield Workload(name, partial(alternating, width, scan), _ADDED_ROWS)
+    scans = [*product((3, 64), [1], ["differences"]), *product((3, 64, 384), (1, 10), ["products"])]
+    for width, k, scan in scans:
+        name = f"add and search, {width} columns, k={k}, beside {scan}"
+        yield Workload(name, partial(alternating, width, k, scan), _ADDED_ROWS)
 
 
 def measure(job: Workload) -> dict[str, float]:

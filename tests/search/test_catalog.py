@@ -183,6 +183,23 @@ def test_only_values_that_need_it_widen_an_index(start, new, stored):
     assert_array_equal(index.points[2:], np.array(new, stored), strict=True)
 
 
+def test_types_that_only_a_third_one_holds(tmp_path):
+    index = Index(np.full((400, 9), 200, "u1"))
+    index.add(np.full((1, 9), 100, "u1"))
+    index.add(np.full((1, 9), -100, "i1"))
+    for one in copies(index, tmp_path / "index"):
+        assert one.get([0, 400, 401])[:, 0].tolist() == [200, 100, -100]
+        assert one.points.dtype == "f4"
+
+
+def test_an_empty_array_says_how_lists_are_rounded(tmp_path):
+    index = Index(np.empty((0, 1)))
+    index.add(np.zeros((1, 1), "f4"))
+    assert index.points.dtype == "f4"
+    for one in copies(index, tmp_path / "index"):
+        assert one.get(one.add([0.1])).item() == 0.1
+
+
 def test_options_show_in_the_repr():
     assert repr(Index([[0, 0]], p=1, w=[1, 2])).endswith("metric='euclidean', p=1, w=[...]>")
     assert repr(Index([[0]], recall=0.9)).endswith("columns, metric='euclidean', recall=0.9>")
@@ -206,6 +223,7 @@ def test_options_show_in_the_repr():
         (lambda index: index.get([1]), "Row 1 was removed"),
         (lambda index: index.get([0, -1]), "empty place"),
         (lambda index: Index([[1]], ids=[1.0]), "type float"),
+        (lambda index: Index([[1]], ids=np.ma.masked_all(1, int)), "none missing"),
         (lambda index: Index([[1]], ids=[True]), "type bool"),
         (lambda index: Index([[1]], ids=[2**64]), "or as text"),
         (lambda index: Index([[1]], ids=[1]).add([1], ids=[2**63]), "does not fit int64"),

@@ -96,9 +96,9 @@ class Ids(NamedTuple):
         return Ids((*kept, run))
 
     def of_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The id of each row, and whether it has one. If not, its place holds None or 0."""
+        """The id of each row, and whether it has one. If not, its place holds None or -1."""
         dtype = self.runs[0].values.dtype if self.runs else np.dtype(np.int64)
-        values = np.full(len(rows), None if dtype == _TEXT else 0, dtype)
+        values = np.full(len(rows), None if dtype == _TEXT else -1).astype(dtype, copy=False)
         found = np.zeros(len(rows), bool)
         for run in self.runs:
             places = places_among(run.numbers, rows)
@@ -136,6 +136,8 @@ def _as_ids(ids: ArrayLike, dtype: np.dtype | None) -> np.ndarray:
     """A copy as int64, uint64 or Python strings: as `dtype`, if that is given."""
     # Left to itself, NumPy turns a list of mixed kinds into text, and large numbers into floats.
     given = np.asarray(ids) if hasattr(ids, "__array__") else np.array(ids, object)
+    if isinstance(ids, np.ma.MaskedArray):  # As `ids_of` gives for empty places.
+        given = np.array(ids.tolist(), object)
     if not given.size:
         return given.astype(np.int64 if dtype is None else dtype)
     kinds = set(map(type, given.flat)) if given.dtype.kind in "OT" else {given.dtype.type}

@@ -121,13 +121,19 @@ def _stored_type(given: np.dtype) -> np.dtype:
     return next((x for x in reversed(STORED_TYPES) if np.can_cast(given, x)), STORED_TYPES[0])
 
 
+@cache
+def common_type(*types: np.dtype) -> np.dtype:
+    """The narrowest stored type that holds the values of all these."""
+    return _stored_type(np.result_type(*types))
+
+
 def stored_type_of(matrix: Matrix) -> np.dtype:
     return np.dtype(np.float64) if is_sparse(matrix) else as_storable(matrix[:0]).dtype
 
 
 def narrowed(rows: np.ndarray, stored_type: np.dtype, *, rounds: bool) -> np.ndarray:
     """New rows in an index's type, if that holds their values or they may be rounded to it."""
-    if rows.dtype == stored_type:
+    if common_type(rows.dtype, stored_type) == stored_type:
         return rows
     with np.errstate(over="ignore", invalid="ignore"):
         narrow = rows.astype(stored_type)

@@ -148,7 +148,7 @@ class CpuEngine:
         engine = CpuEngine.__new__(CpuEngine)
         engine._metric = self._metric
         engine._threads = self._threads
-        engine._few = np.concatenate((self._few, rows))
+        engine._few = inputs.as_storable(np.concatenate((self._few, rows)))
         engine.shape = engine._few.shape
         return engine
 

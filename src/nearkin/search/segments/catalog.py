@@ -12,12 +12,10 @@ from nearkin.search.ids import Ids
 class Catalog(NamedTuple):
     ids: Ids | None
     columns: Names | None  # If the rows came as a frame.
-    stored_type: np.dtype  # The widest that any row has.
+    stored_type: np.dtype  # It holds every row that was given, and that of an empty start.
     # How many row numbers had been issued before each add. Snapshots share it, and it only grows.
     issued_before: "array[int]"
 
     @staticmethod
-    def new(
-        ids: Ids | None = None, columns: Names | None = None, stored_type: np.dtype | None = None
-    ) -> "Catalog":
-        return Catalog(ids, columns, np.dtype(stored_type), array("q"))
+    def new(ids: Ids | None, columns: Names | None, stored_type: np.dtype) -> "Catalog":
+        return Catalog(ids, columns, stored_type, array("q"))

@@ -29,14 +29,12 @@ def with_new_rows(
     if not matrix.shape[0]:
         return snapshot
     matrix = spec.checked(matrix)
-    stored_type, columns = catalog.stored_type, catalog.columns
-    untyped = isinstance(points, list | tuple)
-    if not spec.sparse and (snapshot.issued or untyped):
-        matrix = inputs.narrowed(matrix, stored_type, rounds=untyped)
-    if snapshot.issued:
-        stored_type = np.promote_types(stored_type, matrix.dtype)
-    else:  # The first rows settle what an empty array left open.
-        stored_type = matrix.dtype
+    if not spec.sparse:
+        untyped = isinstance(points, list | tuple)
+        matrix = inputs.narrowed(matrix, catalog.stored_type, rounds=untyped)
+    stored_type = inputs.common_type(catalog.stored_type, matrix.dtype)
+    columns = catalog.columns
+    if not snapshot.issued:  # The first rows may name the columns that an empty array did not.
         columns = columns or frames.column_names(points)
     catalog.issued_before.append(snapshot.issued)
     catalog = Catalog(known, columns, stored_type, catalog.issued_before)

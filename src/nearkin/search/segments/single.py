@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from nearkin.search.arrays import CsrArray
 
 _MOST_K = 1024  # And the most rows within a radius.
-_MOST_VALUES = 2**30  # Beyond this, a query takes so long that it has to watch for Ctrl-C.
+_MOST_VALUES = 2**27  # Beyond this, a query may take so long that it has to watch for Ctrl-C.
 _ROW_COST = 4  # Rough nanoseconds to scan a row that has no tree, besides those for its values.
 _NUMBER_TYPES = {float, int, np.float64, np.float32, np.int64}
 _COUNT_TYPES = {int, np.int64}

@@ -13,6 +13,7 @@ from nearkin.search.engines.packing import PackedRows, packing_cost
 from nearkin.search.engines.projected.packing import pack
 from nearkin.search.engines.protocol import Engine
 from nearkin.search.engines.recall.engine import RecallEngine, build_engine, gains_from_recall
+from nearkin.search.inputs import as_storable
 from nearkin.search.metrics import RECALL_METRICS, Metric
 from nearkin.search.numbering import compact_numbers
 from nearkin.search.pairwise import checked_rows
@@ -77,7 +78,7 @@ class IndexSpec(NamedTuple):
         if len(matrices) == 1:
             return matrices[0]
         if not self.sparse:
-            return np.concatenate(matrices or [np.empty((0, self.width), dtype)])
+            return as_storable(np.concatenate(matrices or [np.empty((0, self.width), dtype)]))
         from scipy import sparse  # SciPy takes a while to import.
 
         return sparse.vstack(matrices or [sparse.csr_array((0, self.width))], format="csr")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.search.ids import IdRun, Ids, PackedTexts
+from nearkin.search.inputs import common_type
 from nearkin.search.kernels.rows import STORED_TYPES
 from nearkin.search.numbering import Numbers
 from nearkin.search.segments.catalog import Catalog
@@ -27,12 +28,12 @@ def restore_catalog(
     saved: dict[str, Any], numbers: Sequence[Numbers], row_types: Sequence[np.dtype]
 ) -> Catalog:
     """The catalog of parts with these row numbers and types. Release 0.1.0 saved it empty."""
-    stored_type = np.result_type(*row_types or [saved.get("type", "float64")])
+    types = [np.dtype(saved["type"]), *row_types] if saved else row_types or STORED_TYPES[:1]
     columns = saved.get("columns")
-    require(stored_type in STORED_TYPES, "rows")
+    require(all(one in STORED_TYPES for one in types), "rows")
     require(columns is None or {type(name) for name in columns} == {str}, "columns")
     ids = None if saved.get("ids") is None else _restore_ids(saved["ids"], numbers)
-    return Catalog.new(ids, columns and tuple(columns), stored_type)
+    return Catalog.new(ids, columns and tuple(columns), common_type(*types))
 
 
 def _restore_ids(saved: Any, numbers: Sequence[Numbers]) -> Ids:
