@@ -28,6 +28,13 @@ def test_an_honest_table_gets_no_warning(classify):
     assert {"too_close", "clear_lead"} & found.keys()
 
 
+def test_the_automatic_models_own_rows_flatter_it_without_a_warning():
+    x = np.random.default_rng(0).random((1500, 12))
+    y = (x[:, 0] > 0.5) ^ (x[:, 1] > 0.4) ^ (x[:, 2] > 0.3) ^ (x[:, 11] > 0.93)
+    found = findings(pl.DataFrame(x[:, :11], orient="row").with_columns(y=y))
+    assert found["overfit"].tone == "note"
+
+
 def test_noise_gets_no_advice():
     assert list(findings(table(noise=1e6), k=20)) == ["no_skill"]
 

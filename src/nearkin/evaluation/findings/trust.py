@@ -120,13 +120,16 @@ def gap_to_test(study: Study) -> Iterator[Finding]:
     in_folds = study.compared.used.validation.losses.mean() - train.mean()
     if test.mean() - train.mean() <= max(Z_95 * error, least) or in_folds <= least:
         return
+    is_expected = study.fitted.knn.is_learned and study.splitter.by != "time"
     cause = "Expect the test score on new rows."
     if study.splitter.by == "time":
         cause = "It does better on its own period than on later rows."
+    elif is_expected:
+        cause = f"Its distance was learned from those rows. {cause}"
     yield Finding(
         "overfit",
-        "warning",
-        "The model overfits",
+        "note" if is_expected else "warning",
+        "Training rows flatter the automatic model" if is_expected else "The model overfits",
         f"Its {target.score_name} is {target.show(target.score(train.mean()))} on training rows, "
         f"each left out of its own vote, but {target.show(target.score(test.mean()))} on test "
         f"rows. {cause}",
