@@ -32,8 +32,11 @@ def predict(
 ) -> dd.Series | dd.DataFrame:
     """Return a lazy Dask series of the model's `prediction` for each row, on the frame's index.
 
-    With `probabilities`, it is a frame with a column for each class. The model goes to each worker
-    once. It may be a table model or any fitted estimator.
+    Args:
+        model: A table model or any fitted estimator. It goes to each worker once.
+        frame: A Dask frame of new rows.
+        probabilities: Return a frame with a column for each class instead.
+        client: By default, the current one.
     """
     if not isinstance(frame, dd.DataFrame):
         raise TypeError(

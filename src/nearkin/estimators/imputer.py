@@ -103,7 +103,7 @@ class KNNImputer(TransformerMixin, BaseEstimator):
         return X if self.indicator_ is None else np.hstack([X, gaps[:, self.indicator_.features_]])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Return the names of the columns that `transform` returns."""
+        """Return the names of the columns that `transform` makes from `input_features`."""
         check_is_fitted(self)
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         kept = names if self.keep_empty_features else names[self._n_donors > 0]

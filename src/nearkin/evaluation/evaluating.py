@@ -40,6 +40,7 @@ def evaluate(
     """Study how well `target` can be predicted: on held-out rows, at which k, and why.
 
     Args:
+        table: A frame, or a mapping from names to columns.
         task: "classify" or "regress". By default the target's values decide.
         test_size: The share of the rows that nothing is learned or chosen on.
         group: A column whose equal values stay on one side of every split, in the model too.
@@ -47,6 +48,7 @@ def evaluate(
         folds: How many, or "loo" to leave out one row at a time.
         ks: The k to try; by default ten from 1 to 100, as far as the rows allow.
         radius: For the radius model in the comparison. By default it is chosen from the data.
+        seed: The same seed gives the same splits and models.
         progress: Called with (steps done, all steps).
         **settings: The parameters of `TableClassifier`, for the model whose score leads.
 

@@ -299,8 +299,8 @@ class Index:
     def measure_recall(self, queries: Matrix | None = None, k: int = 10) -> float:
         """Run `search(queries, k)`, and return the share of true neighbours that it found.
 
-        Up to 1,000 of the queries are checked against the exact search. A row that ties with the
-        k-th true neighbour counts as one.
+        Up to 1,000 of the `queries` are checked against the exact search. A row that ties with the
+        `k`-th true neighbour counts as one.
 
         >>> Index([[0], [1], [5], [7]], recall=0.9).measure_recall(k=2)
         1.0
@@ -326,7 +326,7 @@ class Index:
         return np.arange(before.issued, after.issued)
 
     def remove(self, rows: ArrayLike | Set[int]) -> None:
-        """Remove the rows with these numbers, all or none. The others keep theirs."""
+        """Remove the `rows` with these numbers, all or none. The others keep theirs."""
         numbers = np.unique(as_row_numbers(rows))
         with self._changing:
             self._snapshot = self._snapshot.without(numbers, self._threads)
@@ -339,7 +339,7 @@ class Index:
         return lookup.points_of(self._snapshot, rows)
 
     def ids_of(self, rows: ArrayLike) -> np.ndarray:
-        """Return the ids of the rows with these numbers, in the same shape.
+        """Return the ids of the `rows` with these numbers, in the same shape.
 
         An empty place, -1, gives None among text and a masked value among numbers. A removed row
         keeps its id until the index is saved and loaded, so an answer can always be named.
@@ -351,11 +351,11 @@ class Index:
         return lookup.ids_of(self._snapshot, rows)
 
     def rows_of(self, ids: ArrayLike) -> RowNumbers:
-        """Return the numbers of the rows with these ids, in the same shape. All must be present."""
+        """Return the row numbers of these `ids`, in the same shape. All must be present."""
         return lookup.rows_of(self._snapshot, ids)
 
     def save(self, path: FilePath) -> None:
-        """Write the index to one file, whole or not at all, for `nearkin.load`."""
+        """Write the index to the file `path`, whole or not at all, for `nearkin.load`."""
         storage.save(path, self._snapshot, self._settings(), self._threads)
 
     def __sizeof__(self) -> int:

@@ -27,7 +27,7 @@ def distances(
 ) -> Distances:
     """Return the distance from each row of `a` to each row of `b`, or of `a` itself.
 
-    Metrics and their options are those of `Index`, and so are the values, to the last bit.
+    `metric`, its `options` and `threads` are those of `Index`. So are the values, to the last bit.
 
     >>> distances([[0, 0], [3, 4]], [[0, 0], [6, 8], [3, 0]])
     array([[ 0., 10.,  3.],

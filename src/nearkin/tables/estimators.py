@@ -16,6 +16,7 @@ from nearkin.schema.places import PlaceChoice
 from nearkin.schema.roles import ColumnNames, Roles
 from nearkin.schema.table import Table, Types
 from nearkin.schema.target import labelled_rows, target_values
+from nearkin.tables.descriptions import with_prediction_parameters, with_settings
 from nearkin.tables.explain.lines import explain
 from nearkin.tables.filters.eligibility import Filter
 from nearkin.tables.filters.model import filtered
@@ -88,6 +89,7 @@ class _TableEstimator(BaseEstimator):
         )
         return self._adopt(model)
 
+    @with_prediction_parameters()
     def predict(
         self,
         X: Any,
@@ -99,13 +101,12 @@ class _TableEstimator(BaseEstimator):
         """Return the class with the most votes, or the mean of the neighbours' adjusted targets.
 
         A tied vote goes to the first in `classes_`. A `threshold` comes before the vote.
-        Only training rows that pass the SQL condition `where`, and are the `same` as the new row or
-        `different` in those columns, are neighbours. The other methods take these too.
         """
         model = filtered(self._fitted(), Filter(where, same, different))
         encoded = model.decide(model.read(X))
         return self.classes_[encoded] if self._classifies else encoded * model.target.unit
 
+    @with_prediction_parameters()
     def explain(
         self,
         X: Any,
@@ -130,7 +131,7 @@ class _TableEstimator(BaseEstimator):
         return explain(model, frame, model.read(frame)).joined()
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy, or for numbers R². `y` is read as `fit` reads it."""
+        """Return the accuracy, or for numbers R². `X`, `y` and `sample_weight` are as for `fit`."""
         model = self._fitted()
         frame = as_frame(X, model.feature_names)
         named = find_target(y, frame) if isinstance(y, str) else y
@@ -146,7 +147,7 @@ class _TableEstimator(BaseEstimator):
         return float(r2_score(truth, predictions, sample_weight=weights))
 
     def save(self, path: FilePath) -> None:
-        """Write one file for `nearkin.load`. It holds the training rows, so share it with care."""
+        """Write `path` for `nearkin.load`. It holds the training rows, so share it with care."""
         save_model(path, self._fitted())
 
     @property
@@ -177,33 +178,13 @@ class _TableEstimator(BaseEstimator):
         return tags
 
 
+@with_settings()
 class TableClassifier(ClassifierMixin, _TableEstimator):
     """Predict a class by the vote of the nearest rows of a table, with no pipeline.
 
     With none of `k`, `metric`, `weights` and `scale`, it learns the encoding, column weights, k
-    and kernel. With any of them it is the textbook kNN, and the others take these defaults.
+    and kernel. With any of them it is the textbook kNN.
 
-    Parameters
-    ----------
-    k : neighbours that vote; 5, or all rows if they are fewer
-    metric : "euclidean", or "manhattan", "cosine" and others
-    weights : as for `KNeighborsClassifier`; "uniform"
-    scale : "z" for z-scores, or "none"
-    missing : "mean" keeps training rows with gaps; "drop" leaves them out
-    columns, ignore : the only columns to measure, or those to leave out
-    id : a column that names the rows in `explain` and never enters the distance
-    types : a mapping from column to "words", "tags", "category" or another type of `read_table`
-    place : the latitude and longitude, which the textbook kNN measures as one position on the
-        globe; by default they are found by name, and False leaves them plain numbers
-    group : a column, such as a patient's number, whose rows must not vouch for each other
-    time : the column that new rows come later in; by default, the latest date that is measured
-    threshold : for a classifier, a mapping such as {"Yes": 0.2}: a class is predicted as soon as
-        its probability reaches that. It can be changed without fitting again.
-    seed : the same seed gives the same model
-    device : "cpu", "cuda" or a GPU's number, as in "cuda:1"
-
-    Examples
-    --------
     >>> fruit = {"grams": [150, 170, 8, 6], "colour": ["red", "green", "red", "red"]}
     >>> model = TableClassifier(k=1).fit(fruit, ["apple", "apple", "cherry", "cherry"])
     >>> model.predict({"colour": ["Red"], "grams": [10]}).tolist()
@@ -250,6 +231,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         )
         self.threshold = threshold
 
+    @with_prediction_parameters()
     def predict_proba(
         self,
         X: Any,
@@ -265,6 +247,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         model = filtered(self._fitted(), Filter(where, same, different))
         return model.knn.probabilities(model.read(X))
 
+    @with_prediction_parameters()
     def predict_set(
         self,
         X: Any,
@@ -289,14 +272,14 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         return model
 
 
+@with_settings()
 class TableRegressor(RegressorMixin, _TableEstimator):
     """Predict a number as the mean of the nearest rows of a table, with no pipeline.
 
-    The parameters are those of `TableClassifier`. The automatic model first moves each
-    neighbour's target by the trend between it and the query; `explain` shows by how much.
+    With none of `k`, `metric`, `weights` and `scale`, it learns the encoding, column weights, k and
+    kernel, and moves each neighbour's target by the trend between it and the query; `explain` shows
+    by how much. With any of them it is the textbook kNN.
 
-    Examples
-    --------
     >>> flats = {"rooms": [1, 2, 2, 5], "rent": [400, 700, 800, 1900]}
     >>> TableRegressor(k=2).fit(flats, "rent").predict({"rooms": [3]})
     array([750.])
@@ -305,6 +288,7 @@ class TableRegressor(RegressorMixin, _TableEstimator):
     _classifies = False
     score = _TableEstimator.score  # The mixin's takes no gaps, and no text.
 
+    @with_prediction_parameters()
     def predict_interval(
         self,
         X: Any,

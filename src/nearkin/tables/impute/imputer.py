@@ -17,6 +17,7 @@ from nearkin.schema.roles import ColumnNames, Roles
 from nearkin.schema.table import Types, as_table
 from nearkin.schema.values import in_own_type
 from nearkin.table_io.output.spelling import spelled_like
+from nearkin.tables.descriptions import with_settings
 from nearkin.tables.impute.filler import GapFiller
 from nearkin.tables.impute.filling import with_gaps_filled
 from nearkin.tables.settings import Progress, Settings
@@ -25,22 +26,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@with_settings(
+    columns="The only columns to use and fill.", seed="The same seed gives the same values."
+)
 class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Fill gaps in numbers, dates and categories from the most similar rows that have a value.
 
     Each column is predicted from the others by the automatic table model, which is fitted when
     that column first has a gap to fill. Identifiers and ignored columns keep their gaps.
 
-    Parameters
-    ----------
-    columns, ignore : the only columns to use and fill, or those to leave alone
-    id : a column that names the rows
-    types : a mapping from column to "words", "tags", "category" or another type of `read_table`
-    seed : the same seed gives the same values
-    device : "cpu", "cuda" or a GPU's number, as in "cuda:1"
-
-    Examples
-    --------
     >>> pets = {"kg": [4, 4, 30, 30, None], "kind": ["cat", None, "dog", "dog", "dog"]}
     >>> TableImputer().fit_transform(pets)
     {'kg': [4, 4, 30, 30, 30], 'kind': ['cat', 'cat', 'dog', 'dog', 'dog']}
@@ -68,7 +62,7 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.device = device
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Keep the rows that gaps will be filled from. `y` is not used."""
+        """Keep the rows of `X`, which gaps will be filled from. `y` is not used."""
         settings = Settings(
             columns=self.columns,
             ignore=self.ignore,

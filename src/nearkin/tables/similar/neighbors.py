@@ -11,6 +11,7 @@ from nearkin.schema.places import PlaceChoice
 from nearkin.schema.roles import ColumnNames, Roles
 from nearkin.schema.table import Types, as_table
 from nearkin.search.runtime.context import Progress
+from nearkin.tables.descriptions import with_search_parameters, with_settings
 from nearkin.tables.filters.eligibility import Filter
 from nearkin.tables.matching.columns import On
 from nearkin.tables.matching.matcher import Matcher
@@ -20,24 +21,12 @@ from nearkin.tables.similar.results import RowLabels, with_labels
 from nearkin.tables.similar.weights import Weigh
 
 
+@with_settings(
+    metric='"euclidean", "manhattan", "cosine" and others.', scale='"z" for z-scores, or "none".'
+)
 class TableNeighbors:
     """Find similar rows in a table with numbers, text, dates and gaps, or match another to it.
 
-    Parameters
-    ----------
-    columns, ignore : the only columns to measure, or those to leave out
-    id : the column that names the rows; it never enters the distance
-    types : a mapping from column to "words", "tags", "category" or another type of `read_table`
-    weigh : a mapping such as {"age": 3}, which multiplies a column's differences
-    place : the latitude and longitude, which are one position on the globe; by default they are
-        found by name, and False leaves them plain numbers
-    metric : "euclidean", "manhattan", "cosine" and others
-    scale : "z" for z-scores, or "none"
-    missing : "mean" puts a gap at the mean; "drop" keeps rows with gaps from being neighbours
-    device : "cpu", "cuda" or a GPU's number, as in "cuda:1"
-
-    Examples
-    --------
     >>> trees = {"tree": ["oak", "elm", "yew"], "height": [30, 28, 12]}
     >>> TableNeighbors(scale="none").fit(trees).similar("Oak", k=1).rows(named=True)
     [{'tree': 'elm', 'height': 28, 'distance': 2.0, 'row': 1}]
@@ -71,7 +60,7 @@ class TableNeighbors:
         self.device = device
 
     def fit(self, table: Any) -> Self:
-        """Learn the encoding of a frame or an array. The first search indexes the rows."""
+        """Learn the encoding of a `table` or an array. The first search indexes the rows."""
         frame, labels, index_name = with_labels(table)
         settings = Settings(
             metric=self.metric,
@@ -91,6 +80,7 @@ class TableNeighbors:
         self.roles_ = self._finder.roles
         return self
 
+    @with_search_parameters()
     def similar(
         self,
         name: object = None,
@@ -103,21 +93,12 @@ class TableNeighbors:
         different: ColumnNames = None,
         explain: bool = False,
     ) -> pl.DataFrame:
-        """Return the k rows most like one row, nearest first, with their `distance` and `row`.
-
-        Give the row's `name` or its label in a pandas index, its number from 0, or in `like` a row
-        of a frame or a mapping, whose columns are then the only ones measured. With a list of names
-        or numbers, the search starts from their middle. By default k is 5, or all the other rows
-        if they are fewer.
-
-        Only rows that pass the SQL condition `where`, and are the `same` or `different` in those
-        columns, are listed. `explain` adds the columns in which each is most `alike`, and in which
-        it `differs`.
-        """
+        """Return the k rows most like one row, nearest first, with their `distance` and `row`."""
         finder = self._fitted()
         found = finder.find(name, k, row, like, Filter(where, same, different))
         return finder.describe(found, finder.reasons(found) if explain else None)
 
+    @with_search_parameters()
     def nearest(
         self,
         name: object = None,
@@ -133,6 +114,7 @@ class TableNeighbors:
         found = self._fitted().find(name, k, row, like, Filter(where, same, different))
         return found.distances, found.rows
 
+    @with_search_parameters()
     def similar_all(
         self,
         k: int | None = None,
@@ -146,6 +128,12 @@ class TableNeighbors:
         """Return every row's k neighbours: `query` and `row` numbers, their columns, `distance`."""
         return self._fitted().all_pairs(k, Filter(where, same, different), explain, progress)
 
+    @with_search_parameters(
+        k="How many matches each row gets.",
+        within="The largest distance of a match.",
+        one_to_one="Use no row twice. As many matches as can be are made, at the least total\n"
+        "distance.",
+    )
     def match(
         self,
         other: Any,
@@ -161,9 +149,7 @@ class TableNeighbors:
         """Give each row of `other` its k nearest rows, on the columns that both tables have.
 
         After the `query` and `row` numbers and the `distance` come the columns of both. A row with
-        no match stays, with gaps. `on` maps names in `other` to the fitted table's. A match is at
-        most `within` away. `one_to_one` uses no row twice, and makes as many matches as can be
-        made, at the least total distance.
+        no match stays, with gaps.
 
         Names that both tables have are measured by their spelling. Distances then run from 0 to 1,
         and a `verdict` says whether each match is "clear" or "doubtful".
@@ -175,16 +161,20 @@ class TableNeighbors:
         matcher, labels = self._matcher(other, on, Filter(where, same))
         return matcher.describe(matcher.match(k, within, one_to_one, progress), labels)
 
+    @with_search_parameters(matches="What `match` returned for `other`.")
     def balance(self, other: Any, matches: pl.DataFrame, *, on: On = None) -> pl.DataFrame:
         """Return each column's standardised mean difference, `before` and `after` matching.
 
-        `matches` is what `match` returned for `other`. A category has a line for each `label`.
+        A category has a line for each `label`.
         """
         with quietly():
             matcher, _ = self._matcher(other, on, Filter())
         queries, rows = matches[:, :2].drop_nulls()
         return matcher.balance(queries.to_numpy(), rows.to_numpy())
 
+    @with_search_parameters(
+        within="The largest distance. By default it is picked from the data, with a remark."
+    )
     def duplicates(
         self, within: float | None = None, *, progress: Progress | None = None
     ) -> pl.DataFrame:
@@ -192,7 +182,7 @@ class TableNeighbors:
 
         After `group` and `row` come the `distance` to the group's first line, the `verdict`, which
         is "clear" or "doubtful", and the table's columns. A row that has no duplicate is not
-        listed. Without `within`, the largest distance is picked from the data, with a remark.
+        listed.
 
         >>> firms = {"firm": ["Globex Trading Ltd", "Acme Tools", "GLOBEX TRADING", "Initech"]}
         >>> TableNeighbors().fit(firms).duplicates()["group", "row"].rows()
@@ -203,6 +193,11 @@ class TableNeighbors:
         finder = self._fitted()
         return find_duplicates(finder, within, progress).describe(finder.labels)
 
+    @with_search_parameters(
+        top="How many rows to return.",
+        target="The column whose wrong values are sought.",
+        task='"classify" or "regress". By default the target\'s values decide.',
+    )
     def outliers(
         self,
         top: int = 10,
