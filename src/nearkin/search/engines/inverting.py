@@ -7,11 +7,13 @@ import numpy as np
 from nearkin.search.engines.number_columns import choose_numbers
 from nearkin.search.kernels.simd.spans import aligned
 from nearkin.search.kernels.sparse.inverted import (
+    BLOCK,
     BYTE_STEPS,
     LIST_END,
     LISTED,
     LOCATION,
     MOST_NUMBERS,
+    N_TIERS,
     STRIP,
     TERM_SURVEY,
     Embedding,
@@ -22,12 +24,13 @@ from nearkin.search.kernels.sparse.inverted import (
     survey_terms,
 )
 from nearkin.search.kernels.sparse.pairs import Csr
-from nearkin.search.kernels.sparse.sums import COMMON_SHARE
 from nearkin.search.kernels.sparse.tidying import order_with_copies
 from nearkin.search.runtime.threads import Threads, run_over, run_tasks, split_range, usable_threads
 
 ENTRY_COST = 2  # Rough nanoseconds for one pass over an entry.
 _LEAST_PART = 2**14  # Rows. Shorter runs would slow the search.
+_COMMON_SHARE = 24  # A byte for every row takes as long as a list of one row in so many.
+_FIRST_TIER_SHARE = 6  # Each tier after it has terms in half as many rows.
 _LEAST_COMMON = 8  # Rows. Any fewer are listed, however small the index.
 _ALIKE = 1.001
 
@@ -106,12 +109,16 @@ def _allocate(
     stride = -(-n_rows // STRIP) * STRIP
     slots = embedding.slots
     lengths = terms["length"].sum(0)
-    is_frequent = lengths >= max(n_rows // COMMON_SHARE, _LEAST_COMMON)
+    is_frequent = lengths >= max(n_rows // _COMMON_SHARE, _LEAST_COMMON)
     common = np.flatnonzero(is_frequent & (slots == LISTED))
-    slots[common] = MOST_NUMBERS + np.arange(len(common))
+    n_tiers = N_TIERS if n_rows > BLOCK else 0  # A search skips little before its second block.
+    tiers = np.frexp(n_rows / _FIRST_TIER_SHARE / np.maximum(lengths, 1))[1].clip(0)
+    tiers[slots != LISTED] = N_TIERS  # Numbers are no part of a direction.
+    slots[common] = MOST_NUMBERS + n_tiers + np.arange(len(common))
 
-    origins = terms["lowest"][:, common].min(0)
-    steps = np.maximum(terms["highest"][:, common].max(0) - origins, 2.0**-30) / BYTE_STEPS
+    origins = np.append(np.zeros(n_tiers), terms["lowest"][:, common].min(0))
+    peaks = np.append(np.ones(n_tiers), terms["highest"][:, common].max(0))
+    steps = np.maximum(peaks - origins, 2.0**-30) / BYTE_STEPS
     codes_of_zero = np.where(origins < 0, np.floor(-origins / steps) + 1, 0)
     list_starts = np.append(0, np.where(slots == LISTED, lengths, 0).cumsum())
     return Inverted(
@@ -125,6 +132,9 @@ def _allocate(
         _repeated((codes_of_zero - 128).astype(np.int8), stride),
         origins,
         steps,
+        n_tiers,
+        np.ones(N_TIERS + 1),
+        tiers.astype(np.int8),
         list_starts,
         postings=np.empty(list_starts[-1], np.int32),
         locations=locations,
@@ -143,6 +153,9 @@ def _with_ranges(inverted: Inverted) -> Inverted:
     least = float(inverted.sizes[: inverted.n_rows].min())
     greatest = float(inverted.sizes.max())
     inverted.sizes[inverted.n_rows :] = greatest  # So that the padding seldom seems near.
+    for tier in range(inverted.n_tiers):
+        codes = inverted.codes[tier * inverted.stride :][: inverted.n_rows : inverted.n_rows // 999]
+        inverted.usual_norms[tier] = (np.quantile(codes + 128.0, 0.9) + 1) / BYTE_STEPS
     return inverted._replace(
         least_size=least,
         greatest_size=greatest,

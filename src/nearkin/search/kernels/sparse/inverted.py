@@ -8,6 +8,9 @@ A term is a column, numbered among those that have a place here. It is held in o
 The last two code a row's direction: its entries outside the numbers, divided by their norm.
 Rows are numbered among those that are indexed, which leaves out copies and extreme rows.
 
+Terms are in tiers by how many rows have them, from 0 for the most. A large index has the norm of
+each direction over the terms up to each of the first tiers, as if that were a common term too.
+
 A list is made of runs of postings, each within one block, in the order of the rows. Before each
 run stands a header of the same two halves: the number of postings less one, and that of the block.
 """
@@ -17,7 +20,16 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.search.kernels.jit import inline, kernel
-from nearkin.search.kernels.simd.lanes import maximum, minimum, rint, sqrt
+from nearkin.search.kernels.simd.lanes import (
+    full,
+    lane_numbers,
+    maximum,
+    minimum,
+    rint,
+    sqrt,
+    total,
+    where,
+)
 from nearkin.search.kernels.simd.spans import Record, Span, spans
 from nearkin.search.kernels.sparse.pairs import ABSOLUTES, ANGLES, PRODUCTS, Csr
 from nearkin.search.kernels.sparse.tidying import row_hash
@@ -30,6 +42,7 @@ LISTED = -1  # In `slots`, where numbers count from 0 and common terms from MOST
 ONE = 16000  # A cosine of 1 in the int16 sums. The rest of their range is for rounding up.
 LIST_ONE = 2 * ONE
 BYTE_STEPS = 254
+N_TIERS = 8  # Those with norms. All later ones count as this one.
 _LEAST_SIZE, _GREATEST_SIZE = 2.0**-400, 2.0**80
 
 TERM_SURVEY = np.dtype(
@@ -72,7 +85,10 @@ class Inverted(NamedTuple):
     codes: Span  # By common term and row, less 128. Rows i and i + 64 of a strip are neighbours.
     origins: Span  # By common term: what the code 0 stands for.
     steps: Span
-    list_starts: Span  # By term.
+    n_tiers: int  # N_TIERS or 0. Their norms come first among the common terms.
+    usual_norms: Span  # By tier.
+    tiers: Span  # By term.
+    list_starts: Span
     postings: Span
     locations: Span
     sizes: Span  # By row, with the numbers centred. For PRODUCTS, their roots.
@@ -178,6 +194,26 @@ def _append(index: Inverted, tail: Record, row: int, value: float) -> None:
     tail.end += 1
 
 
+@inline
+def _set_code(index: Inverted, common: int, row: int, value: float) -> None:
+    byte = (row & -STRIP) + 2 * (row & 63) + (row >> 6 & 1)
+    code = int((value - index.origins[common]) / index.steps[common]) + 1
+    index.codes[common * index.stride + byte] = code - 128
+
+
+@inline
+def _code_tiers(index: Inverted, rows: Csr, row: int, inverse_norm: float) -> None:
+    location, tiers = index.locations[row], lane_numbers(np.int64, N_TIERS)
+    squares = full(0, np.float64, N_TIERS)
+    for entry in range(location.start, location.end):
+        value = direction(index.embedding, rows.values[entry], inverse_norm)
+        squares += where(
+            tiers >= index.tiers[rows.columns[entry]], full(value * value, np.float64, N_TIERS), 0.0
+        )
+    for tier in range(N_TIERS):
+        _set_code(index, tier, row, sqrt(total(where(tiers == tier, squares, 0.0))))
+
+
 @kernel
 def fill(
     inverted: Inverted, by_term: Csr, survey: RowSurvey, first: int, last: int, list_ends: Span
@@ -192,7 +228,8 @@ def fill(
         inverse_norm = 1 / norm
         shrink = shrinkage(coding.form, size)
         index.norms[i] = norm * shrink
-        byte = (i & -STRIP) + 2 * (i & 63) + (i >> 6 & 1)
+        if index.n_tiers:
+            _code_tiers(index, rows, i, inverse_norm)
         for entry in range(location.start, location.end):
             term = rows.columns[entry]
             slot = coding.slots[term]
@@ -200,9 +237,7 @@ def fill(
             if slot == LISTED:
                 _append(index, tails[term], i, value)
             elif slot >= MOST_NUMBERS:
-                common = slot - MOST_NUMBERS
-                code = int((value - index.origins[common]) / index.steps[common]) + 1
-                index.codes[common * index.stride + byte] = code - 128
+                _set_code(index, slot - MOST_NUMBERS, i, value)
             else:
                 number = rows.values[entry] * coding.unit * shrink - index.centres[slot]
                 index.numbers[slot * index.stride + i] = number

@@ -25,9 +25,9 @@ from nearkin.search.kernels.simd.lanes import (
     full,
     lane_numbers,
     load,
-    maximum,
     minimum,
     popcount,
+    sqrt,
     store,
     store_chosen,
     where,
@@ -54,7 +54,7 @@ from nearkin.search.kernels.sparse.sums import Workspace, add_up, make_plan, ski
 _CANDIDATES = 32  # They get their tight bounds together, so that their loads overlap.
 _PREFETCHED = 32  # Entries of each.
 # Skipping terms lets more strips pass. A query's margin follows how many do in a block.
-_FIRST_MARGIN = 0.4
+_FIRST_MARGIN = 1.3  # Over the root of its number of terms, as chance likeness goes.
 _FEW_STRIPS, _MANY_STRIPS, _TOO_MANY_STRIPS = 12, 40, 120
 
 
@@ -240,17 +240,19 @@ def _find_strips(search: Search, query: int, first: int) -> int:
     size = minimum(BLOCK, index.stride - first)
     reach = search.pool.states[query].reach
     needed = minimum(least_cosine(index, rough_bound(index, work, query), plan, reach), 1.0)
+    if first == 0:
+        plan.margin = _FIRST_MARGIN / sqrt(plan.n_terms + 1.0)
     while True:
-        skip_terms(work, query, needed - plan.margin)
+        skip_terms(index, work, query, needed - plan.margin)
         add_up(index, work, query, first, size)
         bound = rough_bound(index, work, query)
         bound_strips(index, bound, work.sums, first, size // STRIP, scratch.strip_lows)
         n_strips = _keep_strips(scratch, size // STRIP, _limit(search, query))
         has_skipped = plan.n_added < plan.n_terms
-        if n_strips < _FEW_STRIPS:
-            plan.margin = minimum(plan.margin, maximum(needed, _FIRST_MARGIN)) * 0.85
+        if n_strips < _FEW_STRIPS and needed > 0:
+            plan.margin *= 0.85
         elif n_strips > _MANY_STRIPS and has_skipped:
-            plan.margin += 0.05 if n_strips <= _TOO_MANY_STRIPS else 0.1 + plan.margin / 4
+            plan.margin += 0.03 if n_strips <= _TOO_MANY_STRIPS else 0.05 + plan.margin / 4
         if n_strips <= _TOO_MANY_STRIPS or not has_skipped:
             return n_strips
 
@@ -324,7 +326,6 @@ def find(measurer: Sparse, arrays: Search, order: Span, answers: Answers) -> int
             numbers[query] = spans(order)[done + query]
             start(measurer, search.batch, search.pool, query, out, numbers[query])
             make_plan(search.inverted, search.queries, numbers[query], search.work, query)
-            search.work.plans[query].margin = _FIRST_MARGIN
         for first in range(0, search.inverted.n_rows, BLOCK):
             for query in range(count):
                 if out.stop[0]:

@@ -15,6 +15,7 @@ from nearkin.search.kernels.simd.lanes import (
     convert,
     full,
     load,
+    maximum,
     minimum,
     rint,
     sqrt,
@@ -25,6 +26,7 @@ from nearkin.search.kernels.sparse.inverted import (
     BLOCK,
     LOW_HALF,
     MOST_NUMBERS,
+    N_TIERS,
     ONE,
     STRIP,
     Inverted,
@@ -38,8 +40,6 @@ from nearkin.search.kernels.sparse.inverted import (
 from nearkin.search.kernels.sparse.pairs import Csr
 
 MOST_TERMS = 2048  # The rounding of more could overflow, so a query's others are skipped.
-# A byte for every row costs about as much time as a list of one row in so many.
-COMMON_SHARE = 24
 _STREAMS = 8  # The common terms that are read side by side.
 _PREFETCHED = 64  # Postings. The processor follows longer runs by itself.
 _MARGIN = 1 / 16  # Covers the float64 steps, and makes each rounding strictly upward.
@@ -48,7 +48,8 @@ _TINY = 2.0**-100  # So that a skipped term shows even if its square underflows.
 TERM = np.dtype(
     [
         ("value", "f8"),
-        ("squares", "f8"),  # Of this term and those after it.
+        ("squares", "f8"),  # Of this term and those after it,
+        ("tier", "i8"),  # and the latest of their tiers.
         ("common", "i8"),  # Negative if it is listed.
         ("block", "i8"),  # The latest that it was added for, or -1,
         ("start", "i8"),  # and the part of its list that was gone through then.
@@ -130,12 +131,11 @@ def _order_terms(index: Inverted, asked: Csr, number: int, keys: Span, room: int
     count = 0
     for entry in range(asked.starts[number], asked.starts[number + 1]):
         term = asked.columns[entry]
-        cost = index.list_starts[term + 1] - index.list_starts[term]
-        if coding.slots[term] >= MOST_NUMBERS:
-            cost = index.n_rows // COMMON_SHARE + 1
-        keys[count] = to_key(-size_of(coding.form, asked.values[entry] * coding.unit) / cost)
+        weight = size_of(coding.form, asked.values[entry] * coding.unit)
+        keys[count] = to_key(-weight * (1 << index.tiers[term]))
         entries[count] = entry
-        count += cost > 0
+        is_listed = index.list_starts[term] < index.list_starts[term + 1]
+        count += is_listed | (coding.slots[term] >= MOST_NUMBERS)
     sort(keys, entries, count, entries + room)
     return count
 
@@ -157,12 +157,16 @@ def make_plan(index: Inverted, asked: Csr, number: int, work: Workspace, query: 
     plan.n_terms = plan.n_added = minimum(count, MOST_TERMS)
     terms, entries = terms_of(work, query), work.sorting + work.sorting_room
     terms[plan.n_terms].squares = squares = 0.0
+    # A tier's norm adds to the sums, so it leaves room for the rounding of fewer terms.
+    tier = 0 if index.n_tiers and count <= MOST_TERMS // 2 else N_TIERS
+    terms[plan.n_terms].tier = N_TIERS
     for i in range(count - 1, -1, -1):
         term = asked.columns[entries[i]]
         planned = terms[minimum(i, MOST_TERMS)]
         planned.value = direction(coding, asked.values[entries[i]], 1 / norm)
         squares += planned.value * planned.value + _TINY
         planned.squares = squares
+        planned.tier = tier = minimum(maximum(index.tiers[term], tier), N_TIERS)
         planned.common = coding.slots[term] - MOST_NUMBERS
         planned.block = -1
         planned.end = index.list_starts[term]
@@ -176,18 +180,23 @@ def terms_of(work: Workspace, query: int) -> Span:
 
 @inline
 def allowance(work: Workspace, query: int) -> float:
-    """The most that the skipped terms can add to a sum, by Cauchy-Schwarz."""
-    return sqrt(terms_of(work, query)[work.plans[query].n_added].squares) * (ONE + _MARGIN)
+    """The most that the skipped terms can add to a sum, unless a tier's norm stands for them."""
+    skipped = terms_of(work, query)[work.plans[query].n_added]
+    return sqrt(skipped.squares) * (ONE + _MARGIN) if skipped.tier == N_TIERS else 0.0
 
 
 @inline
-def skip_terms(work: Workspace, query: int, most: float) -> None:
-    """Leave out the costliest terms that together add at most this to a cosine."""
+def _usual_excess(index: Inverted, first_skipped: Record) -> float:
+    return sqrt(first_skipped.squares) * index.usual_norms[first_skipped.tier]
+
+
+@inline
+def skip_terms(index: Inverted, work: Workspace, query: int, most: float) -> None:
+    """Leave out the costliest terms whose bound usually adds at most this to a cosine."""
     plan, terms = work.plans[query], terms_of(work, query)
-    most_squares = most * abs(most)
-    while plan.n_added < plan.n_terms and terms[plan.n_added].squares > most_squares:
+    while plan.n_added < plan.n_terms and _usual_excess(index, terms[plan.n_added]) > most:
         plan.n_added += 1
-    while plan.n_added and terms[plan.n_added - 1].squares <= most_squares:
+    while plan.n_added and _usual_excess(index, terms[plan.n_added - 1]) <= most:
         plan.n_added -= 1
 
 
@@ -224,8 +233,10 @@ def _add_common(
     index: Inverted, work: Workspace, terms: Span, n_terms: int, first: int, size: int
 ) -> None:
     count = base = 0
-    for i in range(n_terms):
+    for i in range(n_terms + (terms[n_terms].tier < N_TIERS)):
         value, common = terms[i].value, terms[i].common
+        if i == n_terms:  # By Cauchy-Schwarz, this term stands for all that are skipped.
+            value, common = sqrt(terms[i].squares), terms[i].tier
         if common < 0:
             continue
         origin, step = index.origins[common], index.steps[common]
