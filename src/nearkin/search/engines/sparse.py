@@ -93,7 +93,7 @@ class SparseSearcher:
         self._space = metric.space(self.shape[1], 1.0 if form == ANGLES else unit)
         self._used_columns = None
         n_terms = self.shape[1]
-        if n_terms > 4 * len(self._points.values):  # As for hashed features.
+        if n_terms > len(self._points.values):  # As for hashed features.
             self._used_columns, terms = np.unique(self._points.columns, return_inverse=True)
             self._by_term = self._points._replace(columns=terms.astype(np.int64, copy=False))
             n_terms = len(self._used_columns) + 1

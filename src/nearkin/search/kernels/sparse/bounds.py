@@ -193,7 +193,7 @@ def tight_low(
         shared += part
         magnitude += abs(part)
         n_shared += asked != 0
-    is_opposed = shared < -(magnitude * 2.0**-30 + 2.0**-600)
+    is_opposed = shared < -(magnitude * n_shared * 2.0**-44 + 2.0**-600)
     standing = UNRELATED if n_shared == 0 else OPPOSED if is_opposed else RELATED
     if form == PRODUCTS:
         return -shared - sqrt(size * query_size) * slack, standing

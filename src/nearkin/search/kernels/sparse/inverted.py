@@ -8,8 +8,8 @@ A term is a column, numbered among those that have a place here. It is held in o
 The last two code a row's direction: its entries outside the numbers, divided by their norm.
 Rows are numbered among those that are indexed, which leaves out copies and extreme rows.
 
-Terms are in tiers by how many rows have them, from 0 for the most. A large index has the norm of
-each direction over the terms up to each of the first tiers, as if that were a common term too.
+Terms are in tiers by how many rows have them, from 0 for the most. For each of the first tiers, a
+large index also holds, like a common term, each direction's norm over the terms up to that tier.
 
 A list is made of runs of postings, each within one block, in the order of the rows. Before each
 run stands a header of the same two halves: the number of postings less one, and that of the block.
@@ -184,7 +184,7 @@ def _close_run(postings: Span, tail: Record) -> None:
 
 @inline
 def _append(index: Inverted, tail: Record, row: int, value: float) -> None:
-    block = row >> 16
+    block = row // BLOCK
     if tail.blocks_seen <= block:
         _close_run(index.postings, tail)
         tail.header = tail.end
@@ -207,9 +207,8 @@ def _code_tiers(index: Inverted, rows: Csr, row: int, inverse_norm: float) -> No
     squares = full(0, np.float64, N_TIERS)
     for entry in range(location.start, location.end):
         value = direction(index.embedding, rows.values[entry], inverse_norm)
-        squares += where(
-            tiers >= index.tiers[rows.columns[entry]], full(value * value, np.float64, N_TIERS), 0.0
-        )
+        square = full(value * value, np.float64, N_TIERS)
+        squares += where(tiers >= index.tiers[rows.columns[entry]], square, 0.0)
     for tier in range(N_TIERS):
         _set_code(index, tier, row, sqrt(total(where(tiers == tier, squares, 0.0))))
 

@@ -196,23 +196,23 @@ def _visit_strips(
     """Propose the rows with lows up to `cut`, less those that a cut at `done` has proposed."""
     index, scratch = search.inverted, search.scratch
     bound = rough_bound(index, search.work, query)
-    limit, count = minimum(_limit(search, query), cut), 0
+    limit = minimum(_limit(search, query), cut)
+    count = 0
     for group in range(0, n_strips, RUN):
         chosen = bits(load(scratch.strip_lows + group, RUN) <= limit)
         while chosen:
             i = group + _lowest_bit(chosen)
             chosen &= chosen - 1
             above = done if scratch.strip_lows[i] <= done else -np.inf
-            for row in range(
-                scratch.strips[i] * STRIP, (scratch.strips[i] + 1) * STRIP, HALF_STRIP
-            ):
+            strip = scratch.strips[i] * STRIP
+            for row in range(strip, strip + STRIP, HALF_STRIP):
                 lows = rough_lows(index, bound, search.work.sums + row, first + row)
-                count = _add_candidates(
-                    search, count, first + row, bits((lows > above) & (lows <= limit))
-                )
+                passing = bits((lows > above) & (lows <= limit))
+                count = _add_candidates(search, count, first + row, passing)
             if count >= _CANDIDATES:
                 _propose(measurer, search, query, count, True)
-                limit, count = minimum(_limit(search, query), cut), 0
+                limit = minimum(_limit(search, query), cut)
+                count = 0
     _propose(measurer, search, query, count, True)
     _settle(measurer, search, query)
 
@@ -306,6 +306,7 @@ def _scan_unrelated(measurer: Sparse, search: Search, query: int) -> None:
 
 @inline
 def _finish(measurer: Sparse, search: Search, query: int) -> None:
+    """Offer the rows that the blocks leave out: the extreme ones, and those not RELATED."""
     is_bounded = search.work.plans[query].is_bounded
     for i in range(search.inverted.n_rows if is_bounded else 0, search.n_distinct):
         _offer(measurer, search, query, -(2.0**125), search.positions[i])
@@ -319,7 +320,9 @@ def _finish(measurer: Sparse, search: Search, query: int) -> None:
 def find(measurer: Sparse, arrays: Search, order: Span, answers: Answers) -> int:
     """Answer these queries. Return the number of rows written."""
     search, out = spans(arrays), spans(answers)
-    batch_size, numbers, written = len(arrays.batch.numbers), search.batch.numbers, 0
+    numbers = search.batch.numbers
+    batch_size = len(arrays.batch.numbers)
+    written = 0
     for done in range(0, len(order), batch_size):
         count = minimum(batch_size, len(order) - done)
         for query in range(count):

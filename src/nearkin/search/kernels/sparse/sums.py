@@ -1,7 +1,7 @@
 """Add up, in int16, the cosines between a query's direction and those of a block of rows.
 
-Invariant: every rounding is upwards. A row's sum plus the plan's `allowance` is at least ONE
-times its cosine, and where no term is skipped, more than that if the two share a term.
+Invariant: every rounding is upwards. A row's sum plus the query's `allowance` is at least ONE
+times its cosine, and more than that if the two share a term.
 """
 
 from typing import NamedTuple

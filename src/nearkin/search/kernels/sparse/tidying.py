@@ -8,7 +8,7 @@ from nearkin.search.kernels.simd.lanes import convert, full, lane_numbers, load,
 from nearkin.search.kernels.simd.spans import Span, cast, copy, spans
 from nearkin.search.kernels.sparse.pairs import Csr
 
-_MIXER = 0x2545F4914F6CDD1D
+_MIXER = 0x2545F4914F6CDD1D  # Odd, with bits that look random.
 
 
 def make_sorting_room(longest: int) -> np.ndarray:
@@ -95,7 +95,7 @@ def _are_equal(rows: Csr, row: int, other: int) -> bool:
 
 @kernel
 def _chain_copies(points: Csr, hashes: Span, latest: Span, following: Span, order: Span) -> None:
-    """`latest` is a hash table of the last row of each kind. It and `following` come as -1."""
+    """`latest` is a hash table of the latest row met of each kind. It and `following` come as -1."""
     rows, digests, table = spans(points), spans(hashes), spans(latest)
     next_copy, ordered = spans(following), spans(order)
     n_rows, mask = len(following), len(latest) - 1
