@@ -41,8 +41,10 @@ def test_each_narrower_instruction_set_is_exact_and_gives_the_same_bits(path):
         tests = {str(TESTS / "search/test_exactness.py")!r}
         projected = {str(TESTS / "search/test_projection.py")!r}
         graphs = {str(TESTS / "search/test_graph.py")!r}
+        sparse = {str(TESTS / "search/test_sparse_bounds.py")!r}
         layout = {str(TESTS / "search/test_released_files.py") + "::" + LAYOUT_TEST!r}
-        sys.exit(pytest.main(["-qx", "-p", "no:cacheprovider", tests, projected, graphs, layout]))
+        chosen = [tests, projected, graphs, sparse, layout]
+        sys.exit(pytest.main(["-qx", "-p", "no:cacheprovider", *chosen]))
         """,
         **TARGETS[path],
     )
