@@ -115,9 +115,8 @@ def main() -> None:
     print(timing.table_head("Build plus search"))
     for name in filter(pattern.search, COMPARED):
         print(timing.table_row(name, COMPARED[name]()), flush=True)
-    print(
-        "\n| Workload | Build | All rows, from a sample | Peak of the build |\n| --- | --- | --- | --- |"
-    )
+    print("\n| Workload | Build | All rows, from a sample | Peak of the build |")
+    print("| --- | --- | --- | --- |")
     for name in filter(pattern.search, LARGE):
         print(f"| {name} | {LARGE[name]()} |", flush=True)
 

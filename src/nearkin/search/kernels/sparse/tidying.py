@@ -95,7 +95,7 @@ def _are_equal(rows: Csr, row: int, other: int) -> bool:
 
 @kernel
 def _chain_copies(points: Csr, hashes: Span, latest: Span, following: Span, order: Span) -> None:
-    """`latest` is a hash table of the latest row met of each kind. It and `following` come as -1."""
+    """`latest` is a hash table of a row for each set of copies. It and `following` come as -1."""
     rows, digests, table = spans(points), spans(hashes), spans(latest)
     next_copy, ordered = spans(following), spans(order)
     n_rows, mask = len(following), len(latest) - 1
