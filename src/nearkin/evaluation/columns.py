@@ -6,6 +6,7 @@ import polars as pl
 from nearkin.evaluation.validation.textbook import EncodedRows
 from nearkin.messages import cell_text, number_text, shortened
 from nearkin.schema.columns import check_calendar, kind_of, label_text
+from nearkin.schema.recognition import composite_kind
 from nearkin.schema.roles import named_columns, why_useless
 from nearkin.schema.table import Table
 from nearkin.tables.model import TableModel
@@ -38,6 +39,9 @@ def describe_columns(training: Table, model: TableModel, group: str | None) -> p
         | ({group: "groups the rows"} if group else {})
         | dict.fromkeys(roles.identifiers, "identifier")
         | dict.fromkeys(roles.categories, "category")
+        | dict.fromkeys(roles.words, "words")
+        | dict.fromkeys(roles.tags, "tags")
+        | dict.fromkeys(roles.embeddings, "embedding")
         | {name: "date" if train[name].dtype.is_temporal() else "number" for name in roles.numbers}
     )
     used = set(roles.used)
@@ -58,6 +62,8 @@ def _why_unused(column: pl.Series, chosen: set[str]) -> str:
         return "not chosen"
     if kind_of(column.dtype) == "other":
         return "cannot be measured"
+    if composite_kind(column) == "words" and not why_useless(column):
+        return "words that do not help"
     return why_useless(column) or "constant where no row has a gap"
 
 

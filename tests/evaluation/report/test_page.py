@@ -259,3 +259,23 @@ def test_the_automatic_model_and_its_own_k_are_explained(show):
     page = show(result.to_html())
     assert "learns from the data how much each column counts" in page.inner_text("#model")
     assert f"chose k\xa0=\xa0{result.model.k_} for it" in page.inner_text("#findings")
+
+
+def test_words_tags_and_embeddings_are_called_so_and_fit_a_phone_and_paper(show):
+    rng = np.random.default_rng(0)
+    words = ["please", "card", "loan", "login", "crash", "rate", "stolen", "today", "again"]
+    table = pl.DataFrame(
+        {
+            "text": [" ".join(rng.choice(words, 60)) for _ in range(50)],
+            "tags": [rng.choice(words, 2, replace=False).tolist() for _ in range(50)],
+            "vector": rng.normal(size=(50, 16)),
+            "y": rng.normal(size=50),
+        }
+    )
+    page = show(evaluate(table, "y", k=3, folds=2, ks=[3]).to_html())
+    roles = {line[0]: line[1] for line in lines_of(page, "#columns tbody tr")}
+    assert roles == {"text": "words", "tags": "tags", "vector": "embedding"}
+    assert "16 numbers" in page.inner_text(".pinned .chosen")
+    page.set_viewport_size(PHONE)
+    assert uncued_boxes(page) == []
+    assert broken_words(on_paper(page)) == []
