@@ -101,6 +101,17 @@ def test_a_few_queries_between_small_clumps(metric):
         assert share_found(index, scale * ELSEWHERE["noise"][:300], 10, at_once=10) >= 0.94
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cosine", "dot"])
+@pytest.mark.parametrize("scale", [0.25, 0.5, 1])
+def test_a_few_queries_amid_clumps_with_loose_edges(metric, scale):
+    """Their distances are no larger than those of the loose rows, but no centre stands out."""
+    random = np.random.default_rng(0)
+    clumps = random.normal(size=(50, 100))[random.integers(0, 50, ROWS)]
+    points = clumps + random.normal(size=clumps.shape) * random.uniform(0.3, 1.5, (ROWS, 1))
+    index = Index(points, metric, recall=0.95)
+    assert share_found(index, scale * random.normal(size=(300, 100)), 10, at_once=10) >= 0.94
+
+
 def test_a_few_queries_along_the_mean_of_clumps_under_dot():
     random = np.random.default_rng(0)
     clumps = 1 + random.normal(size=(40, WIDTH)).repeat(ROWS // 40, axis=0)

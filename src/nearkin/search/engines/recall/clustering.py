@@ -74,7 +74,7 @@ def _nearest(
 ) -> np.ndarray:
     # Under dot too: the greatest product would send nearly all rows to the few longest centres.
     known = as_centres(centres, space, None, by_product=False)
-    return nearest_centres(rows, space, known, 1, threads)[:, 0]
+    return nearest_centres(rows, space, known, 1, threads).cells[:, 0]
 
 
 def _means(rows: np.ndarray, space: MetricSpace, homes: np.ndarray) -> np.ndarray:

@@ -54,7 +54,8 @@ class _Usual(NamedTuple):
     """What a sample of the rows shows about searching them among each other, for one k."""
 
     cells: int  # So many reach the recall.
-    distance: float  # Few rows have their k-th neighbour further away.
+    distance: float  # Under dot, few rows have their k-th neighbour further away.
+    clearance: float  # Most rows have more after those cells.
 
 
 class RecallEngine(CpuEngine):
@@ -95,7 +96,7 @@ class RecallEngine(CpuEngine):
         if self._metric.signed:
             zeros, scales = self._units(queries)
             limits = zeros + limits * scales
-        return Plan(max(usual.cells, 2), limits)
+        return Plan(max(usual.cells, 2), limits, usual.clearance)
 
     def pays(self, threads: Threads) -> bool:
         """Whether queries like the rows themselves can leave out most cells."""
@@ -144,21 +145,23 @@ class RecallEngine(CpuEngine):
 
     def _usual(self, k: int, threads: Threads) -> _Usual:
         if k not in self._usual_by_k:
+            sample = self.points(tuning.sample_of(self.shape[0]))
             distances, ranks = self._own_truth
             if ranks.shape[1] <= k:  # Each row is its own first neighbour.
-                sample = self.points(tuning.sample_of(self.shape[0]))
-                distances, ranks = self._truth(sample, k + 1, threads, NO_ROW_FILTER)
-                zeros, scales = self._units(sample)
-                distances = (distances - zeros[:, None]) / scales[:, None]
-                self._own_truth = distances, ranks
+                distances, ranks = self._own_truth = self._truth(
+                    sample, k + 1, threads, NO_ROW_FILTER
+                )
             cells = tuning.cells_needed(ranks[:, 1 : k + 1], self._searcher.n_cells, self._recall)
-            self._usual_by_k[k] = _Usual(cells, tuning.furthest_usual(distances[:, k]))
+            clearances = self._searcher.clearances(sample, distances[:, k], max(cells, 2), threads)
+            furthest = np.inf
+            if self._metric.signed:
+                zeros, scales = self._units(sample)
+                furthest = tuning.furthest_usual((distances[:, k] - zeros) / scales)
+            self._usual_by_k[k] = _Usual(cells, furthest, tuning.usual_clearance(clearances))
         return self._usual_by_k[k]
 
     def _units(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The zero and the scale that make queries' distances comparable. Only dot needs them."""
-        if not self._metric.signed:
-            return np.zeros(len(queries)), np.ones(len(queries))
+        """The zero and the scale that make queries' distances under dot comparable."""
         to_middle = -np.einsum("ij,j->i", queries, self._searcher.middle)
         squares = np.einsum("ij,ij->i", queries, queries, dtype=np.float64)
         return to_middle, np.sqrt(squares).clip(2.0**-500, 2.0**500)
@@ -170,7 +173,8 @@ class RecallEngine(CpuEngine):
         searcher = self._searcher
         context = RunContext(threads, None)
         distances, rows = super().search(queries, len(queries), k, context, row_filter)
-        rank_of_cell = searcher.nearest_cells(queries, searcher.n_cells, threads).argsort(axis=1)
+        ranked = searcher.nearest_cells(queries, searcher.n_cells, threads)
+        rank_of_cell = ranked.cells.argsort(axis=1)
         ranks = np.take_along_axis(rank_of_cell, searcher.cells_of(rows), axis=1)
         return distances, np.where(rows < NO_ROW, ranks, searcher.n_cells - 1)
 

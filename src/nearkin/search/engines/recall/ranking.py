@@ -30,10 +30,10 @@ def as_centres(
 
 def nearest_centres(
     rows: np.ndarray, space: MetricSpace, known: centres.Centres, length: int, threads: Threads
-) -> np.ndarray:
-    """For each checked row, the numbers of up to `length` centres, nearest first."""
+) -> centres.Ranked:
+    """For each checked row, up to `length` centres, nearest first."""
     given = kernel_rows(rows)
-    ranked = np.empty((len(rows), min(length, known.size)), np.int32)
+    ranked = centres.make_ranked(len(rows), min(length, known.size))
 
     def work(first: int, last: int) -> None:
         memory = centres.make_ranking(space.stride, known)

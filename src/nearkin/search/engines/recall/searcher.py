@@ -15,11 +15,13 @@ from nearkin.search.kernels.rows import Rows
 from nearkin.search.kernels.select.row_filter import RowFilter
 from nearkin.search.kernels.select.selection import Answers
 from nearkin.search.kernels.tree import centres, probing, walk
+from nearkin.search.kernels.tree.centres import Ranked
 from nearkin.search.metrics import Metric
 from nearkin.search.runtime.jobs import Job
 from nearkin.search.runtime.threads import Threads
 
 _LONGER = 4  # How many times more cells are ranked for a query that has run out of them.
+_ALL_RANKED = 512  # For a lone query, sorting so many cells costs less than sometimes asking again.
 
 
 class Plan(NamedTuple):
@@ -27,8 +29,9 @@ class Plan(NamedTuple):
 
     cells: int  # It visits at least so many.
     # With a limit for each query, it then doubles them until its k-th distance is within that and
-    # no longer changes.
+    # no longer changes, and the last centre has this clearance.
     limits: np.ndarray | None = None
+    clearance: float = 0.0
 
     @property
     def confirms(self) -> bool:
@@ -60,9 +63,24 @@ class ClusterSearcher(DenseSearcher):
         projection = packed.screen.projection if packed.screen else None
         self._centres = as_centres(packed.centres, self._space, projection, metric.signed)
 
-    def nearest_cells(self, queries: np.ndarray, count: int, threads: Threads) -> np.ndarray:
+    def nearest_cells(self, queries: np.ndarray, count: int, threads: Threads) -> Ranked:
         """For each checked query, up to `count` cells, nearest centre first."""
         return nearest_centres(queries, self._space, self._centres, count, threads)
+
+    def clearances(
+        self, queries: np.ndarray, distances: np.ndarray, cells: int, threads: Threads
+    ) -> np.ndarray:
+        """What `probing` would find for queries with these last distances, after so many cells."""
+        scores = self.nearest_cells(queries, cells, threads).scores.astype(np.float64)
+        metric, unit = self._metric, self._space.unit
+        with np.errstate(all="ignore"):
+            if metric.signed:
+                lengths = np.linalg.norm(queries * np.float64(unit), axis=1)
+                return (scores[:, -1] - distances * unit**2) / lengths
+            reaches = (
+                metric.reach(metric.settings, None, distances, 0) if metric.reach else distances
+            )
+            return (scores[:, -1] - scores[:, 0]) / (reaches * unit) ** 2
 
     def cells_of(self, rows: np.ndarray) -> np.ndarray:
         """The cells that hold the rows with these numbers."""
@@ -73,7 +91,7 @@ class ClusterSearcher(DenseSearcher):
         self, queries: np.ndarray, rows: Rows, first_row: int, threads: Threads
     ) -> np.ndarray:
         self._metric.checked(queries, "queries", first_row)
-        return self.nearest_cells(queries, 1, threads)[:, 0]
+        return self.nearest_cells(queries, 1, threads).cells[:, 0]
 
     def probing_job(
         self,
@@ -87,36 +105,46 @@ class ClusterSearcher(DenseSearcher):
         own_rows = queries is None
         asked = self._stored if queries is None else queries
         ranked = self.nearest_cells(asked[part], plan.ranked, threads)
-        order = (part.start + ranked[:, 0].argsort(kind="stable")).astype(np.int32)
+        order = (part.start + ranked.cells[:, 0].argsort(kind="stable")).astype(np.int32)
         traverse = partial(self._probe, asked, ranked, part.start, plan)
         job = self._job(kernel_rows(asked), order[:0], order, row_filter, own_rows, traverse)
         return job._replace(cost=job.cost * min(2 * plan.ranked / self.n_cells, 1))
 
     def _probe(
-        self, asked: np.ndarray, ranked: np.ndarray, first: int, plan: Plan, *arguments: Any
+        self, asked: np.ndarray, ranked: Ranked, first: int, plan: Plan, *arguments: Any
     ) -> int:
         """Takes the arguments of `walk.search`. `ranked` starts at query `first`."""
         *index, queries, memory, pool, answers = arguments
         handles = queries.order
-        cells = ranked.take(handles - first, axis=0)
+        ranked = Ranked(*(part.take(handles - first, axis=0) for part in ranked))
         while True:
             limits = np.empty(0) if plan.limits is None else plan.limits.take(handles)
-            route, visits = self._route(cells, plan, limits, len(memory.home_cells))
+            route, visits = self._route(ranked, plan, limits, len(memory.home_cells))
             some = walk.Queries(queries.rows, queries.cells, handles, queries.stored)
             written = probing.search(*index, some, memory, pool, answers, route, visits)
             if written >= 0:
                 return written
             handles = handles[route.stopped == 0]
-            cells = self.nearest_cells(asked[handles], _LONGER * route.length, 1)
+            ranked = self.nearest_cells(asked[handles], _LONGER * route.length, 1)
 
     def _route(
-        self, cells: np.ndarray, plan: Plan, limits: np.ndarray, batch: int
+        self, ranked: Ranked, plan: Plan, limits: np.ndarray, batch: int
     ) -> tuple[probing.Route, probing.Visits]:
-        """The way through each query's ranked `cells`, and the memory for a batch to take it."""
-        count, length = cells.shape
+        """The way through each query's ranked cells, and the memory for a batch to take it."""
+        count, length = ranked.cells.shape
         ends = _round_ends(plan.cells, plan.confirms, length)
         stopped = np.empty(count, np.uint8)
-        route = probing.Route(cells, length, ends, plan.cells, int(plan.confirms), limits, stopped)
+        route = probing.Route(
+            ranked.cells,
+            ranked.scores,
+            length,
+            ends,
+            plan.cells,
+            int(plan.confirms),
+            limits,
+            plan.clearance,
+            stopped,
+        )
         links = np.empty(batch * length, np.int32)
         return route, probing.Visits(np.full(self.n_cells, -1), links, np.empty(batch, np.int64))
 
@@ -126,7 +154,8 @@ class ClusterSearcher(DenseSearcher):
         """As `repeated_calls`, for a plan that confirms."""
         assert plan.limits is not None
         rows, only_row = kernel_rows(query), np.zeros(1, np.int32)
-        cells = np.empty((1, min(_LONGER * plan.ranked, self.n_cells)), np.int32)
+        length = self.n_cells if self.n_cells <= _ALL_RANKED else _LONGER * plan.ranked
+        ranked = centres.make_ranked(1, min(length, self.n_cells))
         ranking = centres.make_ranking(self._space.stride, self._centres)
         source, memory, pool = self._workspace(k, 1)
         index = self._bound_filter, self._scanner, source, self._tree
@@ -136,9 +165,9 @@ class ClusterSearcher(DenseSearcher):
             pool._replace(row_filter=row_filter),
         )
         return (
-            RepeatedCall(centres.rank, rows, self._space, self._centres, 0, 1, ranking, cells),
+            RepeatedCall(centres.rank, rows, self._space, self._centres, 0, 1, ranking, ranked),
             RepeatedCall(
-                probing.search, *index, *asking, answers, *self._route(cells, plan, plan.limits, 1)
+                probing.search, *index, *asking, answers, *self._route(ranked, plan, plan.limits, 1)
             ),
         )
 

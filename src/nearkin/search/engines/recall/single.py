@@ -20,13 +20,13 @@ class _Calls:
 
     def __init__(self, searcher: ClusterSearcher) -> None:
         self.shape = searcher.shape
-        self.cells_by_k: dict[int, int] = {}
+        self.plans: dict[int, Plan] = {}  # By the number of rows sought.
         self._searcher = searcher
 
     def repeated_calls(
         self, query: np.ndarray, k: int, row_filter: RowFilter, answers: Answers
     ) -> tuple[RepeatedCall, RepeatedCall]:
-        plan = Plan(self.cells_by_k[k], answers.radii)
+        plan = self.plans[k]._replace(limits=answers.radii)
         return self._searcher.probing_calls(query, k, plan, row_filter, answers._replace(bounded=0))
 
 
@@ -48,7 +48,7 @@ class SingleProbe:
             return None
         sought, plan = planned
         assert plan.limits is not None
-        self._calls.cells_by_k[sought] = plan.cells
+        self._calls.plans[sought] = plan
         # The plan's limit travels in the bound's place.
         if not (reply := self._walk.ask((kind, sought, dtype), query, plan.limits[0], eligible)):
             return None

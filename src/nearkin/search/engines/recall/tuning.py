@@ -34,6 +34,12 @@ def cells_needed(ranks: np.ndarray, n_cells: int, recall: float) -> int:
     return int(enough.argmax()) + 1 if enough.any() else n_cells
 
 
+def usual_clearance(clearances: np.ndarray) -> float:
+    """The clearance that a query has to reach. A quarter of those sampled would go on for it."""
+    known = np.nan_to_num(clearances, nan=np.inf, posinf=np.inf, neginf=-np.inf)
+    return float(np.quantile(known, 0.25, method="lower"))
+
+
 def furthest_usual(distances: np.ndarray) -> float:
     """The distance beyond which a query is unlike those sampled, even if a few of them are odd."""
     lower, upper, nearly_all = np.quantile(distances, [0.25, 0.75, 0.98], method="lower").tolist()

@@ -121,8 +121,9 @@ def _quantiser(lanes: int) -> Callable[..., tuple[float, ...]]:
     return quantise
 
 
-_quantise_row = _quantiser(8)  # As in saved files.
-_quantise_query = _quantiser(REGISTER) if VNNI else _quantise_row
+_quantise = _quantiser(8)
+_quantise_wide = _quantiser(16)  # For queries alone, since saved files have the other's last bits.
+_WIDE = 128  # Columns, from which it is the quicker one.
 
 
 @inline
@@ -133,7 +134,10 @@ def _chunk_words(probe: Span, width: int) -> Span:
 @inline
 def _code_query(query: Span, origin: Span, width: int, probe: Span) -> tuple[float, ...]:
     """Fill the probe's codes, and the words that take off the 128 added to the rows' codes."""
-    coded = _quantise_query(query, origin, width, not VNNI, probe + FACTS)
+    if VNNI and width >= _WIDE:
+        coded = _quantise_wide(query, origin, width, False, probe + FACTS)
+    else:
+        coded = _quantise(query, origin, width, not VNNI, probe + FACTS)
     steps, shift = (width + 3) // 4, full(-0x7F7F7F80, np.int32, REGISTER)
     for chunk in range((width + CHUNK - 1) // CHUNK):
         sums = view(full(0, np.int32, REGISTER), PARTIAL)
@@ -192,7 +196,7 @@ class Euclidean(Strategy):
     def encode(
         cell: Record, origin: Span, row: Span, width: int, block: Span, lane: int, work: Span
     ) -> None:
-        scale, error, length, _ = _quantise_row(row, origin, width, False, cast(work, np.int32))
+        scale, error, length, _ = _quantise(row, origin, width, False, cast(work, np.int32))
         for step in range((width + 3) // 4):
             block[CODES + step * BLOCK + lane] = cast(work, np.int32)[step] ^ -0x7F7F7F80
         cast(block, np.float32)[TERMS + lane] = scale * scale * length * (1 - _slack(width))

@@ -42,6 +42,17 @@ class Centres(NamedTuple):
     by_product: int  # The table is negated, and the least product comes first.
 
 
+class Ranked(NamedTuple):
+    """For each row, its nearest centres in order. Both have shape (rows, length)."""
+
+    cells: Span
+    scores: Span  # Squared distances, or negated products, in the filter's unit.
+
+
+def make_ranked(count: int, length: int) -> Ranked:
+    return Ranked(np.empty((count, length), np.int32), np.empty((count, length), np.float32))
+
+
 class Ranking(NamedTuple):
     """Working memory for TOGETHER rows."""
 
@@ -59,8 +70,10 @@ def make_ranking(stride: int, centres: Centres) -> Ranking:
 
 
 @inline
-def _list_least(scores: Span, centres: Centres, pairs: Span, length: int, out: Span) -> None:
-    """Write the numbers of the `length` least scores, in order."""
+def _list_least(
+    scores: Span, centres: Centres, pairs: Span, length: int, out: Ranked, at: int
+) -> None:
+    """Write the `length` least scores and their numbers, in order, from `at` on."""
     room = centres.step + 2 * RUN
     keys, tags, count = pairs, pairs + room, 0
     for c in range(0, centres.size, RUN):  # Whatever a file holds, each centre gets a score.
@@ -77,7 +90,7 @@ def _list_least(scores: Span, centres: Centres, pairs: Span, length: int, out: S
     if count > 1:
         sort(keys, tags, count, pairs + 2 * room)
     for i in range(length):
-        out[i] = tags[i]
+        out.cells[at + i], out.scores[at + i] = tags[i], scores[tags[i]]
 
 
 @kernel
@@ -88,10 +101,10 @@ def rank(
     first: int,
     last: int,
     memory: Ranking,
-    out: Span,
+    out: Ranked,
 ) -> int:
     """List the nearest centres of rows first to last. Return 1 if a value is not finite, else 0."""
-    metric, known, work, length = spans(space), spans(centres), spans(memory), out.shape[1]
+    metric, known, work, length = spans(space), spans(centres), spans(memory), out.cells.shape[1]
     projection, taken = known.projection, work.projecting
     for start in range(first, last, TOGETHER):
         count = minimum(TOGETHER, last - start)
@@ -107,8 +120,8 @@ def rank(
         else:
             square_distances(coordinates, 0, count, known.table, known.step, work.scores)
         for i in range(count):
-            ranked = spans(out) + (start + i) * length
-            _list_least(work.scores + i * known.step, known, work.pairs, length, ranked)
+            scores = work.scores + i * known.step
+            _list_least(scores, known, work.pairs, length, spans(out), (start + i) * length)
     return 0
 
 

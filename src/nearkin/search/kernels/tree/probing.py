@@ -6,6 +6,8 @@ depends on those exact answers alone. So neither the batch nor the threads can c
 
 from typing import NamedTuple
 
+import numpy as np
+
 from nearkin.search.kernels.bounds.protocol import BoundFilter
 from nearkin.search.kernels.jit import inline, kernel
 from nearkin.search.kernels.rows import (
@@ -14,7 +16,7 @@ from nearkin.search.kernels.rows import (
 )
 from nearkin.search.kernels.select.selection import Answers, CandidatePool, deliver, settle, start
 from nearkin.search.kernels.select.sorting import LAST_KEY, to_key
-from nearkin.search.kernels.simd.lanes import minimum
+from nearkin.search.kernels.simd.lanes import full, fused, load, minimum, sqrt, total
 from nearkin.search.kernels.simd.spans import Span, spans
 from nearkin.search.kernels.tree.kdtree import Tree
 from nearkin.search.kernels.tree.walk import Queries, Scanner, Walk, query_number
@@ -24,11 +26,13 @@ class Route(NamedTuple):
     """Which cells the queries visit, and when they stop."""
 
     cells: Span  # For each of `Queries.order`, `length` cells, nearest centre first.
+    scores: Span  # Of those centres.
     length: int
     ends: Span  # How many of them are visited by the end of each round.
     planned: int  # No query stops before it has visited so many, or without k rows,
     confirms: int  # or, if this is set, after a round that brought its k-th row nearer,
-    limits: Span  # or, if it is, with that row beyond the query's limit.
+    limits: Span  # or, if it is, with that row beyond the query's limit,
+    clearance: float  # or with less than this of what `_is_clear` measures.
     stopped: Span  # Tells for each query whether it did stop.
 
 
@@ -72,6 +76,28 @@ def _visit_ranks(
             if listed:
                 node = tree.cells[cell].node
                 dense.scan_cell(bound_filter, dense, source, tree, node, listed, walk, pool)
+
+
+@inline
+def _is_clear(
+    bound_filter: BoundFilter,
+    scores: tuple[float, float],
+    query: Span,
+    width: int,
+    reach: float,
+    clearance: float,
+) -> bool:
+    """Whether the last centre is far enough behind, given the scores of the (first, last) visited.
+
+    If it is not, the order of the centres says little about where the query's neighbours are.
+    """
+    first, last = scores
+    if bound_filter.DEGREE == 1:
+        return last - first >= clearance * reach * reach
+    squares = full(0, np.float64, 8)
+    for c in range(0, width, 8):
+        squares = fused(load(query + c, 8), load(query + c, 8), squares)
+    return last - reach >= clearance * sqrt(total(squares))
 
 
 @kernel
@@ -123,6 +149,16 @@ def search(
                 if stops and way.confirms:
                     limit = to_key(way.limits[first + query])
                     stops = state.bound == lists.bounds[query] and state.bound <= limit
+                    scores = way.scores + (first + query) * way.length
+                    embedded = work.embedded + query * rows.space.stride
+                    stops &= _is_clear(
+                        bound_filter,
+                        (scores[0], scores[visited - 1]),
+                        embedded,
+                        rows.space.width,
+                        state.reach,
+                        way.clearance,
+                    )
                 way.stopped[first + query] |= stops
                 lists.bounds[query] = state.bound
         for query in range(count):  # The last round left no row waiting.
