@@ -117,3 +117,17 @@ def test_rows_that_come_one_by_one_leave_few_segments(searches):
         assert not searches or index.search(points[row // 2])[1].item() == row // 2
     assert len(index._snapshot.segments) <= 4
     assert_array_equal(index.points, points)
+
+
+def test_an_add_that_is_interrupted_leaves_no_row_behind():
+    """The latest rows share their memory from one snapshot to the next."""
+    index = Index([[0.0]])
+    index.add([1])
+    earlier = index._snapshot
+    index.add([2])
+    later, index._snapshot = index._snapshot, earlier
+    assert index.add([9]).tolist() == [2]
+    assert (index.points.ravel().tolist(), later.points().ravel().tolist()) == (
+        [0, 1, 9],
+        [0, 1, 2],
+    )

@@ -9,6 +9,7 @@ from nearkin.forks import cached_property, fork_safe_lock
 from nearkin.search import inputs
 from nearkin.search.arrays import Matrix, Neighbours
 from nearkin.search.engines.dense import DenseSearcher
+from nearkin.search.engines.few import FewRows
 from nearkin.search.engines.graph import search_pairs_once, shortlist_length
 from nearkin.search.engines.packing import PackedRows
 from nearkin.search.engines.projected.packing import pack
@@ -16,7 +17,7 @@ from nearkin.search.engines.projected.searcher import ScreenedSearcher
 from nearkin.search.engines.protocol import Searcher
 from nearkin.search.engines.radius import GraphBuilder, PairOrder, RadiusGraph, count_within
 from nearkin.search.engines.scan import Scan, scan_if_uncompiled
-from nearkin.search.engines.single import Single, SingleScan, SingleWalk
+from nearkin.search.engines.single import Single, SingleWalk
 from nearkin.search.kernels.select.row_filter import NO_ROW_FILTER, RowFilter
 from nearkin.search.metrics import Metric
 from nearkin.search.pairwise import few_pairs_within
@@ -30,8 +31,6 @@ _GUESSED_K = 96  # From here on, a sample is searched first for a bound.
 _GUESSES_AT_ONCE = 2**17
 # Up to here, measuring every pair takes less time than building a tree and asking it.
 _FEW_ROWS, _FEW_VALUES, _FEW_QUERIES = 128, 2048, 256
-# Rows that are added one by one wait for their tree a little longer.
-_LATEST_ROWS, _LATEST_VALUES = 512, 2**15
 
 _ending_scan = fork_safe_lock()
 
@@ -40,7 +39,7 @@ class CpuEngine:
     """The `Engine` for device="cpu"."""
 
     _scan: Scan | None = None  # It answers for as long as compiling would not pay.
-    _few: np.ndarray | None = None  # These are packed only once a search needs that.
+    _few: FewRows | None = None  # These are packed only once a search needs that.
     _single: Single | None = None
     _sparse = False
 
@@ -56,7 +55,7 @@ class CpuEngine:
         elif self._sparse:
             self._searcher = self._sparse_searcher(rows)
         elif len(rows) <= _FEW_ROWS and len(rows) * self.shape[1] <= _FEW_VALUES:
-            self._few = metric.checked(rows, "points").copy()
+            self._few = FewRows.of(metric.checked(rows, "points"), metric)
         else:
             self.packed = pack(rows, metric, threads)
 
@@ -95,10 +94,9 @@ class CpuEngine:
 
     def points(self, chosen: np.ndarray | None = None) -> Matrix:
         """A copy of the rows, or of those with the chosen numbers."""
-        rows = scan.points if (scan := self._scan) else self._few
-        if rows is not None:
-            return rows.copy() if chosen is None else rows[chosen]
-        return self._searcher.points(chosen)
+        if scan := self._scan:
+            return scan.points.copy() if chosen is None else scan.points[chosen]
+        return (self._few or self._searcher).points(chosen)
 
     def search(
         self,
@@ -132,24 +130,20 @@ class CpuEngine:
     def single(self) -> Single | None:
         """The quick way to answer one dense query, unless the rows are sparse or not indexed."""
         if self._single is None and not (self._sparse or self._scan):
-            if self._few is not None:
-                self._single = SingleScan(self._few, self._metric)
-            else:
-                self._single = SingleWalk(cast(DenseSearcher, self._searcher), self._metric)
+            self._single = self._few or SingleWalk(
+                cast(DenseSearcher, self._searcher), self._metric
+            )
         return self._single
 
     def extended(self, rows: np.ndarray) -> "CpuEngine | None":
         """An engine with these checked rows too, if all are so few that they need no tree yet."""
-        if self._few is None:
-            return None
-        n_rows = len(self._few) + len(rows)
-        if n_rows > _LATEST_ROWS or n_rows * self.shape[1] > _LATEST_VALUES:
+        if not (few := self._few and self._few.extended(rows)):
             return None
         engine = CpuEngine.__new__(CpuEngine)
         engine._metric = self._metric
         engine._threads = self._threads
-        engine._few = inputs.as_storable(np.concatenate((self._few, rows)))
-        engine.shape = engine._few.shape
+        engine._few = engine._single = few
+        engine.shape = few.rows.shape
         return engine
 
     def _search_pairs_once(self, found: Neighbours, context: RunContext) -> bool:
@@ -208,7 +202,7 @@ class CpuEngine:
         if self._few is not None and plain and len(radii) <= _FEW_QUERIES:
             queries = self._metric.checked(queries, "queries")
             by_row = order != PairOrder.DISTANCE
-            return few_pairs_within(queries, self._few, self._metric, radii, by_row)
+            return few_pairs_within(queries, self._few.rows, self._metric, radii, by_row)
         graph = GraphBuilder(len(radii), self.shape[0], order)
         for part, job in self._jobs(queries, context, row_filter):
             graph.add(job, part.start, radii[part], context)

@@ -10,7 +10,6 @@ import numpy as np
 
 from nearkin.search.inputs import HAS_NAN
 from nearkin.search.kernels.binding import RepeatedCall
-from nearkin.search.kernels.rows import measure_all
 from nearkin.search.kernels.select.row_filter import (
     BUDGET,
     MASK,
@@ -23,7 +22,6 @@ from nearkin.search.metrics import Metric
 
 NEAREST, WITHIN, WITHIN_BY_ROW, COUNT = range(4)
 _MOST_QUESTIONS = 16  # For which working memory is kept.
-_VALUES_AT_ONCE = 1024  # Read for measuring.
 
 
 # Its kind, k and the query's type. An answer for a radius has fewer than k rows.
@@ -124,24 +122,3 @@ class SingleWalk:
         reply = found, setup.distances[:written].copy(), setup.places[:written].copy(), rejected
         idle.append(setup)
         return reply if found >= 0 else None
-
-
-class SingleScan:
-    """Measures each of a few rows. It does not check the query."""
-
-    has_tree = False
-
-    def __init__(self, points: np.ndarray, metric: Metric) -> None:
-        self._points = np.ascontiguousarray(points, np.float64)
-        self._space = metric.measuring_space(points.shape[1])
-
-    def ask(
-        self, question: Question, query: np.ndarray, bound: float, eligible: np.ndarray | None
-    ) -> Reply | None:
-        points, stride = self._points, self._space.stride
-        distances = np.empty(len(points))
-        work = np.empty((2 * (_VALUES_AT_ONCE // stride + 2), stride))
-        measure_all(np.array(query, np.float64, ndmin=2), points, self._space, work, distances, 0)
-        inside = distances <= bound if bound == bound else np.ones(len(points), bool)
-        places = (inside if eligible is None else inside & eligible).nonzero()[0]
-        return len(places), distances[places], places, 0

@@ -107,8 +107,8 @@ class Answers(NamedTuple):
     stop: Span  # Set by another thread to end the search early.
     counting: int = 0  # Radius search: only `counts` is written, and k sets no limit.
     later_only: int = 0  # Radius search: stored rows leave out those before them too.
-    own_rows: Span = np.empty(0, np.int64)  # If any, a row for each query not to count, or -1.
-    has_own_rows: int = 0
+    own_rows: Span = np.empty(0, np.int64)  # For each query, a row not to count, or -1.
+    has_own_rows: int = 0  # Whether `own_rows` is given.
 
 
 def make_pool(batch: int, k: int, patience: int, rows: np.ndarray, copies: float) -> CandidatePool:

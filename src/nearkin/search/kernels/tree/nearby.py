@@ -53,7 +53,7 @@ from nearkin.search.kernels.tree.walk import TILE_ROWS, Queries, Scanner, Strip,
 _MOST_K = 24  # Two rows a lane tell little about a larger k.
 _FEW_K = 4  # One row a lane is enough.
 _GROUP = TILE_ROWS - 2  # Queries. The other two rows of `Walk.sums` describe the strip's copies.
-# In a probe, as float32. The filter writes the first, and the query's offsets from FACTS on.
+# Places in a probe, as float32. `aim` writes the first, and the query's offsets from FACTS on.
 _MARGIN = 0  # Minus the error of distances in this cell, besides their relative error.
 _ERROR = 1  # The largest such error so far, or infinity if the query was clamped.
 _KTH = 2  # k rows have squares of at most this.
@@ -294,7 +294,9 @@ class NearbyScanner(Scanner):
     @staticmethod
     @inline
     def tightens(source: DenseSource, pool: CandidatePool) -> bool:
-        return _has_upper_bounds(source.space, pool) and pool.k <= _MOST_K
+        # Where most rows are copies, k distinct ones bound the k-th distance too loosely.
+        suits_k = pool.k <= minimum(_MOST_K, 2 * pool.wanted)
+        return _has_upper_bounds(source.space, pool) and suits_k
 
     @staticmethod
     @inline
@@ -326,10 +328,8 @@ class NearbyScanner(Scanner):
         tightening = dense.tightens(source, pool) and not any_state.collects
         for i in range(count):
             query = walk.lists[i]
-            embedded, probe = (
-                walk.embedded + query * space.stride,
-                probes + query * walk.probe_words,
-            )
+            embedded = walk.embedded + query * space.stride
+            probe = probes + query * walk.probe_words
             bound_filter.aim(cell, origin, origin, embedded, space, 0.0, probe)
         for first in range(0, cell.distinct, MOST_OFFERS):
             n_blocks = (minimum(MOST_OFFERS, cell.distinct - first) + BLOCK - 1) // BLOCK

@@ -73,6 +73,7 @@ class Strip(NamedTuple):
 
 
 def make_walk(batch: int, width: int, stride: int, n_nodes: int) -> Walk:
+    # The scan of few columns keeps 36 words of its own after the facts, which this covers too.
     probe_words = FACTS + 2 * -(-width // 8) * 2 + 2 * BLOCK
     return Walk(
         aligned(batch * stride),
