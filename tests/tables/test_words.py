@@ -101,6 +101,16 @@ def test_words_that_say_nothing_change_nothing(caplog):
     np.testing.assert_array_equal(model.predict(plain), expected)
 
 
+def test_copies_of_a_text_do_not_vouch_for_each_other():
+    random = np.random.default_rng(0)
+    table = pl.DataFrame({"text": sentences(random, random.integers(9, size=400))})
+    y = random.normal(size=400)
+    thrice = np.tile(np.arange(150), 3)
+    model = nearkin.TableRegressor().fit(table[thrice], y[thrice])
+    low, high = model.predict_interval(table[150:], coverage=0.9).T
+    assert np.mean((low <= y[150:]) & (y[150:] <= high)) > 0.85
+
+
 def test_more_classes_than_get_a_score():
     random = np.random.default_rng(0)
     topics = np.arange(2400) % 600

@@ -44,7 +44,7 @@ def explanation_texts(
     lines = explanation.lines.drop("count")
     if not lines["adjustment"].abs().sum():
         lines = lines.drop("adjustment")
-    for values in explanation.shared_words + explanation.neighbour_values:
+    for values in explanation.shared_words + explanation.other_values:
         lines = lines.with_columns(values.rename(free_name(values.name, lines.columns)))
     first = lines.columns[1:]
     if training is not None:

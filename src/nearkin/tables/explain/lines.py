@@ -31,14 +31,20 @@ class Explanation:
     query_values: list[pl.Series]  # likewise, in the columns that matter most
     neighbour_values: list[pl.Series]  # for each line; none from a file of format 1
     shared_words: list[pl.Series]  # likewise, for those of the columns that hold words or tags
+    name_column: str | None  # the table's column that names the rows in the lines
+
+    @property
+    def other_values(self) -> list[pl.Series]:
+        """The neighbours' values, but for a measured name, which the lines have already."""
+        return [values for values in self.neighbour_values if values.name != self.name_column]
 
     def joined(self) -> pl.DataFrame:
         lines, queries = self.lines, self.lines["query"]
-        theirs = {values.name: values for values in self.neighbour_values}
+        theirs = {values.name: values for values in self.other_values}
         added = [self.drivers.gather(queries)]
         for values in self.query_values:
             added.append(values.gather(queries).rename(f"query_{values.name}"))
-            added += [theirs[values.name]] if theirs else []
+            added += [theirs[values.name]] if values.name in theirs else []
         for column in added + self.shared_words:
             lines = lines.with_columns(column.rename(free_name(column.name, lines.columns)))
         return lines
@@ -67,7 +73,8 @@ def explain(
     given = select_by_name(frame, list(shown))
     own = [cells_as_read(matrix[:, at], model.schema[n], given[n]) for n, at in shown.items()]
     drivers = _drivers(model, matrix, words)
-    return Explanation(_with_names(model, matrix, lines), drivers, own, theirs, shared)
+    name = None if model.row_names is None else model.row_names.name
+    return Explanation(_with_names(model, matrix, lines), drivers, own, theirs, shared, name)
 
 
 def _drivers(model: TableModel, matrix: np.ndarray, words: dict[int, ColumnWords]) -> pl.Series:

@@ -12,6 +12,7 @@ from nearkin.text import Vocabulary
 
 _PAIRS_AT_ONCE = 20_000
 _NOTABLE_SHARE = 0.25  # of the push of a cell's strongest word
+_COMMON_IDF = 1 + np.log(3)  # A word in a third of the cells, such as "the", is no reason.
 
 
 class ColumnWords:
@@ -19,7 +20,6 @@ class ColumnWords:
 
     def __init__(self, encoder: TermEncoder, effects: np.ndarray | None) -> None:
         self._encoder = encoder
-        self._idf = encoder.vocabulary.blocks[0].idf
         self._effects = effects  # (words, scores), or None in the textbook kNN
 
     @classmethod
@@ -39,9 +39,11 @@ class ColumnWords:
 
     def shared(self, training: np.ndarray, matrix: np.ndarray, lines: pl.DataFrame) -> pl.Series:
         """Name what each line's `row` of `training` shares with its `query` of `matrix`."""
-        strengths = self._idf
+        block = self._encoder.vocabulary.blocks[0]
+        strengths = block.idf
         if self._effects is not None:
-            strengths = np.abs(self._effects).max(axis=1, initial=0)
+            is_telling = (block.idf > _COMMON_IDF) | (block.kind == "tags")
+            strengths = np.abs(self._effects).max(axis=1, initial=0) * is_telling
         listed = lines.with_row_index("line").drop_nulls("row")
         texts = []
         for part in listed.iter_slices(_PAIRS_AT_ONCE):

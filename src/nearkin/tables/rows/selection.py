@@ -212,10 +212,8 @@ def _without_identifiers(selected: Selected, table: Table, settings: Settings) -
     """Among copies, a column of names or serial numbers repeats, and so passed for a measure."""
     roles = selected.roles
     times = named_columns(settings.time, table.frame.columns, "time")
-    frame = table.frame[[name for name in roles.used if name not in times + roles.composites]][
-        selected.rows
-    ]
-    found = [column.name for column in frame if is_identifier(column)]
+    plain = [name for name in roles.used if name not in times + roles.composites]
+    found = [name for name in plain if is_identifier(table.frame[name].gather(selected.rows))]
     if len(found) in (0, len(roles.used)):
         return selected
     remark(f"Left out {listing(found)} (identifier). {option('columns')} chooses the columns.")
