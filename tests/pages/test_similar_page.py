@@ -70,8 +70,9 @@ def test_given_values_several_rows_and_no_neighbour(near, show):
     ]
     page = show(similar_page(near, row=[1, 2], k=3).to_html())
     assert listed(page)[0] == [1, 2, *near.nearest(row=[1, 2], k=3)[1]]
-    page = show(similar_page(near, row=1, where="age < 0").to_html())
-    assert "No other row passes the filter" in page.inner_text("#nearest")
+    for start in {"row": 1}, {"like": {"age": 20}}:
+        page = show(similar_page(near, **start, where="age < 0").to_html())
+        assert "No other row passes the filter" in page.inner_text("#nearest")
 
 
 def test_type_a_name_click_a_neighbour_and_go_back(near, show):

@@ -1,4 +1,5 @@
 // Shows one prediction with the rows behind it. cases.py describes a case.
+const ROOM_FOR_TWO_LABELS = 0.4; // of the number line
 const percent = (share) => `${share > 0 && share < 0.0005 ? "<0.1" : (100 * share).toFixed(1)}%`;
 const numberCell = (...children) => element("td", "number", ...children);
 
@@ -33,7 +34,8 @@ function voteBars(one) {
     element("span", "track", weight ? bar(weight, isFavoured ? "" : "against") : ""),
     element("span", "number", percent(weight)),
   ]);
-  return element("div", "", element("h4", "", `Votes of the ${counted(one.count, "neighbour")}, by ${data.target}`), element("div", "votes", ...cells));
+  const title = `Votes of the ${counted(one.count, "neighbour")}, by ${data.target}`;
+  return element("div", "", element("h4", "", title), element("div", "votes", ...cells));
 }
 
 // Says why the prediction is not simply the class with the most votes.
@@ -73,10 +75,15 @@ function numberLine(one) {
     band.style.width = `${100 * (interval[1] - interval[0])}%`;
     parts.unshift(band);
   }
-  if (actual !== null) parts.push(placed(element("span", "mark actual"), actual), label("below", actual, `actual ${one.actual}`));
-  else if (!interval) parts.push(label("", 0, one.ends[0]), label("", 1, one.ends[1]));
-  else if (interval[1] - interval[0] > 0.4) parts.push(...interval.map((end, at) => label("", end, one.interval[at])));
-  else parts.push(label("", (interval[0] + interval[1]) / 2, one.interval.join(" to ")));
+  if (actual !== null) {
+    parts.push(placed(element("span", "mark actual"), actual), label("below", actual, `actual ${one.actual}`));
+  } else if (!interval) {
+    parts.push(label("", 0, one.ends[0]), label("", 1, one.ends[1]));
+  } else if (interval[1] - interval[0] > ROOM_FOR_TWO_LABELS) {
+    parts.push(...interval.map((end, at) => label("", end, one.interval[at])));
+  } else {
+    parts.push(label("", (interval[0] + interval[1]) / 2, one.interval.join(" to ")));
+  }
   const key = `Dots are the ${data.adjusted ? "adjusted " : ""}values of the nearest ${one.neighbours.length}, larger with more weight.`;
   return element("figure", "",
     element("div", "number-line", ...parts),
@@ -91,10 +98,12 @@ function columnHeading(at) {
 function valueCell(one, at, row) {
   const value = row === undefined ? one.cells[at] : data.rows[row][at + 1];
   const { kind } = data.columns[at];
-  const isSame = row !== undefined && value !== "" && value === one.cells[at] && kind !== "vector"; // That shows only its length.
+  const isTelling = value !== "" && kind !== "vector"; // A vector shows only its length.
+  const isSame = row !== undefined && isTelling && value === one.cells[at];
   const shared = !isSame && one.shared?.[row]?.[at];
   const cell = textCell("td", kind, ...(shared ? withMarks(value, shared) : [cellText(value)]));
-  if (shared && kind === "prose") cell.append(element("span", "text shared", `Shares: ${shared}`)); // They may lie past the cut.
+  // In a long text, the words may lie past the cut.
+  if (shared && kind === "prose") cell.append(element("span", "text shared", `Shares: ${shared}`));
   cell.classList.toggle("same", isSame);
   return cell;
 }
@@ -152,9 +161,10 @@ function continuedTable(one, length, columns) {
 
 function tableKey(one, length) {
   const unlisted = one.rests[length].reduce((sum, part) => sum + part.count, 0);
+  const together = `${unlisted.toLocaleString("en")} together${data.classes ? ", by class" : ""}`;
   const sentences = [
     `The top row is followed by its ${counted(one.count, "neighbour")}, nearest first`
-      + (unlisted ? `: ${length} one by one, and the other ${unlisted.toLocaleString("en")} together${data.classes ? ", by class" : ""}.` : "."),
+      + (unlisted ? `: ${length} one by one, and the other ${together}.` : "."),
     one.count > data.k ? `There are more than ${data.k}, since rows at the same distance share the last place.` : "",
     data.classes ? `Blue votes are for the ${one.actual === null ? "predicted" : "actual"} class.` : "",
     data.adjusted ? "An adjustment moves a neighbour’s value by the trend between it and the top row." : "",
