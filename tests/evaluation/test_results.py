@@ -29,7 +29,7 @@ def result():
 
 
 def test_an_evaluation_shows_exactly_the_documented_names(result):
-    names = documented("| Output |", "The report is") | documented("## The result", "## sweep_k")
+    names = documented("| Output |", "## The report") | documented("## The result", "## sweep_k")
     of_curve = {"sizes", "train", "train_left_out", "validation"}
     of_finding = {"kind", "tone", "title", "text"}
     assert public_names(result) == names - of_curve - of_finding - {"print", "None"}
