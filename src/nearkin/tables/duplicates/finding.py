@@ -82,14 +82,15 @@ def _lines(linker: Linker) -> pl.DataFrame:
 
 def _report(found: Duplicates) -> None:
     remark(f"Compared {listing(found.measured)}.")
-    cut = f"a distance of {found.within:.12g}"
+    cut = f"within a distance of {found.within:.12g}"
+    if found.lines.is_empty():
+        none_stand_out = f"that stand out from chance. {option('within')} sets a distance"
+        remark(f"Found no duplicates {none_stand_out if found.is_chosen else cut}.")
+        return
     if found.is_chosen:
         cut += f", which the data suggest. {option('within')} sets another"
-    if found.lines.is_empty():
-        remark(f"Found no duplicates within {cut}.")
-        return
     doubtful = found.lines.filter(verdict="doubtful")["group"].n_unique()
     groups = counted(found.n_groups, "group")
-    remark(f"Found {groups} of {found.lines.height:,} rows in all, within {cut}.")
+    remark(f"Found {groups} of {found.lines.height:,} rows in all, {cut}.")
     if doubtful:
         remark(f"Check the doubtful rows, in {counted(doubtful, 'group')}.")
