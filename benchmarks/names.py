@@ -6,6 +6,7 @@ The distance was tuned on the first, third, fifth and so on of autofj's sets.
 """
 
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -42,12 +43,14 @@ def by_skrub(titles: Titles) -> np.ndarray:
     return fuzzy_join(titles.asked.to_pandas(), known, on="title", suffix="_2")["row_2"].to_numpy()
 
 
-def by_string_grouper(titles: Titles) -> np.ndarray:
-    """It keeps its default cut of 0.8, which is quicker than matching every row."""
+def by_string_grouper(titles: Titles, cut: float = 0.8) -> np.ndarray:
+    """Its default cut leaves many typos without a match, and is quicker than matching them all."""
     from string_grouper import match_most_similar
 
     known, asked = (table["title"].to_pandas() for table in (titles.known, titles.asked))
-    found = match_most_similar(known, asked, number_of_processes=usable_threads(None))
+    found = match_most_similar(
+        known, asked, min_similarity=cut, number_of_processes=usable_threads(None)
+    )
     return found["most_similar_index"].fillna(-1).to_numpy()
 
 
@@ -109,19 +112,31 @@ def speed(count: int = 100_000) -> None:
     job = names_sets.many_titles(count)
     small = Titles(*(part[:3000] for part in job))
     print(f"{count:,} titles to {count:,}, on {machine()}\n\n| By | Time | Right |")
-    for contender in (by_nearkin, by_string_grouper, by_skrub):
+    contenders: dict[str, Callable[[Titles], np.ndarray]] = {
+        "nearkin": by_nearkin,
+        "string_grouper": by_string_grouper,
+        "string_grouper, cut 0.2": partial(by_string_grouper, cut=0.2),
+        "skrub": by_skrub,
+    }
+    for name, contender in contenders.items():
         contender(small)
         rows: list[np.ndarray] = []
         seconds = time_once(lambda: rows.append(contender(job)))  # noqa: B023
-        name = contender.__name__.removeprefix("by_")
         print(
             f"| {name} | {duration(seconds)} | {np.mean(rows[0] == job.answers):.3f} |", flush=True
         )
 
 
+def processor_seconds() -> float:
+    """Of the child processes that have ended."""
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def growth(*counts: int) -> None:
     """The command as a fresh process, from CSV to CSV."""
-    print(f"Duplicates, on {machine()}\n\n| Rows | Time | Peak memory | Precision | Recall | F1 |")
+    print(f"Duplicates, on {machine()}\n")
+    print("| Rows | Time | Processor time | Peak memory | Precision | Recall | F1 |")
     for count in counts or (10_000, 100_000, 300_000, 1_000_000):
         table, persons = names_sets.many_people(count)
         with TemporaryDirectory() as folder:
@@ -129,9 +144,11 @@ def growth(*counts: int) -> None:
             table.write_csv(source)
             command = partial(run, [*NEARKIN, "duplicates", source, "-o", result])
             peaks: list[float] = []
+            before = processor_seconds()
             seconds = time_once(lambda: peaks.append(command()))  # noqa: B023
             scores = pair_scores(pl.read_csv(result), persons)
-        print(f"| {count:,} | {duration(seconds)} | {peaks[0]:,.0f} MB | {scores} |", flush=True)
+        times = f"{duration(seconds)} | {duration(processor_seconds() - before)}"
+        print(f"| {count:,} | {times} | {peaks[0]:,.0f} MB | {scores} |", flush=True)
 
 
 JOBS: dict[str, Callable[..., None]] = {

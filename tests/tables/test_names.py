@@ -180,6 +180,19 @@ def test_a_row_is_matched_alike_alone_and_in_a_batch():
     assert alone.equals(near.match(asked).drop("query"))
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["Kosmos 954", "STS-41", "A-102", "GOES-7"],
+        ["ann.lee@north.org", "bo@south.org", "cy@east.org", "di@west.org"],
+        ["AB-10234", "AB-98765", "ZX-55555", "ZX-31416"],
+    ],
+)
+def test_a_lone_column_of_designations_is_matched(cells):
+    found = TableNeighbors().fit({"key": cells}).match({"key": [cells[2].swapcase(), cells[0][1:]]})
+    assert found["row"].to_list() == [2, 0]
+
+
 def test_text_that_repeats_is_no_name():
     jobs = {"job": ["staff nurse", "bus driver"] * 10, "age": range(20, 40)}
     found = TableNeighbors(scale="none").fit(jobs).match({"job": ["bus driver"], "age": [42]})

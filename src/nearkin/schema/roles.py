@@ -8,7 +8,7 @@ import polars as pl
 
 from nearkin.messages import listing, option, remark
 from nearkin.schema.columns import COMPOSITE_KINDS, QUANTITY_KINDS, CompositeKind, Schema, kind_of
-from nearkin.schema.identifiers import has_row_number_name, is_identifier
+from nearkin.schema.identifiers import has_id_name, has_row_number_name, is_identifier
 from nearkin.schema.names import find_column
 from nearkin.schema.parsing.lists import is_list, item_type
 from nearkin.schema.places import Place
@@ -150,6 +150,9 @@ def assign_roles(
         names = [name for name in distinct if columns.kinds[name] and name not in unhelpful]
     elif are_chosen or len(identifiers) == len(columns.kinds):
         names = [name for name in distinct if columns.kinds[name] or has_names(frame[name])]
+        if not names and not are_chosen:  # Designations such as STS-41 are all that there is.
+            text = (name for name in distinct if frame[name].dtype == pl.String)
+            names = [name for name in text if not has_id_name(name)]
     columns.kinds |= dict.fromkeys(names, "words")
     columns.leave_out([name for name in identifiers if name not in names], "identifier")
     columns.leave_out(unhelpful, "words that predict nothing")

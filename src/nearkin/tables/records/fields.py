@@ -147,24 +147,40 @@ def _is_called_name(heading: str) -> bool:
 def _names(
     usable: list[pl.Series], kinds: dict[str, FieldKind], asked: set[str], table: Table
 ) -> list[str]:
-    """Return the text that is called a name, or else the first that could be one.
+    """Return the columns that are called names, or else the first that could be one.
 
     Text that repeats, such as job titles beside ages, describes rows and does not name them.
     """
     written = [cells for cells in usable if kind_of(cells.dtype) in ("labels", "category")]
-    text = [cells for cells in written if kinds[cells.name] == "text"]
-    spelled = [cells for cells in text if has_names(cells.cast(pl.String))]
-    varied = [c.name for c in spelled if _seldom_repeats(c)]
-    called = [c.name for c in spelled if _is_called_name(c.name)]
+    spelled = [cells for cells in written if kinds[cells.name] == "text" and _is_spelled(cells)]
+    varied = [cells.name for cells in spelled if _seldom_repeats(cells)]
+    called = [cells.name for cells in spelled if _is_called_name(cells.name)]
     if varied or any("title" not in name_words(name) for name in called):
         return called or varied[:1]
-    stated = [c.name for c in text if table.schema[c.name].kind == "words"]
-    keys = [c.name for c in written if c.name in asked and is_identifier(c)]
-    has_numbers = any(
-        kinds[c.name] == "number" and not is_identifier(c) for c in usable if c.dtype != pl.Date
-    )
-    alone = [] if has_numbers else [c.name for c in spelled or text if _has_variety(c)]
-    return (stated or keys or alone)[:1]
+    chosen = [
+        cells.name
+        for cells in written
+        if table.schema[cells.name].kind == "words"
+        or (cells.name in asked and is_identifier(cells))
+    ]
+    return chosen[:1] or _name_for_want_of_numbers(usable, spelled or written, kinds)
+
+
+def _name_for_want_of_numbers(
+    usable: list[pl.Series], written: list[pl.Series], kinds: dict[str, FieldKind]
+) -> list[str]:
+    """In a table of nothing but text, its spelling is all there is to go by."""
+    described = [cells.name for cells in usable if not is_identifier(cells)]
+    if any(kinds[name] == "number" for name in described):
+        return []
+    fitting = ("text",) if described and len(usable) > 1 else ("text", "code")
+    return [c.name for c in written if kinds[c.name] in fitting and not has_id_name(c.name)][:1]
+
+
+def _is_spelled(cells: pl.Series) -> bool:
+    """Names, or designations such as Kosmos 954 and Unit 12."""
+    sample = _sample(cells)
+    return has_names(sample) or 2 * sample.str.contains(r"\p{L}{3}.* \d").sum() >= len(sample)
 
 
 def _seldom_repeats(cells: pl.Series) -> bool:
@@ -173,15 +189,11 @@ def _seldom_repeats(cells: pl.Series) -> bool:
     return n_distinct > cells.count() / 2 and (n_distinct > 2 or n_distinct == len(cells))
 
 
-def _has_variety(cells: pl.Series) -> bool:
-    return not is_identifier(cells) or not has_id_name(cells.name) or cells.is_duplicated().any()
-
-
 def _labels_rows(cells: pl.Series, kind: FieldKind, among: Collection[str] | None) -> bool:
     """Tell a row's own number from a phone number or the like, which its twin would share."""
     if kind_of(cells.dtype) == "other" or not is_identifier(cells):
         return False
-    if kind == "text" and (has_names(cells) or _sample(cells).str.contains("@").any()):
+    if kind == "text" and (_is_spelled(cells) or _sample(cells).str.contains("@").any()):
         return False
     if among is None:
         return not cells.drop_nulls().is_duplicated().any()
