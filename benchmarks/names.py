@@ -44,7 +44,7 @@ def by_skrub(titles: Titles) -> np.ndarray:
 
 
 def by_string_grouper(titles: Titles, cut: float = 0.8) -> np.ndarray:
-    """Its default cut leaves many typos without a match, and is quicker than matching them all."""
+    """Its default cut leaves many typos without a match."""
     from string_grouper import match_most_similar
 
     known, asked = (table["title"].to_pandas() for table in (titles.known, titles.asked))

@@ -103,6 +103,11 @@ def _mean_idf(records: Records, field: Field) -> float:
 def _joined(blocks: list[Block]) -> csr_array:
     """What is unknown goes in a last column, where it lengthens a query and meets no row."""
     unseen = np.sqrt(np.sum([squares for _, squares in blocks], axis=0), dtype=np.float32)
-    points = sparse.hstack([*(terms for terms, _ in blocks), csr_array(unseen[:, None])], "csr")
+    parts = [terms for terms, _ in blocks]
+    shape = len(unseen), sum(terms.shape[1] for terms in parts) + 1
+    if unseen.any():
+        parts.append(csr_array(unseen[:, None]))
+    points = parts[0] if len(parts) == 1 else sparse.hstack(parts, "csr")
+    points.resize(shape)
     points.eliminate_zeros()
     return points
