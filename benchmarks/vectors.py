@@ -87,7 +87,9 @@ def _queries(task: Task, search: Callable[[np.ndarray], np.ndarray], asked: floa
 def _ours(graph: Task, batch: Task, recalls: tuple[float, ...]) -> Measured:
     build = partial(Index, metric=graph.metric)
     for recall in (0.5, None):  # The kernels may have to be compiled.
-        build(graph.points[:_WARM_UP_ROWS], recall=recall).search(graph.points[:9])
+        index = build(graph.points[:_WARM_UP_ROWS], recall=recall)
+        for queries in (graph.points[:9], None):
+            index.search(queries)
     for recall in recalls:
         index, building = _timed(partial(build, graph.points, recall=recall))
         (_, rows), seconds = _timed(partial(index.search, k=graph.k))

@@ -10,8 +10,8 @@ from nearkin.search.kernels.simd.spans import aligned
 from nearkin.search.metrics import Metric
 from nearkin.search.runtime.threads import Threads, run_over
 
-LEAST_ROWS = 8192
-LEAST_COLUMNS, MOST_COLUMNS = 64, 8192
+_LEAST_ROWS = 8192
+_LEAST_COLUMNS, _MOST_COLUMNS = 64, 8192
 WIDTHS = (16, 24, 32, 48, 64, 96, 128, 160, 192, 224, 256)
 _GLANCED = 64  # Rows that show whether the spread is uneven enough to look further.
 # As a share of the columns. More can pay only among many rows, where neighbours are nearer.
@@ -34,7 +34,8 @@ def choose_projection(
     """The metric in a unit that suits the rows, and their projection, if one would save time."""
     n_rows = len(points)
     n_columns = metric.filter_width or points.shape[1]
-    if not metric.projects or n_rows < LEAST_ROWS or not LEAST_COLUMNS <= n_columns <= MOST_COLUMNS:
+    large_enough = n_rows >= _LEAST_ROWS and n_columns >= _LEAST_COLUMNS
+    if not (metric.projects and large_enough and n_columns <= _MOST_COLUMNS):
         return None
     with np.errstate(all="ignore"):  # A NaN fails every test below, and is refused by the packing.
         dimensions = _dimensions(_embedded(points, metric, _GLANCED)[1])

@@ -71,7 +71,7 @@ class ScreenedSearcher(DenseSearcher):
             screening.make_screening(batch, self.shape[0]),
             self._source(batch),
             self._full_tree,
-            walk.make_walk(batch, space.width, space.stride, batch),
+            walk.make_walk(batch, space.width, space.stride, 0),
         )
         return Workspace(
             source,

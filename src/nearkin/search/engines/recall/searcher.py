@@ -21,6 +21,7 @@ from nearkin.search.runtime.jobs import Job
 from nearkin.search.runtime.threads import Threads
 
 _LONGER = 4  # How many times more cells are ranked for a query that has run out of them.
+_MOST_TOGETHER = 126  # Queries. Each is coded again for every cell, so they have to stay in cache.
 _ALL_RANKED = 512  # For a lone query, sorting so many cells costs less than sometimes asking again.
 
 
@@ -108,7 +109,8 @@ class ClusterSearcher(DenseSearcher):
         order = (part.start + ranked.cells[:, 0].argsort(kind="stable")).astype(np.int32)
         traverse = partial(self._probe, asked, ranked, part.start, plan)
         job = self._job(kernel_rows(asked), order[:0], order, row_filter, own_rows, traverse)
-        return job._replace(cost=job.cost * min(2 * plan.ranked / self.n_cells, 1))
+        cost = job.cost * min(2 * plan.ranked / self.n_cells, 1)
+        return job._replace(cost=cost, batch=min(job.batch, _MOST_TOGETHER))
 
     def _probe(
         self, asked: np.ndarray, ranked: Ranked, first: int, plan: Plan, *arguments: Any

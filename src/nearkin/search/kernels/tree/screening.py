@@ -49,6 +49,7 @@ class Screening(NamedTuple):
 
     tallies: Span  # By query, in blocks.
     slots: Span  # By place, which of the full probes is the query's, or -1.
+    chosen: Span  # The slots for the block in hand.
     counts: Span  # By block of a strip, how many queries it may have a row for,
     places: Span  # and their places, a batch for each block.
     batch: int
@@ -70,6 +71,7 @@ class ScreenedSource(NamedTuple):
 def make_screening(batch: int, n_rows: int) -> Screening:
     return Screening(
         np.empty(batch, TALLY),
+        np.empty(batch, np.int32),
         np.empty(batch, np.int32),
         np.empty(_STRIP, np.int32),
         np.empty(_STRIP * batch, np.int32),
@@ -164,15 +166,10 @@ def _screen_strip(
 
 @inner
 def _scan_block(
-    bound_filter: BoundFilter,
-    block: Span,
-    width: int,
-    slots: Span,
-    count: int,
-    walk: Walk,
-    pool: CandidatePool,
+    bound_filter: BoundFilter, source: ScreenedSource, block: Span, count: int, pool: CandidatePool
 ) -> None:
-    """Offer the block's rows to the queries of the full probes in these slots."""
+    """Offer the block's rows to the queries of the `count` chosen full probes."""
+    walk, slots, width = source.walk, source.screening.chosen, source.full.space.width
     for first in range(0, count, _HEIGHT):
         some, height = slots + first, minimum(count - first, _HEIGHT)
         if height > 3:
@@ -206,6 +203,58 @@ def _aim(
     origin, box = tree.origins + number * space.stride, tree.boxes + node * 2 * space.stride
     bound_filter.aim(tree.cells[number], origin, box, query, space, reach, probe)
     bound_filter.tighten(probe, reach)
+
+
+@inline
+def _choose_probes(
+    bound_filter: BoundFilter,
+    source: ScreenedSource,
+    node: int,
+    passed: tuple[Span, int],
+    aimed: int,
+    walk: Walk,
+    pool: CandidatePool,
+) -> int:
+    """Choose the full probes of the (places, count) that passed. Return how many are now aimed."""
+    screening, space, wide = source.screening, source.full.space, source.walk
+    places, count = passed
+    for i in range(count):
+        place = places[i]
+        query = walk.lists[place]
+        if screening.slots[place] < 0:
+            # Coding a probe spills onto the next, so slots are given out in turn.
+            screening.slots[place] = aimed
+            wide.lists[aimed] = query
+            embedded, reach = wide.embedded + query * space.stride, pool.states[query].reach
+            probe = wide.probes + aimed * wide.probe_words
+            _aim(bound_filter, source.tree, space, node, embedded, reach, probe)
+            aimed += 1
+        screening.tallies[query].passed += 1
+        screening.chosen[i] = screening.slots[place]
+    return aimed
+
+
+@inline
+def _settle_crowded(
+    bound_filter: BoundFilter,
+    dense: "ScreenedScanner",
+    source: ScreenedSource,
+    passed: tuple[Span, int],
+    walk: Walk,
+    pool: CandidatePool,
+) -> None:
+    """Measure for those of the (places, count) with many rows waiting, and tighten both probes."""
+    space, wide = source.space, source.walk
+    places, count = passed
+    for i in range(count):
+        place = places[i]
+        query = walk.lists[place]
+        if pool.states[query].waiting > pool.crowded:
+            settle(dense, source, pool, query, pool.patience)
+            reach, slot = pool.states[query].reach, source.screening.slots[place]
+            bound_filter.tighten(wide.probes + slot * wide.probe_words, reach)
+            longer = _screen_reach(walk.embedded + query * space.stride, space.width, reach)
+            bound_filter.tighten(walk.probes + place * walk.probe_words, longer)
 
 
 @inline
@@ -274,7 +323,7 @@ class ScreenedScanner(Scanner):
         walk: Walk,
         pool: CandidatePool,
     ) -> None:
-        space, screening, tree, wide = source.space, source.screening, source.tree, source.walk
+        space, screening, tree = source.space, source.screening, source.tree
         screened = _put_screened_first(screening, count, walk)
         for place in range(count):
             screening.slots[place] = -1
@@ -290,47 +339,10 @@ class ScreenedScanner(Scanner):
             strip = Strip(blocks, minimum(_STRIP, end - first), screen.block_words, space.width)
             _screen_strip(bound_filter, strip, screened, count, screening, walk)
             for number in range(strip.n_blocks):
-                listed = screening.places + number * screening.batch
-                for i in range(screening.counts[number]):
-                    place = listed[i]
-                    query = walk.lists[place]
-                    if (
-                        screening.slots[place] < 0
-                    ):  # Coding a probe spills onto the next, so in turn.
-                        screening.slots[place], wide.lists[aimed] = aimed, query
-                        embedded = wide.embedded + query * source.full.space.stride
-                        probe = wide.probes + aimed * wide.probe_words
-                        _aim(
-                            bound_filter,
-                            tree,
-                            source.full.space,
-                            node,
-                            embedded,
-                            pool.states[query].reach,
-                            probe,
-                        )
-                        aimed += 1
-                    screening.tallies[query].passed += 1
-                    wide.stack[i] = screening.slots[place]
+                passed = screening.places + number * screening.batch, screening.counts[number] + 0
+                aimed = _choose_probes(bound_filter, source, node, passed, aimed, walk, pool)
                 block = tree.blocks + (first + number) * tree.block_words
-                _scan_block(
-                    bound_filter,
-                    block,
-                    source.full.space.width,
-                    wide.stack,
-                    screening.counts[number],
-                    wide,
-                    pool,
-                )
-                for i in range(screening.counts[number]):
-                    place = listed[i]
-                    query = walk.lists[place]
-                    if pool.states[query].waiting > pool.crowded:
-                        settle(dense, source, pool, query, pool.patience)
-                        reach = pool.states[query].reach
-                        bound_filter.tighten(wide.probes + wide.stack[i] * wide.probe_words, reach)
-                        embedded = walk.embedded + query * space.stride
-                        probe = walk.probes + place * walk.probe_words
-                        bound_filter.tighten(probe, _screen_reach(embedded, space.width, reach))
+                _scan_block(bound_filter, source, block, passed[1], pool)
+                _settle_crowded(bound_filter, dense, source, passed, walk, pool)
         for place in range(count):
             screening.tallies[walk.lists[place]].screened += end - cell.block
