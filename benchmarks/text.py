@@ -32,7 +32,7 @@ from benchmarks.accuracy import FRESH, TUNED, Task, error, make_task, print_tabl
 from benchmarks.timing import machine, peak_megabytes
 
 CATBOOST_TREES = 300  # It sets its rate to suit. Its default of 1,000 takes minutes a table.
-MOST_CLASSES_FOR_CATBOOST = 2  # With more, a fit takes it minutes even so.
+MOST_CLASSES_FOR_CATBOOST = 4  # With more, a fit takes it many minutes even so.
 MOST_LABELS = 40  # A column with more, and with several words a cell, is text for the peers.
 
 
