@@ -88,14 +88,23 @@ def test_few_rows_still_predict_from_their_words(n_rows):
     assert model.score(table[n_rows:], topics[n_rows:]) > (0.9 if n_rows >= 30 else 0.7)
 
 
-def test_words_that_say_nothing_change_nothing(caplog):
+def test_an_embedding_may_act_in_a_way_that_no_line_shows():
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(700, 4))
+    table = pl.DataFrame({"vector": vectors, "x": random.normal(size=700)})
+    y = vectors[:, 0] * vectors[:, 1] > 0
+    assert nearkin.TableClassifier().fit(table[:400], y[:400]).score(table[400:], y[400:]) > 0.8
+
+
+@pytest.mark.parametrize("name", ["text", "tags", "vector"])
+def test_columns_that_say_nothing_change_nothing(name, caplog):
     random = np.random.default_rng(0)
     plain = pl.DataFrame({"x": random.normal(size=200)})
     y = plain["x"].to_numpy() + random.normal(size=200)
-    noisy = plain.with_columns(notes=pl.Series(sentences(random, random.integers(9, size=200))))
+    noisy = plain.with_columns(notes=listings(5, 200)[0][name])
     with caplog.at_level(logging.INFO, "nearkin"):
         model = nearkin.TableRegressor().fit(noisy, y)
-    assert "'notes' (words that predict nothing)" in caplog.text
+    assert "'notes' (no help in predicting)" in caplog.text
     assert "Measured" not in caplog.text
     expected = nearkin.TableRegressor().fit(plain, y).predict(plain)
     np.testing.assert_array_equal(model.predict(plain), expected)

@@ -130,7 +130,7 @@ def assign_roles(
     A column that is named in `columns`, or among the `measures`, is never taken for an identifier.
     `schema` has the kinds that the user stated. The `purpose` decides on the rows' names.
     With a `bar_to_words`, which spells an option, words are labels or else are left out.
-    The `unhelpful` columns of words have been found to say nothing of the target.
+    The `unhelpful` columns have been found to say nothing of the target.
     """
     if frame.is_empty():
         raise ValueError("The table has no rows. Give it at least two.")
@@ -155,7 +155,7 @@ def assign_roles(
             names = [name for name in text if not has_id_name(name)]
     columns.kinds |= dict.fromkeys(names, "words")
     columns.leave_out([name for name in identifiers if name not in names], "identifier")
-    columns.leave_out(unhelpful, "words that predict nothing")
+    columns.leave_out(unhelpful, "no help in predicting")
     if bar_to_words:
         columns.do_without_words(bar_to_words, [] if are_chosen else distinct)
 

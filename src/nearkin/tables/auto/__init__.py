@@ -8,7 +8,7 @@ a time, so they are held as (features, rows).
 
 from nearkin.tables.auto.composites.encoding import ROWS_TO_RULE_OUT_WORDS
 from nearkin.tables.auto.composites.scores import MOST_SCORED_CLASSES
-from nearkin.tables.auto.composites.screening import unhelpful_words
+from nearkin.tables.auto.composites.screening import unhelpful_columns
 from nearkin.tables.auto.encoder import LearnedEncoder
 from nearkin.tables.auto.fitting import (
     FEWEST_ROWS,
@@ -42,5 +42,5 @@ __all__ = [
     "adjustments",
     "fit_auto",
     "rows_of_rare_classes",
-    "unhelpful_words",
+    "unhelpful_columns",
 ]

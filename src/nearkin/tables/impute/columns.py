@@ -14,7 +14,7 @@ from nearkin.schema.target import Target, are_codes
 from nearkin.tables.fitting import fit_knn
 from nearkin.tables.knn import FittedKnn
 from nearkin.tables.rows.training import TrainingRows
-from nearkin.tables.rows.words import find_unhelpful
+from nearkin.tables.rows.unhelpful import find_unhelpful
 from nearkin.tables.settings import Settings
 
 # On so few rows what is learned is shaky, and a plain kNN gives a second opinion.
@@ -47,7 +47,7 @@ class ColumnModel:
     ) -> Self:
         """`matrix` has a row for each of `known`, and the columns that `predictors` numbers.
 
-        The `doubtful` columns of words are used only if they help.
+        The `doubtful` columns are used only if they help.
         """
         is_quantity = known.dtype.is_temporal() or (
             known.dtype.is_numeric() and not are_codes(known.cast(pl.Float64))

@@ -20,7 +20,7 @@ from nearkin.schema.table import Table
 from nearkin.schema.units import binary_unit
 from nearkin.tables.impute.columns import ColumnModel
 from nearkin.tables.parallel import Checkpoint, one_blas_thread, side_by_side
-from nearkin.tables.rows.words import doubtful_words
+from nearkin.tables.rows.unhelpful import doubtful_columns
 from nearkin.tables.settings import Progress, Settings
 
 # Each column has a model of its own, so in a wide table each uses only those most like it.
@@ -50,7 +50,7 @@ class GapFiller:
         self._schema = fitted_schema(table.schema, frame, self.roles).with_labels(
             frame, self._constant.categories
         )
-        self._doubtful = doubtful_words(frame, self.roles)
+        self._doubtful = doubtful_columns(frame, self.roles)
         # Another row's job title may fill a gap, but never its name, its notes or its embedding.
         self._unfilled = [
             name for name in self.roles.composites if not _holds_labels(frame[name], self.roles)

@@ -21,7 +21,7 @@ from nearkin.tables.rows.copies import find_copies
 from nearkin.tables.rows.gaps import eligible_rows
 from nearkin.tables.rows.partial_copies import find_partial_copies
 from nearkin.tables.rows.training import TrainingRows
-from nearkin.tables.rows.words import doubtful_words, find_unhelpful
+from nearkin.tables.rows.unhelpful import doubtful_columns, find_unhelpful
 from nearkin.tables.settings import Settings
 from nearkin.tables.textbook import bar_to_words, report_place
 
@@ -54,8 +54,10 @@ def select_rows(
         return select(())
     with quietly() as said:
         selected = select(())
-    stated = {name for name in selected.roles.words if table.schema[name].kind == "words"}
-    doubtful = {*doubtful_words(table.frame, selected.roles)} - stated
+    stated = {
+        n for n, kind in selected.roles.composite_kinds.items() if table.schema[n].kind == kind
+    }
+    doubtful = {*doubtful_columns(table.frame, selected.roles)} - stated
     if unhelpful := find_unhelpful(selected.training, doubtful, settings.seed):
         return select(unhelpful)
     for text in said:

@@ -19,7 +19,8 @@ from nearkin.tables.auto.sample import Sample
 ROWS_TO_RULE_OUT_WORDS = 100  # With fewer, words may matter and yet pass for chance.
 
 _TERM_COMPONENTS = 6
-_EMBEDDING_COMPONENTS = 24
+_EMBEDDING_COMPONENTS = 8, 24  # the fewest and the most
+_CELLS_A_COMPONENT = 150
 _FEWEST_CELLS = 3
 _CELLS_AT_ONCE = 20_000
 
@@ -105,7 +106,9 @@ def fit_cell_encoder(
     coefficients, per_fit = (
         scorer.fit(targets, pilot.penalty) if helps else Scores.none(*design.shape)
     )
-    n_components = _EMBEDDING_COMPONENTS if is_embedding else _TERM_COMPONENTS
+    n_components = _TERM_COMPONENTS
+    if is_embedding:
+        n_components = int(np.clip(len(cells) // _CELLS_A_COMPONENT, *_EMBEDDING_COMPONENTS))
     components = fit_components(design, n_components, random)
     encoder = CellEncoder(
         composite=composite,
