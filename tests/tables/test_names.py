@@ -92,9 +92,9 @@ def test_against_a_full_matrix(seed, sizes, k, within, by_site, one_to_one):
     np.testing.assert_allclose(pairs["distance"], apart[pairs["query"], pairs["row"]], atol=2e-6)
     if one_to_one:
         assert pairs["row"].is_unique().all()
-        savings = ((within or 0.8) - apart.repeat(k, axis=0)).clip(0)
+        savings = ((within or 0.7) - apart.repeat(k, axis=0)).clip(0)
         best = savings[linear_sum_assignment(savings, maximize=True)].sum()
-        assert ((within or 0.8) - pairs["distance"]).sum() == pytest.approx(best, abs=1e-4)
+        assert ((within or 0.7) - pairs["distance"]).sum() == pytest.approx(best, abs=1e-4)
     else:
         nearest = np.sort(apart)[:, :k]
         nearest = nearest[nearest[:, 0] < 1]

@@ -23,7 +23,7 @@ from nearkin.tables.similar.space import NO_ROW, Neighbours
 
 _FARTHEST_CLEAR = 0.5
 _CLEAR_RATIO = 0.7  # of a clear match's distance to that of the next best row, at most
-_FARTHEST_ASSIGNED = 0.8  # Rows that are merely left over are not paired off.
+_FARTHEST_ASSIGNED = 0.7  # Rows that are left over and hardly alike are not paired off.
 
 # A fitted table's last space, which a service that matches row by row needs again and again.
 _last_spaces = WeakKeyDictionary[RowFinder, tuple[RecordSpace, np.ndarray]]()
