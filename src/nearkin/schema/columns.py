@@ -44,7 +44,7 @@ _TICKS_A_DAY = {None: 1, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_40
 class Column:
     name: str
     kind: Kind
-    gaps: tuple[str, ...] = ()  # the markers that the user named, beyond the usual ones
+    gaps: tuple[str, ...] = ()  # markers beyond the usual ones
     words: Mapping[bool, str] = field(default_factory=dict)  # how a flag was written
     unit: str | None = None  # or the currency, that its numbers were written with
     zero: str | None = None  # a word, such as "none", that stood for 0 among its numbers

@@ -109,7 +109,7 @@ def as_table(
             f"Read the text in {listing(values)} as dates or numbers. "
             "A column of the type category stays labels."
         )
-    columns = (replace(column, gaps=schema[name].gaps) for name, column in found.columns.items())
+    columns = (replace(c, gaps=schema[name].gaps + c.gaps) for name, c in found.columns.items())
     typed_columns = schema.with_columns(columns).columns
     schema = Schema(typed_columns, found.decimal, found.dates or schema.dates)
     return Table(table.frame.with_columns(typed.get_columns()), schema, table.as_written, left)
@@ -131,7 +131,7 @@ def _with_stated_kinds(table: Table, types: Mapping[str, str]) -> Table:
     typed, found = ColumnReader(body, dates=schema.dates, fallback_decimal=schema.decimal).read(
         kinds
     )
-    columns = (replace(column, gaps=schema[name].gaps) for name, column in found.columns.items())
+    columns = (replace(c, gaps=schema[name].gaps + c.gaps) for name, c in found.columns.items())
     return Table(
         table.frame.with_columns(typed.get_columns()),
         replace(schema.with_columns(columns), decimal=found.decimal, dates=found.dates),

@@ -63,7 +63,9 @@ class Typing:
         )
         frame, schema = reader.read(kinds, is_unused)
         marked = (c for c in schema.columns.values() if self.markers[c.name])
-        schema = schema.with_columns(replace(c, gaps=tuple(self.markers[c.name])) for c in marked)
+        schema = schema.with_columns(
+            replace(c, gaps=(*self.markers[c.name], *c.gaps)) for c in marked
+        )
         return Table(self._with_gaps(frame), schema)  # again, now that "0.0" and "$0" are numbers
 
     def _with_gaps(self, frame: pl.DataFrame) -> pl.DataFrame:

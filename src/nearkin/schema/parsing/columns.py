@@ -105,6 +105,7 @@ class ColumnReader:
         self.words: dict[str, dict[bool, str]] = {}  # for true and false
         self.zeros: dict[str, str] = {}  # words for 0
         self.units: dict[str, str] = {}
+        self.markers: dict[str, list[str]] = {}  # words that were taken for gaps
         self.mixed: set[str] = set()  # columns of values and words, which had their remark
 
     def read(
@@ -134,7 +135,8 @@ class ColumnReader:
         return frame, Schema(described, self.decimal.chosen(), self.order.chosen())
 
     def _described(self, cells: pl.Series, stated: str | None) -> Column:
-        column, name = Column.of(cells), cells.name
+        name = cells.name
+        column = replace(Column.of(cells), gaps=tuple(self.markers.get(name, ())))
         if stated == "text" and column.kind == "labels":
             return replace(column, kind="text")
         if stated in ("words", "tags") and column.kind != "empty":
@@ -237,6 +239,8 @@ class ColumnReader:
         if values.has_nulls():
             is_worded = bool(spelled.unit or spelled.abbreviated)  # as in "10+ years"
             self._report_strays(cells, distinct, values, "number", kind, may_be_labels=is_worded)
+            if words := self.markers.get(name):
+                return self._column(labels.blanked(cells, cells.is_in(words)), kind)
             return None
         if kind is None and distinct.str.contains(numbers.TELEPHONE).any():
             return None
@@ -359,7 +363,7 @@ class ColumnReader:
         *,
         may_be_labels: bool = False,
     ) -> None:
-        """Stop at a few strays among values; return only if the column is words after all."""
+        """Stop at a few strays among values. Return if they are gaps, or the column is words."""
         is_stray = values.is_null()
         strays = Strays(cells, distinct.filter(is_stray), distinct.filter(~is_stray), tried)
         if kind is None and strays.share() > 0.5:
@@ -367,6 +371,10 @@ class ColumnReader:
         if kind is None and (may_be_labels or strays.are_labels()):
             strays.remark_on_labels()
             self.mixed.add(cells.name)
+            return
+        if kind is None and tried == "number" and strays.are_markers():
+            strays.remark_on_markers()
+            self.markers[cells.name] = strays.spellings.to_list()
             return
         is_trained = self._trained(cells.name) is not None
         raise strays.error(self.body, is_trained=is_trained, may_be_labels=kind is None)

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from nearkin.messages import listing, option, remark
+from nearkin.messages import counted, listing, option, remark
 from nearkin.schema.parsing.body import Body
 from nearkin.schema.parsing.labels import NUMBER_GAPS
 from nearkin.schema.parsing.numbers import KNOWN_UNITS
 
 _SAMPLE = 1000
+_FEWEST_MARKERS = 10  # cells with one word, which are then no slips of the pen
+_WORD = r"^\p{L}[\p{L} ./-]*$"
 _AMOUNT = (
     r"(?:[<>~≈≤≥=]+ ?)?(?:[A-Z]{3} |Rs\.? ?|[-+(]?\p{Sc} ?)?[-+]?\.?\d[\d.,' ]*"
     rf"""(?:[%+*)'"]|\p{{Sc}})?(?: [\p{{L}}°][\p{{L}}°/²³.]{{0,9}}|\p{{L}}{{1,2}}|{KNOWN_UNITS})?"""
@@ -46,6 +48,20 @@ class Strays:
         if share >= (0.25 if are_phrases else 0.4):  # as in a column of two or three cells
             return True
         return share > 0.05 and (are_grades or len(self.spellings) > 3)
+
+    def are_markers(self) -> bool:
+        """Tell a word that stands for no value again and again, as "N.V." does among vintages."""
+        if len(self.spellings) > 2 or not self.spellings.str.contains(_WORD).all():
+            return False
+        return all((self.cells == word).sum() >= _FEWEST_MARKERS for word in self.spellings)
+
+    def remark_on_markers(self) -> None:
+        name = self.cells.name
+        remark(
+            f"Read {listing(self.spellings)} in {name!r} as a gap, in "
+            f"{counted(self._count(self.spellings), 'row')}. If the column holds labels, use "
+            f"{option('types', 'category', column=name)}."
+        )
 
     def remark_on_labels(self) -> None:
         name, first = self.cells.name, self.spellings[0]
