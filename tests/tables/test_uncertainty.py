@@ -114,3 +114,15 @@ def test_sets_hold_when_the_classes_drift():
 def test_a_bad_group_or_time(options, message):
     with pytest.raises(ValueError, match=message):
         TableRegressor(**options).fit({"shop": list("abab"), "rent": [1, 2, 3, 4]}, "rent")
+
+
+def test_an_interval_holds_where_one_neighbour_has_nearly_all_the_weight():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 4))
+    x[:600] = x[600:1200] + rng.normal(0, 0.002, (600, 4))
+    model = TableRegressor(10, weights="distance").fit(x, x[:, 0] + rng.normal(size=3000))
+    beside_one = x[1200:] + rng.normal(0, 0.002, (1800, 4))
+    anywhere = rng.normal(size=(1800, 4))
+    for new in (beside_one, anywhere):
+        truth = new[:, 0] + rng.normal(size=1800)
+        assert 0.8 < covered(model.predict_interval(new), truth) < 0.98

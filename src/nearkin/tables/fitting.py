@@ -193,7 +193,7 @@ def _calibration(training: TrainingRows, learned: auto.AutoFit) -> Calibration:
     left_out = learned.out_of_fold
     n_queries, k = left_out.rows.shape
     truth = training.targets[left_out.queries]
-    errors = np.empty((n_queries, 2))
+    errors = np.empty((n_queries, 3))
     step = max(PAIRS_AT_ONCE // max(training.n_classes, 1), 1)
     for start in range(0, n_queries, step):
         some = slice(start, start + step)

@@ -8,7 +8,12 @@ import numpy as np
 from nearkin.search import Index
 from nearkin.tables.auto import LearnedEncoder, Smoothing, adjustments
 from nearkin.tables.textbook import TextbookEncoder
-from nearkin.tables.uncertainty.conformal import Calibration, errors_and_scales
+from nearkin.tables.uncertainty.conformal import (
+    LONE_FLOORS,
+    Calibration,
+    count_floors,
+    errors_and_scales,
+)
 from nearkin.tables.vote import Vote, Weighting
 from nearkin.voting.ties import PAIRS_AT_ONCE, count_others, distinct_rows, neighbourhoods
 
@@ -58,6 +63,7 @@ class FittedKnn:
     adjuster: Adjuster | None = None
     smoothing: Smoothing | None = None  # None leaves probabilities the plain shares of the vote
     calibration: Calibration | None = None  # None leaves it to the first interval or set
+    lone_floors: float = LONE_FLOORS  # widens an interval that rests on one or two neighbours
     allowed: np.ndarray | None = None  # marks the only rows that may vote, under a filter
 
     @property
@@ -97,10 +103,13 @@ class FittedKnn:
         """Return the intervals for rows like the training rows."""
         calibration = self.calibrated()
         limit = calibration.limit(coverage)
-        answers = self.answer(
-            matrix, lambda v: np.column_stack([v.predictions(), v.deviations()]), 2
-        )
-        return answers[:, 0], limit * (answers[:, 1] + calibration.floor)
+
+        def both(vote: Vote) -> np.ndarray:
+            units = calibration.units(vote.deviations(), count_floors(vote, self.lone_floors))
+            return np.column_stack([vote.predictions(), units])
+
+        answers = self.answer(matrix, both, 2)
+        return answers[:, 0], limit * answers[:, 1]
 
     def winners_and_nonconformity(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         calibration = self.calibrated()
@@ -116,10 +125,12 @@ class FittedKnn:
         self, matrix: np.ndarray, truth: np.ndarray, own: np.ndarray | None = None
     ) -> np.ndarray:
         """Return `errors_and_scales` for rows whose targets are known."""
-        errors = np.empty((len(matrix), 2))
+        errors = np.empty((len(matrix), 3))
         for vote in self.votes(matrix, own):
             queries = vote.found.queries
-            errors[queries] = errors_and_scales(vote, truth[queries], self.smoothing)
+            errors[queries] = errors_and_scales(
+                vote, truth[queries], self.smoothing, self.lone_floors
+            )
         return errors
 
     def answer(

@@ -72,9 +72,12 @@ class Vote:
         shares = self.shares()
         if smoothing is None:
             return shares
+        return smoothing.apply(shares, 1 / self.concentrations(), self.base_predictions)
+
+    def concentrations(self) -> np.ndarray:
+        """Return 1 over each query's effective number of neighbours."""
         squares = self.weights**2 if self.counts is None else self.weights**2 / self.counts
-        n_votes = 1 / self.found.total(squares)
-        return smoothing.apply(shares, n_votes, self.base_predictions)
+        return self.found.total(squares)
 
     def deviations(self) -> np.ndarray:
         """Return how far each query's neighbours lie from their mean, on average."""

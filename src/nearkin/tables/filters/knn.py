@@ -68,7 +68,7 @@ class FilteredKnn(FittedKnn):
         candidates = random.permutation(n_rows) if self.counts is None else self.sample.rows
         # Pools stand for many rows, and are never left out.
         is_pool = np.zeros(n_rows, bool) if self.counts is None else self.counts > 1
-        rows, errors = [np.empty(0, np.int64)], [np.empty((0, 2))]
+        rows, errors = [np.empty(0, np.int64)], [np.empty((0, 3))]
         for fold in folds.filled:
             is_kept = is_pool | (folds.fold_of_row != fold)
             queries = candidates[~is_kept[candidates]][:_MOST_ERRORS]
@@ -102,10 +102,7 @@ class _WiderOfSides(Calibration):
         cls, errors: np.ndarray, weights: np.ndarray, classes: np.ndarray | None, passes: np.ndarray
     ) -> Self:
         whole = cls.fit(errors, weights, classes)
-        if classes is None:
-            scores = errors[:, 0] / (errors[:, 1] + whole.floor)
-        else:
-            scores = whole.of_classes(1 - errors[:, :1], errors[:, 1])[:, 0]
+        scores = whole.scores(errors)
         order = np.argsort(scores, kind="stable")
         for side in (order[passes[order]], order[~passes[order]]):
             if _FEWEST_OF_A_SIDE <= len(side) < len(order):

@@ -110,6 +110,7 @@ def _knn(panel: Fields) -> Document:
         "calibration": _calibration(panel.part("calibration"))
         if panel.has("calibration")
         else None,
+        "lone_floors": 0.0,
     }
 
 

@@ -56,6 +56,7 @@ def write_knn(knn: FittedKnn) -> Document:
         "adjuster": None if knn.adjuster is None else _write_adjuster(knn.adjuster),
         "smoothing": None if knn.smoothing is None else write_smoothing(knn.smoothing),
         "calibration": None if knn.calibration is None else write_calibration(knn.calibration),
+        "lone_floors": knn.lone_floors,
     }
 
 
@@ -77,7 +78,9 @@ def read_knn(fields: Fields, columns: MatrixColumns, n_classes: int) -> FittedKn
         never_negative=fields.value("never_negative", bool),
         sample_weight=fields.array("sample_weight", "f", 1),
         sample=_read_sample(fields.part("sample"), columns, n_rows),
+        lone_floors=fields.value("lone_floors", float),
     )
+    require(knn.lone_floors >= 0, "errors")
     require(len(knn.targets) == len(knn.sample_weight) == n_rows, "rows")
     require(knn.sample_weight.min() > 0, "weights")
     require(not n_classes or are_indices(knn.targets, n_classes), "classes")

@@ -66,11 +66,11 @@ def wrong_targets(
         raise ValueError(f"Only one row has a value for {name!r}. Give at least two.")
 
     judges = list(_judges(training, settings, progress))
-    errors = np.empty((len(training), 2))
+    errors = np.empty((len(training), 3))
     for judge in judges:
         rows = judge.queries
         errors[rows] = judge.knn.errors(training.matrix[rows], training.targets[rows], judge.own)
-    scores = errors[:, 0] if classify else _in_spreads(*errors.T)
+    scores = errors[:, 0] if classify else _in_spreads(errors[:, 0], errors[:, 1])
     order = np.argsort(-scores, kind="stable")[:top]
 
     predictions = np.empty(len(training), training.targets.dtype)

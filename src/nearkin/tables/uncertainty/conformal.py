@@ -12,6 +12,8 @@ from nearkin.tables.vote import Vote
 
 # A few neighbours can agree by luck, so every width includes this much of the usual deviation.
 _COMMON_SHARE = 0.3
+# A lone neighbour cannot disagree with itself, so its width gains the whole usual deviation.
+LONE_FLOORS = 1 / _COMMON_SHARE
 # Probabilities count as equal within this step, whatever the order in which they were added up.
 VOTE_STEP = 2.0**-20
 
@@ -24,12 +26,21 @@ def check_coverage(coverage: float) -> None:
         )
 
 
-def errors_and_scales(vote: Vote, truth: np.ndarray, smoothing: Smoothing | None) -> np.ndarray:
-    """Return what calibration needs to know of each left-out query, as (queries, 2)."""
-    if not vote.n_classes:
-        return np.column_stack([np.abs(vote.predictions() - truth), vote.deviations()])
-    for_truth = vote.probabilities(smoothing)[np.arange(len(truth)), truth]
-    return np.column_stack([1 - for_truth, vote.reaches()])
+def errors_and_scales(
+    vote: Vote, truth: np.ndarray, smoothing: Smoothing | None, lone_floors: float = LONE_FLOORS
+) -> np.ndarray:
+    """Return each left-out query's error, its scale and its number of floors, as (queries, 3)."""
+    if vote.n_classes:
+        for_truth = vote.probabilities(smoothing)[np.arange(len(truth)), truth]
+        errors, scales = 1 - for_truth, vote.reaches()
+    else:
+        errors, scales = np.abs(vote.predictions() - truth), vote.deviations()
+    return np.column_stack([errors, scales, count_floors(vote, lone_floors)])
+
+
+def count_floors(vote: Vote, lone_floors: float) -> np.ndarray:
+    """Return how many times each query's width includes `Calibration.floor`."""
+    return 1 + lone_floors * vote.concentrations()
 
 
 @dataclass
@@ -38,7 +49,7 @@ class Calibration:
 
     nonconformity: np.ndarray
     sample_weight: np.ndarray
-    floor: float  # added to a deviation to give the unit of an error; for votes, the usual reach
+    floor: float  # the least unit of an error; for classes, the usual reach
     classes: np.ndarray | None = None  # the rows' own. With None, all classes share one limit.
     vote_step: float = VOTE_STEP
 
@@ -47,18 +58,26 @@ class Calibration:
         cls, left_out: np.ndarray, sample_weight: np.ndarray, classes: np.ndarray | None
     ) -> Self:
         """`left_out` comes from `errors_and_scales`."""
-        errors, scales = left_out.T
-        usual = float(scales.mean()) if scales.any() else None
-        if classes is None:
-            floor = _COMMON_SHARE * usual if usual else 1.0
-            scores = errors / (scales + floor)
-        else:
-            floor = usual or 1.0
-            scores = _class_nonconformity(errors, scales, floor, VOTE_STEP)
+        scales = left_out[:, 1]
+        share = _COMMON_SHARE if classes is None else 1.0
+        floor = share * float(scales.mean()) if scales.any() else 1.0
+        unsorted = cls(np.empty(0), sample_weight, floor, classes)
+        scores = unsorted.scores(left_out)
         order = np.argsort(scores, kind="stable")
         return cls(
             scores[order], sample_weight[order], floor, None if classes is None else classes[order]
         )
+
+    def scores(self, left_out: np.ndarray) -> np.ndarray:
+        """Return the nonconformity of each line of `errors_and_scales`."""
+        errors, scales, n_floors = left_out.T
+        if self.classes is None:
+            return errors / self.units(scales, n_floors)
+        return _class_nonconformity(errors, scales, self.floor, self.vote_step)
+
+    def units(self, deviations: np.ndarray, n_floors: np.ndarray) -> np.ndarray:
+        """Return the size of error that is usual for each query."""
+        return deviations + n_floors * self.floor
 
     def of_classes(self, probabilities: np.ndarray, reaches: np.ndarray) -> np.ndarray:
         """Return each class's nonconformity for each query."""

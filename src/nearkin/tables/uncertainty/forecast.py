@@ -92,22 +92,27 @@ def _check_forward(
             continue
         k = settings.k and min(settings.k, len(earlier))
         knn, _ = fit_knn(training.take(earlier), replace(settings, k=k))
-        errors, scales = knn.errors(training.matrix[later], training.targets[later]).T
+        left_out = knn.errors(training.matrix[later], training.targets[later])
         if not training.n_classes:
-            calibration = knn.calibrated()
-            scales = calibration.limit(_CHECKED_COVERAGE) * (scales + calibration.floor)
             growth = _growth_since(moment, training.targets[order], times[order])
-            errors, scales = growth * errors, growth * scales
-        parts.append((np.full(len(later), check), later, times[later] - moment, errors, scales))
+            left_out = growth * _errors_and_half_widths(left_out, knn.calibrated())
+        parts.append((np.full(len(later), check), later, times[later] - moment, left_out))
     if not parts:
         return None, None
 
-    checks, later, ahead, errors, scales = map(np.concatenate, zip(*parts, strict=True))
+    checks, later, ahead, left_out = map(np.concatenate, zip(*parts, strict=True))
     if training.n_classes:
         weights, classes = training.sample_weight[later], training.targets[later]
-        return None, Calibration.fit(np.column_stack([errors, scales]), weights, classes)
-    half_widths = np.nan_to_num(scales, posinf=0)
+        return None, Calibration.fit(left_out, weights, classes)
+    errors, half_widths = left_out.T.copy()
     return ForwardErrors(checks, ahead / ahead.max(), errors, half_widths, float(ahead.max())), None
+
+
+def _errors_and_half_widths(left_out: np.ndarray, calibration: Calibration) -> np.ndarray:
+    errors, deviations, n_floors = left_out.T
+    units = calibration.units(deviations, n_floors)
+    half_widths = np.nan_to_num(calibration.limit(_CHECKED_COVERAGE) * units, posinf=0)
+    return np.column_stack([errors, half_widths])
 
 
 def _growth_since(moment: float, targets: np.ndarray, times: np.ndarray) -> float:
