@@ -89,3 +89,10 @@ def test_match_on_names_gives_verdicts():
         (0, "doubtful"),
     ]
     assert "Left out" not in run(*words, "--one-to-one").stderr
+
+
+def test_match_keeps_the_unnamed_column_of_row_numbers():
+    Path("a.csv").write_text("x\n1.5\n8.5\n")
+    Path("b.csv").write_text(",x\n1,9.5\n2,2.5\n3,5.5\n")
+    assert [row[""] for row in records("match", "a.csv", "b.csv")] == [2, 1]
+    assert "9.5" in run("match", "a.csv", "b.csv").stdout

@@ -10,6 +10,7 @@ from nearkin.cli.output.terminal import labelled
 from nearkin.messages import clipped
 from nearkin.schema.cells import cells_of
 from nearkin.schema.composites import Composite
+from nearkin.schema.frames import frame_of
 from nearkin.schema.roles import named_columns
 from nearkin.schema.table import Table
 from nearkin.tables.settings import Settings
@@ -139,4 +140,4 @@ def _as_read(found: Found, result: pl.DataFrame) -> pl.DataFrame:
         cells.append(
             cell if column.kind == "number" else cell.cast(result[name].dtype, strict=False)
         )
-    return pl.DataFrame(cells)
+    return frame_of(cells)

@@ -61,6 +61,11 @@ def as_frame(table: Any, names: Sequence[str] | None = None) -> pl.DataFrame:
     return _from_array(as_array(table), type(table).__name__, names)
 
 
+def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:
+    """Given a list, Polars would rename a column whose name is empty, as that of row numbers is."""
+    return pl.DataFrame({column.name: column for column in columns})
+
+
 def as_series(values: Any) -> pl.Series:
     """Return one column. A lone value is a column of one row."""
     if isinstance(values, pl.Series):

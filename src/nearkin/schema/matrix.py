@@ -26,7 +26,7 @@ from nearkin.schema.columns import (
     label_text,
 )
 from nearkin.schema.composites import Composite, composite_codes, stacked, with_cells, with_unseen
-from nearkin.schema.frames import select_by_name
+from nearkin.schema.frames import frame_of, select_by_name
 from nearkin.schema.parsing.body import Body, trimmed
 from nearkin.schema.parsing.columns import ColumnReader
 from nearkin.schema.parsing.labels import as_known_labels, without_markers
@@ -200,7 +200,7 @@ def _parsed(columns: list[pl.Series], schema: Schema) -> dict[str, pl.Series]:
     if not text:
         return {}
     marked = (without_markers(c, schema[c.name].gaps) for c in trimmed(pl.DataFrame(text)))
-    reader = ColumnReader(Body(pl.DataFrame({c.name: c for c in marked})), like=schema)
+    reader = ColumnReader(Body(frame_of(marked)), like=schema)
     with frame_spelling():
         return reader.read()[0].to_dict()
 

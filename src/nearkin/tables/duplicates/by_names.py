@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.messages import counted, listing, option, remark
+from nearkin.schema.frames import frame_of
 from nearkin.schema.table import Table
 from nearkin.search.runtime.context import Progress
 from nearkin.tables.duplicates.habits import Habits
@@ -127,9 +128,7 @@ class NameLinker:
 def _keys(records: Records, fields: Sequence[Field]) -> pl.DataFrame:
     """Rows are copies if these are equal. A gap is null."""
     text = (records.folded(field) for field in fields if field.name in records.text)
-    return pl.DataFrame(
-        [*(cells.replace("", None) for cells in text), *records.numbers.fill_nan(None)]
-    )
+    return frame_of([*(cells.replace("", None) for cells in text), *records.numbers.fill_nan(None)])
 
 
 def _are_known(keys: pl.DataFrame, fields: Sequence[Field]) -> np.ndarray:

@@ -10,7 +10,7 @@ import polars as pl
 from nearkin.messages import cell_text, counted, listing, option, remark
 from nearkin.schema.cells import cells_of
 from nearkin.schema.composites import with_cells_of
-from nearkin.schema.frames import as_frame, select_by_name
+from nearkin.schema.frames import as_frame, frame_of, select_by_name
 from nearkin.schema.matrix import MatrixColumns
 from nearkin.schema.table import Table
 from nearkin.tables.auto import LearnedEncoder
@@ -93,7 +93,7 @@ def _measured_values(model: TableModel, matrix: np.ndarray, chosen: Filter) -> T
         cells.append(
             own.cast(pl.Enum(model.schema.labels(name))) if column.kind == "ordered" else own
         )
-    return Table(pl.DataFrame(cells), model.schema)
+    return Table(frame_of(cells), model.schema)
 
 
 def _not_held(model: TableModel, name: str, chosen: Filter) -> str:

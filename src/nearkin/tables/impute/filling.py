@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.schema.columns import CATEGORY_TYPES, kind_of, label_text
-from nearkin.schema.frames import as_array, as_series, is_arrow, is_pandas, is_records
+from nearkin.schema.frames import as_array, as_series, frame_of, is_arrow, is_pandas, is_records
 from nearkin.schema.parsing.labels import known_spellings
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def with_gaps_filled(table: Any, frame: pl.DataFrame, fills: PlacedFills) -> Any
         return _in_mapping(table, patches)
     if is_records(table):
         return _in_records(table, patches)
-    filled = pl.DataFrame({column.name: column for column in columns})
+    filled = frame_of(columns)
     if not isinstance(table, np.ndarray | list | tuple):
         return filled
     holds_objects = isinstance(table, np.ndarray) and table.dtype == object

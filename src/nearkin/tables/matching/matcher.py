@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.messages import listing, option, remark
+from nearkin.schema.frames import frame_of
 from nearkin.schema.names import free_name
 from nearkin.schema.roles import named_columns
 from nearkin.schema.table import Table
@@ -136,7 +137,7 @@ class Matcher:
             leading.append(verdict_column(matches.are_clear[is_listed]).scatter(lacking, None))
         theirs = self.finder.table.as_written.select(pl.all().gather(rows))
         ours = self.other.as_written if found.shape[1] == 1 else self.other.as_written[queries]
-        own = pl.DataFrame([*ours.rename(self.query_names()), *theirs])
+        own = frame_of([*ours.rename(self.query_names()), *theirs])
         return joined(
             leading, own, [], [*labels.of(queries, "query_"), *self.finder.labels.of(rows)]
         )

@@ -9,6 +9,7 @@ import polars as pl
 
 from nearkin.messages import counted, remark
 from nearkin.schema.columns import Column, Schema, kind_of, label_text
+from nearkin.schema.frames import frame_of
 from nearkin.schema.matrix import read_columns
 from nearkin.schema.parsing.dates import parse_dates
 from nearkin.schema.parsing.labels import TEXT_GAPS, blanked, without_markers
@@ -55,7 +56,7 @@ class Records:
 
     def originals(self) -> np.ndarray:
         """Return the first row that is written just as each is."""
-        return first_equals(pl.DataFrame([*self.text, *self.numbers]))
+        return first_equals(frame_of([*self.text, *self.numbers]))
 
     def values(self, field: Field) -> np.ndarray:
         """Return a number or a place as (rows, columns)."""

@@ -9,7 +9,7 @@ import polars as pl
 
 from nearkin.messages import OptionError, listing, option, remark
 from nearkin.schema.cells import cells_of
-from nearkin.schema.frames import as_frame, is_column, is_pandas, matching_names
+from nearkin.schema.frames import as_frame, frame_of, is_column, is_pandas, matching_names
 from nearkin.schema.names import find_column
 from nearkin.tables.globe import middle_of
 from nearkin.tables.similar.contrasts import squared_distances
@@ -105,4 +105,4 @@ def nearest_sides(
         if space.schema[name].kind == "ordered":  # No label lies between two others.
             values[:, at] = values[:, at].round()
         cells.append(cells_of(values[:, at], space.schema[name], pl.Series(np.arange(len(found)))))
-    return pl.DataFrame(cells), values
+    return frame_of(cells), values
