@@ -125,6 +125,22 @@ def test_balance_is_in_standard_deviations_of_the_treated():
     np.testing.assert_allclose(balance["after"], [-0.1, 0, 0])
 
 
+@pytest.mark.parametrize("unit", [1e-300, 1e307])
+def test_balance_is_the_same_in_any_unit(unit):
+    treated = {"x": np.array([3.0, 4.0, 5.0]) * unit}
+    near = TableNeighbors().fit({"x": np.array([3.1, 4.1, 5.1, 0.5]) * unit})
+    balance = near.balance(treated, near.match(treated))
+    np.testing.assert_allclose(balance["before", "after"].row(0), [0.8, -0.1])
+
+
+def test_balance_passes_over_names():
+    firms = {"name": ["Globex Inc", "Acme Tools", "Initech Systems"], "staff": [5.5, 9.5, 7.5]}
+    near = TableNeighbors(weigh={"name": 2}).fit(firms)
+    assert near.balance(firms, near.match(firms))["column", "after"].rows() == [("staff", 0)]
+    names = {"name": firms["name"]}
+    assert near.balance(names, near.match(names)).is_empty()
+
+
 @pytest.mark.parametrize(
     ("other", "options", "message"),
     [

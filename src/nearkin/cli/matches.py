@@ -13,6 +13,7 @@ from nearkin.messages import counted, quietly, remark
 from nearkin.schema.names import matching_columns
 from nearkin.schema.recognition import has_names
 from nearkin.schema.table import Table
+from nearkin.tables.matching.balance import BALANCED, LINE_NAME, LINE_SIZE
 from nearkin.tables.matching.matcher import Matcher, Matches
 from nearkin.tables.similar.finder import RowFinder
 from nearkin.tables.similar.lookup import name_columns
@@ -95,12 +96,11 @@ def send_matches(
 
 def _report_balance(balance: pl.DataFrame) -> None:
     """If there are many lines, those that are furthest apart are printed."""
-    size = pl.max_horizontal(pl.col("before", "after").abs())
-    lines = balance.filter(size.rank("ordinal", descending=True) <= _BALANCE_LINES).select(
-        pl.concat_str("column", "label", separator=" = ", ignore_nulls=True),
-        pl.col("before", "after").round(3) + 0.0,
+    largest = balance.filter(LINE_SIZE.rank("ordinal", descending=True) <= _BALANCE_LINES)
+    lines = largest.select(LINE_NAME, pl.col("before", "after").round(3) + 0.0)
+    remark(
+        f"Standardised mean differences of A from B. Under {BALANCED} is usually called balanced."
     )
-    remark("Standardised mean differences of A from B. Under 0.1 is usually called balanced.")
     for line in render(lines, None)[0].splitlines():
         remark(line)
     if balance.height > lines.height:

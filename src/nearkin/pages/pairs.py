@@ -13,6 +13,7 @@ from nearkin.pages.naming import ignored_by, names_for_finder, names_in
 from nearkin.pages.page import Page, bounded_page, template
 from nearkin.schema.roles import Roles
 from nearkin.tables.filters.eligibility import Filter
+from nearkin.tables.matching.balance import BALANCED, LINE_NAME, LINE_SIZE
 from nearkin.tables.matching.matcher import Matcher, Matches
 from nearkin.tables.similar.finder import RowFinder
 from nearkin.tables.similar.space import NO_ROW
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 
 _MOST_BALANCE_LINES = 40
 _MOST_UNMATCHED_COLUMNS = 4
-_BALANCED = 0.1  # standard deviations
 
 
 class _Section(NamedTuple):
@@ -196,17 +196,14 @@ def _median_and_largest(distances: np.ndarray) -> list[str]:
 
 def _balance(balance: pl.DataFrame) -> dict[str, Any]:
     """List the lines that are furthest apart, each with its place on an axis about zero."""
-    size = pl.max_horizontal(pl.col("before", "after").abs())
-    lines = balance.sort(size, descending=True, nulls_last=True).head(_MOST_BALANCE_LINES)
-    reach = max(lines.select(size.max()).item() or 0, 2 * _BALANCED)
-    labels = lines.select(pl.concat_str("column", "label", separator=" = ", ignore_nulls=True))
+    lines = balance.sort(LINE_SIZE, descending=True, nulls_last=True).head(_MOST_BALANCE_LINES)
+    reach = max(lines.select(LINE_SIZE.max()).item() or 0, 2 * BALANCED)
+    names = shortened(lines.select(LINE_NAME).to_series())
     return {
-        "lines": list(
-            zip(shortened(labels.to_series()), lines["before"], lines["after"], strict=True)
-        ),
+        "lines": list(zip(names, lines["before"], lines["after"], strict=True)),
         "total": balance.height,
-        "n_before": (balance["before"].abs() > _BALANCED).sum(),
-        "n_after": (balance["after"].abs() > _BALANCED).sum(),
-        "limit": _BALANCED,
+        "n_before": (balance["before"].abs() > BALANCED).sum(),
+        "n_after": (balance["after"].abs() > BALANCED).sum(),
+        "limit": BALANCED,
         "reach": reach,
     }

@@ -11,6 +11,7 @@ from nearkin.schema.roles import ColumnNames, named_columns
 from nearkin.schema.table import Table
 from nearkin.tables.filters.eligibility import Filter
 from nearkin.tables.matching.columns import On
+from nearkin.tables.matching.matcher import matcher_for
 from nearkin.tables.similar.finder import RowFinder
 from nearkin.tables.similar.neighbors import TableNeighbors
 from nearkin.tables.similar.results import with_labels
@@ -111,11 +112,9 @@ def match_page(
         show: Columns to show besides the measured ones, as the result of `match` names them.
         sources: Name A and B in the page's heading.
     """
-    finder = _finder_of(near)
     chosen = Filter(where, same)
-    matcher, _ = near._matcher(other, on, chosen)
-    known = [*matcher.query_names().values(), *finder.table.frame.columns]
-    shown = named_columns(show, known, "show")
+    matcher, _ = matcher_for(_finder_of(near), other, on, chosen)
+    shown = named_columns(show, matcher.column_names(), "show")
     found = matcher.match(k, within, one_to_one, None)
     return page_of_matches(matcher, found, chosen, within, one_to_one, shown, sources)
 

@@ -78,8 +78,7 @@ def match(
     if page:
         from nearkin.pages.pairs import page_of_matches
 
-        known = [*matcher.query_names().values(), *table.frame.columns]
-        shown = neighbours.chosen_columns(show, known)
+        shown = neighbours.chosen_columns(show, matcher.column_names())
         made = page_of_matches(matcher, found, chosen, within, one_to_one, shown, page.sources)
         page.write(made.text)
     matches.send_matches(matcher, found, show, one_to_one, destination)

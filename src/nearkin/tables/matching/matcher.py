@@ -1,27 +1,30 @@
 """Match the rows of another table to those of a fitted one."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import polars as pl
 
-from nearkin.messages import listing, option, remark
+from nearkin.messages import counted, listing, option, remark
 from nearkin.schema.frames import frame_of
 from nearkin.schema.names import free_name
 from nearkin.schema.roles import named_columns
-from nearkin.schema.table import Table
+from nearkin.schema.table import Table, as_table
 from nearkin.search.runtime.context import Progress
 from nearkin.tables.filters.eligibility import Eligibility, Filter
-from nearkin.tables.matching.balance import report_distances
+from nearkin.tables.matching import balance
 from nearkin.tables.matching.by_values import ByValues
 from nearkin.tables.matching.columns import On, paired_columns
 from nearkin.tables.records.fields import columns_of, record_fields
 from nearkin.tables.records.reporting import check_within, verdict_column
 from nearkin.tables.settings import check_k
 from nearkin.tables.similar.finder import RowFinder
-from nearkin.tables.similar.results import RowLabels, joined
-from nearkin.tables.similar.space import NO_ROW, Neighbours
+from nearkin.tables.similar.results import RowLabels, joined, with_labels
+from nearkin.tables.similar.space import NO_ROW, Neighbours, TableSpace
+
+if TYPE_CHECKING:
+    from nearkin.tables.matching.by_names import ByNames
 
 
 class Measure(Protocol):
@@ -104,21 +107,9 @@ class Matcher:
         k = check_k(1 if k is None else k, len(self.measure.rows))
         reach = check_within(within)
         if self._names:
-            self._names.check_reach(reach)
-        if one_to_one:
-            distances, found = self._one_to_one(k, reach, progress)
-        if self._names:  # Whether a match is clear depends on the next best.
-            nearest = self._nearest(2 if one_to_one else max(k, 2), progress)
-            if not one_to_one:
-                distances, found = (part[:, :k].copy() for part in nearest)
-        elif not one_to_one:
-            distances, found = self._nearest(k, progress)
-        is_far = distances > reach
-        distances[is_far], found[is_far] = np.inf, NO_ROW
-        report_distances(distances, self.measure.unit)
-        return Matches(
-            distances, found, self._names.verdicts(found, nearest) if self._names else None
-        )
+            return self._match_names(self._names, k, reach, one_to_one, progress)
+        found = self._one_to_one(k, reach, progress) if one_to_one else self._nearest(k, progress)
+        return self._within(found, reach)
 
     def describe(self, matches: Matches, labels: RowLabels) -> pl.DataFrame:
         """The other table's columns get `query_` before a name that the fitted table has too."""
@@ -151,9 +142,41 @@ class Matcher:
             for name in self.other.frame.columns
         }
 
+    def column_names(self) -> list[str]:
+        """Return the columns of both tables, as a result names them."""
+        return [*self.query_names().values(), *self.finder.table.frame.columns]
+
     def balance(self, queries: np.ndarray, rows: np.ndarray) -> pl.DataFrame:
-        measure = self.measure if isinstance(self.measure, ByValues) else self._values()
-        return measure.balance(queries, rows)
+        if isinstance(self.measure, ByValues):
+            return self.measure.balance(queries, rows)
+        finder = self.finder
+        roles = finder.roles.only(self.measured)
+        if not roles.used:  # Names have no mean.
+            return pl.DataFrame(schema=balance.SCHEMA)
+        space = TableSpace(finder.table, roles, finder.settings, weights={})
+        return ByValues(space, self._frame).balance(queries, rows)
+
+    def _match_names(
+        self, names: "ByNames", k: int, reach: float, one_to_one: bool, progress: Progress | None
+    ) -> Matches:
+        """Whether a match is clear depends on the next best, so two are always sought."""
+        names.check_reach(reach)
+        if one_to_one:
+            found = self._one_to_one(k, reach, progress)
+            nearest = self._nearest(2, progress)
+        else:
+            nearest = self._nearest(max(k, 2), progress)
+            found = nearest[0][:, :k].copy(), nearest[1][:, :k].copy()
+        matches = self._within(found, reach)
+        return replace(matches, are_clear=names.verdicts(matches.positions, nearest))
+
+    def _within(self, found: Neighbours, reach: float) -> Matches:
+        """Drop the far matches, in place, and remark on the others."""
+        distances, positions = found
+        is_far = distances > reach
+        distances[is_far], positions[is_far] = np.inf, NO_ROW
+        _report_distances(distances, self.measure.unit)
+        return Matches(distances, positions)
 
     def _values(self) -> ByValues:
         return ByValues(self.finder.space_of(self.finder.roles.only(self.measured)), self._frame)
@@ -213,3 +236,28 @@ class Matcher:
                 progress(done := done + len(queries), len(self.queries))
         order = np.lexsort((found, distances))
         return np.take_along_axis(distances, order, 1), np.take_along_axis(found, order, 1)
+
+
+def matcher_for(finder: RowFinder, other: Any, on: On, chosen: Filter) -> tuple[Matcher, RowLabels]:
+    """Take in any frame, mapping or array as the `other` table."""
+    frame, labels, _ = with_labels(other, finder.table.frame.columns)
+    return Matcher(finder, as_table(frame, lambda _: ()), on, chosen), labels
+
+
+def _report_distances(distances: np.ndarray, unit: str) -> None:
+    """`distances` is (queries, k), with infinity where a match is lacking."""
+    is_matched = np.isfinite(distances)
+    n_queries, k = distances.shape
+    lonely = np.flatnonzero(~is_matched[:, 0])
+    text = f"Matched {n_queries - len(lonely):,} of {counted(n_queries, 'row')}."
+    if is_matched.any():
+        least, median, most, largest = (
+            f"{value:,.0f}" if 1e3 <= value < 1e13 else f"{value:.3g}"
+            for value in np.quantile(distances[is_matched], [0, 0.5, 0.9, 1])
+        )
+        text += f" Distances{unit}: least {least}, median {median}, 90% to {most}, most {largest}."
+    remark(text)
+    if len(lonely):
+        remark(f"No match for {'row' if len(lonely) == 1 else 'rows'} {listing(lonely.tolist())}.")
+    if n_short := int(np.count_nonzero(is_matched[:, 0] & ~is_matched[:, -1])):
+        remark(f"{counted(n_short, 'row')} got fewer matches than {k}.")

@@ -14,10 +14,10 @@ from nearkin.search.runtime.context import Progress
 from nearkin.tables.descriptions import with_search_parameters, with_settings
 from nearkin.tables.filters.eligibility import Filter
 from nearkin.tables.matching.columns import On
-from nearkin.tables.matching.matcher import Matcher
+from nearkin.tables.matching.matcher import matcher_for
 from nearkin.tables.settings import Settings
 from nearkin.tables.similar.finder import RowFinder
-from nearkin.tables.similar.results import RowLabels, with_labels
+from nearkin.tables.similar.results import with_labels
 from nearkin.tables.similar.weights import Weigh
 
 
@@ -158,7 +158,7 @@ class TableNeighbors:
         >>> shops.match({"mile": [3, 4]}, one_to_one=True)["query", "shop", "distance"].rows()
         [(0, 'A', 1.0), (1, 'B', 5.0)]
         """
-        matcher, labels = self._matcher(other, on, Filter(where, same))
+        matcher, labels = matcher_for(self._fitted(), other, on, Filter(where, same))
         return matcher.describe(matcher.match(k, within, one_to_one, progress), labels)
 
     @with_search_parameters(matches="What `match` returned for `other`.")
@@ -168,7 +168,7 @@ class TableNeighbors:
         A category has a line for each `label`.
         """
         with quietly():
-            matcher, _ = self._matcher(other, on, Filter())
+            matcher, _ = matcher_for(self._fitted(), other, on, Filter())
         queries, rows = matches[:, :2].drop_nulls()
         return matcher.balance(queries.to_numpy(), rows.to_numpy())
 
@@ -233,11 +233,6 @@ class TableNeighbors:
         return wrong_targets(
             finder.table, target, settings, self.weigh, top, task, finder.labels, progress
         )[0]
-
-    def _matcher(self, other: Any, on: On, chosen: Filter) -> tuple[Matcher, RowLabels]:
-        finder = self._fitted()
-        frame, labels, _ = with_labels(other, finder.table.frame.columns)
-        return Matcher(finder, as_table(frame, lambda _: ()), on, chosen), labels
 
     def _fitted(self) -> RowFinder:
         if not hasattr(self, "_finder"):
