@@ -237,3 +237,20 @@ def test_compiled_comparisons_agree_with_python(monkeypatch):
         outcomes.append(compare(*calls[0]))
     assert len(np.unique(outcomes[0])) >= 6
     np.testing.assert_array_equal(*outcomes)
+
+
+def test_only_a_search_that_leaves_names_out_says_so(caplog):
+    firms = {"name": FIRMS, "staff": [5.5, 9.5, 7.5, 3.5, 1.5]}
+    near = TableNeighbors().fit(firms)
+    near.match(firms)
+    near.duplicates()
+    assert "Left out" not in caplog.text
+    near.similar(row=0)
+    near.outliers()
+    assert caplog.text.count("Left out 'name' (identifier)") == 1
+
+
+def test_a_match_on_values_says_that_it_leaves_names_out(caplog):
+    firms = {"name": FIRMS, "staff": [5.5, 9.5, 7.5, 3.5, 1.5]}
+    TableNeighbors().fit(firms).match({"staff": [6]})
+    assert "Left out 'name' (identifier)" in caplog.text

@@ -123,7 +123,9 @@ def test_every_metric_measures_tags(metric):
 
 def test_a_metric_that_cannot_measure_words_says_so(caplog):
     films = pl.DataFrame(FILMS).drop_nulls()
-    assert nearkin.TableNeighbors(metric="hamming").fit(films).roles_.used == ["year", "genres"]
+    near = nearkin.TableNeighbors(metric="hamming").fit(films)
+    assert near.roles_.used == ["year", "genres"]
+    near.similar(row=0)
     assert "'plot' (words, which metric='hamming' cannot measure)" in caplog.text
     with pytest.raises(ValueError, match="cannot measure the words in 'plot'"):
         nearkin.TableNeighbors(metric="hamming", types={"plot": "words"}).fit(FILMS)

@@ -1,21 +1,19 @@
-"""What `nearkin match` reads and prints, and the fit that it shares with `duplicates`."""
+"""What `nearkin match` reads and prints."""
 
 from dataclasses import replace
 
 import polars as pl
 
 from nearkin.cli.inputs import load
-from nearkin.cli.neighbours import chosen_columns, fit_neighbours
-from nearkin.cli.options import Columns, Distance, Reading
+from nearkin.cli.neighbours import chosen_columns
+from nearkin.cli.options import Columns, Reading
 from nearkin.cli.output.destination import Destination
 from nearkin.cli.output.terminal import render
 from nearkin.messages import counted, quietly, remark
 from nearkin.schema.names import matching_columns
-from nearkin.schema.recognition import has_names
 from nearkin.schema.table import Table
 from nearkin.tables.matching.balance import BALANCED, LINE_NAME, LINE_SIZE
 from nearkin.tables.matching.matcher import Matcher, Matches
-from nearkin.tables.similar.finder import RowFinder
 from nearkin.tables.similar.lookup import name_columns
 from nearkin.tables.similar.results import RowLabels
 
@@ -52,20 +50,6 @@ def _readings(reading: Reading, *files: str) -> list[Reading]:
         replace(reading, na=for_file(reading.na, own), types=for_file(reading.types, own))
         for own in headers
     ]
-
-
-def fit_for_records(
-    table: Table, columns: Columns, distance: Distance, weights: dict[str, float] | None
-) -> RowFinder:
-    """What a fit says of text holds for `similar`. These commands list what they measure."""
-    with quietly() as said:
-        finder = fit_neighbours(table, columns, distance, weights)
-    if not any(
-        has_names(table.frame[name]) for name in finder.roles.identifiers + finder.roles.words
-    ):
-        for text in said:
-            remark(text)
-    return finder
 
 
 def send_matches(

@@ -1,4 +1,4 @@
-"""What `similar`, `outliers` and `match` share: their options, and results with reasons."""
+"""What the commands that search a table share: their options, and results with reasons."""
 
 import polars as pl
 from typer import BadParameter

@@ -18,7 +18,7 @@ from nearkin.messages.options import (
     option,
     shell_spelling,
 )
-from nearkin.messages.remarks import log, quietly, remark
+from nearkin.messages.remarks import log, quietly, remark, remark_all
 from nearkin.messages.text import clipped, counted, listing, printable, suggestion
 
 __all__ = [
@@ -41,6 +41,7 @@ __all__ = [
     "printable",
     "quietly",
     "remark",
+    "remark_all",
     "shell_spelling",
     "short_texts",
     "shortened",

@@ -1,7 +1,7 @@
 """Say what was decided for the user."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -15,6 +15,12 @@ def remark(text: str) -> None:
         log.warning("%s", text)
     else:
         held.append(text)
+
+
+def remark_all(texts: Iterable[str]) -> None:
+    """Say what `quietly` kept back."""
+    for text in texts:
+        remark(text)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.messages import cell_text, option, quietly, remark
+from nearkin.messages import cell_text, option, quietly, remark, remark_all
 from nearkin.schema.matrix import to_matrix
 from nearkin.schema.names import find_column
 from nearkin.schema.roles import Roles, named_columns
@@ -104,8 +104,7 @@ def _fit_without_typos(
     suspects = suspect_rows(training.targets)
     typos = suspects[mistyped(knn, np.searchsorted(singles, suspects), training.matrix[suspects])]
     if not len(typos):
-        for text in said:
-            remark(text)
+        remark_all(said)
         return selected, knn, singles
 
     def named(position: int) -> str:

@@ -38,7 +38,7 @@ def duplicates(
     """
     if distance.k is not None:
         raise BadParameter("A group has as many rows as belong to it. Use --within, not -k.")
-    from nearkin.cli import matches, neighbours
+    from nearkin.cli import neighbours
     from nearkin.cli.inputs import load
     from nearkin.cli.output.destination import Destination, ReportFile
     from nearkin.tables.duplicates.finding import find_duplicates
@@ -50,7 +50,7 @@ def duplicates(
     own = table.frame.columns
     shown = neighbours.chosen_columns(show, own)
     with progress("Searching") as advance:
-        finder = matches.fit_for_records(table, selection, distance, weights)
+        finder = neighbours.fit_neighbours(table, selection, distance, weights)
         found = find_duplicates(finder, within, advance)
     if page:
         from nearkin.pages.pairs import page_of_duplicates

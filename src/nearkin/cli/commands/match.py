@@ -72,7 +72,7 @@ def match(
     other, table = matches.load_both(first, second, reading, selection)
     chosen = Filter(where, name_list(same, table.frame.columns))
     with progress("Matching") as advance:
-        finder = matches.fit_for_records(table, selection, distance, weights)
+        finder = neighbours.fit_neighbours(table, selection, distance, weights)
         matcher = Matcher(finder, other, pairs, chosen)
         found = matcher.match(distance.k, within, one_to_one, advance)
     if page:

@@ -5,7 +5,7 @@ from pathlib import Path
 from nearkin.cli.options import Pictures
 from nearkin.cli.output.destination import Destination, ReportFile
 from nearkin.evaluation.result import Evaluation
-from nearkin.messages import OptionError, quietly, remark
+from nearkin.messages import OptionError, quietly, remark, remark_all
 
 _WIDEST_TEXT = 100
 
@@ -36,5 +36,4 @@ def send_evaluation(
         destination.send_text(
             [result.summary(width) if destination.is_for_reading else result.to_json()]
         )
-    for line in written:
-        remark(line)
+    remark_all(written)

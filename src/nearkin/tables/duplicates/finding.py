@@ -47,6 +47,7 @@ def find_duplicates(
     if fields := record_fields(table, settings, finder.weights):
         linker = NameLinker(table, fields, settings, within, progress)
     else:
+        finder.report_roles()
         linker = ValueLinker(finder, within, progress)
     found = Duplicates(table, _lines(linker), linker.measured, linker.cut, within is None)
     _report(found)

@@ -85,6 +85,8 @@ class Matcher:
             self._names = ByNames(finder, fields, frame)
         else:
             self.measured = self._measured_values(columns.same)
+            if {*finder.roles.composites} <= {*self.measured}:  # Else it would name the others.
+                finder.report_roles()
         self._report_columns(named, columns.same)
         self.measure: Measure = self._names or self._values()
 

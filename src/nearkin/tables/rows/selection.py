@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.messages import OptionError, counted, listing, option, quietly, remark
+from nearkin.messages import OptionError, counted, listing, option, quietly, remark, remark_all
 from nearkin.schema.columns import GAP_LABEL, Schema, kind_of, label_text
 from nearkin.schema.identifiers import is_identifier
 from nearkin.schema.matrix import MatrixColumns, fitted_schema, to_matrix
@@ -60,8 +60,7 @@ def select_rows(
     doubtful = {*doubtful_columns(table.frame, selected.roles)} - stated
     if unhelpful := find_unhelpful(selected.training, doubtful, settings.seed):
         return select(unhelpful)
-    for text in said:
-        remark(text)
+    remark_all(said)
     return selected
 
 

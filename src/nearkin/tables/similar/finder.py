@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.messages import OptionError, counted, listing, option, remark
+from nearkin.messages import OptionError, counted, listing, option, quietly, remark, remark_all
 from nearkin.schema.matrix import UnseenLabels
 from nearkin.schema.places import find_place
 from nearkin.schema.recognition import has_names
@@ -59,15 +59,16 @@ class RowFinder:
         self.table = table
         self.settings = settings
         self.labels = labels or RowLabels()
-        self.roles = assign_roles(
-            table.frame,
-            settings.selection,
-            schema=table.schema,
-            purpose="likeness",
-            bar_to_words=bar_to_words(settings),
-        )
-        self.roles.place = find_place(table.frame, self.roles.numbers, settings.place)
-        report_place(self.roles)
+        with quietly() as self._unsaid:
+            self.roles = assign_roles(
+                table.frame,
+                settings.selection,
+                schema=table.schema,
+                purpose="likeness",
+                bar_to_words=bar_to_words(settings),
+            )
+            self.roles.place = find_place(table.frame, self.roles.numbers, settings.place)
+            report_place(self.roles)
         chosen = named_columns(settings.id, table.frame.columns, "id")
         # `match` and `duplicates` measure names, in a space of their own.
         names = [name for name in self.roles.identifiers if has_names(table.frame[name])]
@@ -82,6 +83,14 @@ class RowFinder:
     def space(self) -> TableSpace:
         return self._new_space(self.roles)
 
+    def report_roles(self) -> None:
+        """Say what is measured and what is left out, once.
+
+        That waits for a search that goes by the roles, which one by names does not.
+        """
+        unsaid, self._unsaid = self._unsaid, []
+        remark_all(unsaid)
+
     def space_of(self, roles: Roles) -> TableSpace:
         """The last is kept, as it often recurs and text is slow to encode."""
         if roles.used == self.roles.used:
@@ -92,7 +101,8 @@ class RowFinder:
         return last
 
     def _new_space(self, roles: Roles) -> TableSpace:
-        column_weights(self.weights, self.table.frame.columns, self.roles)  # None is for a name.
+        # This refuses the weight of a name, which no such space measures.
+        column_weights(self.weights, self.table.frame.columns, self.roles)
         return TableSpace(self.table, roles, self.settings, self.weights)
 
     def filtering(self, chosen: Filter) -> tuple[KeyColumns, Eligibility]:
@@ -107,6 +117,7 @@ class RowFinder:
     def find(self, name: object, k: int | None, row: object, like: Any, chosen: Filter) -> Found:
         if sum(choice is not None for choice in (name, row, like)) != 1:
             raise OptionError(f"Give exactly one of a name, {option('row')} and {option('like')}.")
+        self.report_roles()
         columns, eligibility = self.filtering(chosen)
         if like is None:
             rows = self._chosen_rows(name, row)
@@ -148,6 +159,7 @@ class RowFinder:
     def all_pairs(
         self, k: int | None, chosen: Filter, explain: bool, progress: Progress | None
     ) -> pl.DataFrame:
+        self.report_roles()
         space, written = self.space, self.table.as_written
         k = check_k(k, len(space.rows) - 1)
         eligibility = self.filtering(chosen)[1].take(space.rows) if chosen else None
@@ -172,6 +184,7 @@ class RowFinder:
     def outliers(
         self, top: int, k: int | None, progress: Progress | None
     ) -> tuple[pl.DataFrame, Reasons]:
+        self.report_roles()
         k = check_k(k, len(self.space.rows) - 1)
         positions, means, neighbours = most_isolated(self.space, check_top(top), k, progress)
         rows = self.space.rows[positions]
