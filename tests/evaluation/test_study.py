@@ -298,6 +298,15 @@ def test_each_column_has_its_decision():
     assert result.notes == ["Skipped 2 rows without a target."]
 
 
+def test_tags_and_embeddings_that_do_not_help_are_listed_as_such():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    tags = ["|".join(rng.choice(list("abcdefghijklmnop"), 4, replace=False)) for _ in x]
+    table = {"x": x, "tags": tags, "vector": rng.normal(size=(200, 8)).tolist(), "y": 2 * x}
+    roles = evaluate(table, "y", folds=2).columns["role"].to_list()
+    assert roles == ["number", "tags that do not help", "embeddings that do not help"]
+
+
 def test_examples_reproduce_their_predictions():
     table = make_table(False, 50).with_columns(pl.when(pl.int_range(50) > 4).then("y"))
     result = evaluate(table, "y", folds=2)

@@ -20,6 +20,11 @@ _SCHEMA = {
     "distinct": pl.Int64,
     "values": pl.String,
 }
+_UNHELPFUL = {
+    "words": "words that do not help",
+    "tags": "tags that do not help",
+    "embedding": "embeddings that do not help",
+}
 _FEWEST_ROWS = 30
 _FEWEST_CHANGES = 15
 # The share of the target's variation that one column must explain to be suspect.
@@ -49,7 +54,7 @@ def describe_columns(training: Table, model: TableModel, group: str | None) -> p
     for name in model.feature_names:
         column = train[name]
         measurable = kind_of(column.dtype) != "other"
-        role = known.get(name) or _why_unused(column, chosen)
+        role = known.get(name) or _why_unused(column, chosen, settings.is_automatic)
         distinct = column.drop_nulls().n_unique() if measurable else None
         weight = model.importances.get(name)
         values = _typical(column) if distinct else ""
@@ -57,13 +62,14 @@ def describe_columns(training: Table, model: TableModel, group: str | None) -> p
     return pl.DataFrame(lines, _SCHEMA, orient="row")
 
 
-def _why_unused(column: pl.Series, chosen: set[str]) -> str:
+def _why_unused(column: pl.Series, chosen: set[str], is_automatic: bool) -> str:
     if chosen and column.name not in chosen:
         return "not chosen"
+    kind = composite_kind(column)
+    if kind and not why_useless(column, is_composite=True):
+        return _UNHELPFUL[kind] if is_automatic else "cannot be measured"
     if kind_of(column.dtype) == "other":
         return "cannot be measured"
-    if composite_kind(column) == "words" and not why_useless(column):
-        return "words that do not help"
     return why_useless(column) or "constant where no row has a gap"
 
 
