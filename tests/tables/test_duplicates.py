@@ -121,6 +121,14 @@ def test_a_date_of_entry_may_differ_but_not_the_date_of_an_order(caplog):
     assert "Let duplicates differ in 'date'" in caplog.text
 
 
+@pytest.mark.parametrize("heading", ["born", "dateofbirth"])
+def test_a_date_of_birth_may_never_differ(heading, caplog):
+    table = people(100)
+    namesakes = table[:30].with_columns(misspelled(table["surname"][:30]), people(30, 1)["born"])
+    TableNeighbors().fit(pl.concat([table, namesakes]).rename({"born": heading})).duplicates()
+    assert "Let duplicates differ" not in caplog.text
+
+
 def test_a_catalogue_has_variants_and_one_duplicate():
     products = [
         f"{brand} {item} {colour} {size}cm"

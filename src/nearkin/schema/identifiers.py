@@ -8,6 +8,7 @@ _ID_WORDS = {"id", "uid", "uuid", "guid", "pid", "idno", "idnum"}
 _SERIAL_ENDINGS = {"no", "nr", "number", "key", "code"}
 _ROW_NUMBER_NAMES = {"", "index", "idx", "row", "rowid", "rownames", "row names", "unnamed 0"}
 _TIME_WORDS = {"t", "time", "age", "period", "hour", "day", "week", "month", "quarter", "year"}
+_BIRTH_WORDS = {"birth", "birthdate", "birthday", "dateofbirth", "born", "dob", "bday"}
 _SHORTEST_RUN = 30
 
 
@@ -38,6 +39,10 @@ def is_identifier(
 
 def has_id_name(name: str) -> bool:
     return bool(_ID_WORDS.intersection(name_words(name)))
+
+
+def has_birth_name(name: str) -> bool:
+    return bool(_BIRTH_WORDS.intersection(name_words(name)))
 
 
 def has_row_number_name(name: str) -> bool:

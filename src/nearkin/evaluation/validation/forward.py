@@ -13,7 +13,7 @@ from nearkin.evaluation.scores import MATERIAL, Answers, FoldScores, standard_er
 from nearkin.evaluation.splits import Fold, Splitter, ranks
 from nearkin.evaluation.validation.refitting import Refitter
 from nearkin.schema.columns import kind_of
-from nearkin.schema.identifiers import name_words
+from nearkin.schema.identifiers import has_birth_name
 
 _LATEST_SHARE = 0.2
 _MOST_COLUMNS = 3  # Each costs a fit.
@@ -22,8 +22,6 @@ _FEWEST_LATEST_ROWS = 8
 _MOST_GAPS = 0.1  # A date that many rows lack is an event, such as a cancellation.
 _Z_99 = 2.33  # one-sided; stricter than elsewhere, since several dates and scores are tried
 _NOTICEABLE = 0.001  # of the loss of guessing
-# An age can matter as much as a trend does, and only the name tells the two apart.
-_BIRTH_WORDS = {"birth", "birthdate", "birthday", "dateofbirth", "born", "dob", "bday"}
 
 
 @dataclass(frozen=True)
@@ -39,14 +37,17 @@ class ForwardCheck:
 
 
 def timeline_columns(training: pl.DataFrame, target: str) -> list[str]:
-    """Name the columns that could say when each row arose."""
+    """Name the columns that could say when each row arose.
+
+    An age can matter as much as a trend does, and only the name tells the two apart.
+    """
     return [
         column.name
         for column in training.drop(target).iter_columns()
         if kind_of(column.dtype) == "date"
         and column.null_count() <= _MOST_GAPS * len(column)
         and column.n_unique() >= _FEWEST_DATES
-        and not _BIRTH_WORDS.intersection(name_words(column.name))
+        and not has_birth_name(column.name)
     ]
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from nearkin.messages import listing, option, quietly, remark
 from nearkin.schema.columns import QUANTITY_KINDS, kind_of, label_text
-from nearkin.schema.identifiers import has_id_name, is_identifier, name_words
+from nearkin.schema.identifiers import has_birth_name, has_id_name, is_identifier, name_words
 from nearkin.schema.places import find_place
 from nearkin.schema.recognition import MOST_PLAIN_LABELS, composite_kind, has_names
 from nearkin.schema.roles import Roles, named_columns
@@ -22,7 +22,6 @@ _SAMPLED_ROWS = 2000
 _ROWS_A_LABEL = 5  # on average. What repeats less may be a name, and may be misspelled.
 _NAME_HEADINGS = {"name", "surname", "forename", "firstname", "lastname", "fullname", "title"}
 _PARTS_OF_NAMES = {"first", "last", "given", "family", "fname", "lname"}
-_BIRTH_HEADINGS = {"birth", "birthday", "birthdate", "born", "dob"}
 _HASH = r"(?i)^\W?[0-9a-f-]{16,}\W?$"
 _EIGHT_DIGIT_DATE = r"^(?:(?:18|19|20)\d{6}|\d{4}(?:18|19|20)\d\d)$"
 
@@ -46,7 +45,7 @@ class Field:
 
     @property
     def is_birth(self) -> bool:
-        return bool(_BIRTH_HEADINGS.intersection(name_words(self.name)))
+        return has_birth_name(self.name)
 
 
 def columns_of(fields: Sequence[Field]) -> list[str]:
