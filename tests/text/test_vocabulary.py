@@ -67,10 +67,9 @@ cells = st.lists(st.none() | st.text("abAé ,я", max_size=12), max_size=8)
     cells,
     cells,
     st.sampled_from(["words", "pairs", "3-grams", "4-grams", "ends", "signs"]),
-    st.booleans(),
     st.integers(1, 2),
 )
-def test_weights_are_tf_idf(training, new, kind, count_unseen, min_rows):
+def test_weights_are_tf_idf(training, new, kind, min_rows):
     rows_with = Counter(term for cell in training for term in set(naive_terms(cell, kind)))
     known = sorted(term for term, count in rows_with.items() if count >= min_rows)
     expected = np.zeros((len(new), len(known)))
@@ -79,15 +78,14 @@ def test_weights_are_tf_idf(training, new, kind, count_unseen, min_rows):
             term: (1 + math.log(count))
             * (1 + math.log((1 + len(training)) / (1 + rows_with[term] * (term in known))))
             for term, count in Counter(naive_terms(cell, kind)).items()
-            if count_unseen or term in known
         }
         length = math.hypot(*weights.values()) or 1
         expected[row] = [weights.get(term, 0) / length for term in known]
 
     learned = Vocabulary.learn(texts(*training), {kind: 1.0}, min_rows)
     vocabulary = Vocabulary.from_arrays(learned.to_arrays())
-    rows = vocabulary.transform(texts(*new), count_unseen)
-    assert vocabulary.terms(range(len(vocabulary))) == known
+    rows = vocabulary.transform(texts(*new))
+    assert vocabulary.terms.to_list() == known
     rows.check_format()
     assert rows.has_canonical_format
     np.testing.assert_allclose(rows.toarray(), expected, atol=1e-6)
@@ -104,18 +102,20 @@ def test_a_row_does_not_depend_on_its_batch(cells):
 
 def test_the_commonest_terms_are_kept():
     vocabulary = Vocabulary.learn(texts("z y x", "z y", "z a"), {"words": 1.0}, max_terms=2)
-    assert vocabulary.terms(range(len(vocabulary))) == ["y", "z"]
+    assert vocabulary.terms.to_list() == ["y", "z"]
 
 
 def test_scripts_without_spaces_share_words():
     vocabulary = Vocabulary.learn(texts("我住在北京市", "上海很大"), {"words": 1.0})
-    assert vocabulary.terms(vocabulary.transform(texts("去北京玩")).indices) == ["北京"]
+    assert vocabulary.terms.gather(vocabulary.transform(texts("去北京玩")).indices).to_list() == [
+        "北京"
+    ]
 
 
 def test_tags_keep_their_punctuation():
     tags = Texts(pl.Series([["C++", " Sci\nFi"], None, [], ["c#", None, ""], ["C++", " Sci\nFi"]]))
     vocabulary = Vocabulary.from_arrays(Vocabulary.learn(tags, {"tags": 1.0}).to_arrays())
-    assert vocabulary.terms(range(3)) == ["c#", "c++", "sci fi"]
+    assert vocabulary.terms.to_list() == ["c#", "c++", "sci fi"]
     holds = vocabulary.transform(tags).toarray() > 0
     assert holds.tolist() == [[0, 1, 1], [0, 0, 0], [0, 0, 0], [1, 0, 0], [0, 1, 1]]
 

@@ -2,7 +2,7 @@
 
 from nearkin.text.folding import MAX_CELL_LENGTH, fold
 from nearkin.text.terms import Counts, TermKind, Texts
-from nearkin.text.vocabulary import MAX_TERMS, Block, Vocabulary
+from nearkin.text.vocabulary import MAX_TERMS, Block, Vocabulary, idf, places_among
 
 __all__ = [
     "MAX_CELL_LENGTH",
@@ -13,4 +13,6 @@ __all__ = [
     "Texts",
     "Vocabulary",
     "fold",
+    "idf",
+    "places_among",
 ]

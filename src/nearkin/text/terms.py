@@ -31,7 +31,7 @@ class Counts(NamedTuple):
     matrix: csr_array
 
 
-class _Tokens(NamedTuple):
+class Tokens(NamedTuple):
     """Cell i holds `terms[ids[starts[i]:starts[i + 1]]]`, in the order written."""
 
     terms: pl.Series
@@ -95,7 +95,7 @@ class Texts:
         return self._folded.str.contains(UNSPACED_LETTER).any()
 
     @cached_property
-    def _words(self) -> _Tokens:
+    def _words(self) -> Tokens:
         """Where no spaces show the words, every two adjacent letters stand for one."""
         cells = self._folded
         if self._has_unspaced_script:
@@ -138,24 +138,24 @@ def _flattened(lists: pl.Series) -> tuple[pl.Series, NDArray[np.int64]]:
     return lists.filter(lengths > 0).explode(), _starts(lengths.to_numpy())
 
 
-def _split(cells: pl.Series) -> _Tokens:
+def _split(cells: pl.Series) -> Tokens:
     return tokens_of(cells.str.split(" "))
 
 
-def tokens_of(lists: pl.Series) -> _Tokens:
+def tokens_of(lists: pl.Series) -> Tokens:
     """Return the sorted distinct words of some lists, each word's number, and the lists' starts."""
     return _tokens(*_flattened(lists))
 
 
-def _tokens(tokens: pl.Series, starts: NDArray[np.int64]) -> _Tokens:
+def _tokens(tokens: pl.Series, starts: NDArray[np.int64]) -> Tokens:
     """Number the tokens, without the empty ones."""
     is_kept = tokens != ""
     tokens = tokens.filter(is_kept)
     terms = tokens.unique().sort()
-    return _Tokens(terms, _positions(tokens, terms), _starts(is_kept.to_numpy())[starts])
+    return Tokens(terms, _positions(tokens, terms), _starts(is_kept.to_numpy())[starts])
 
 
-def _pairs(words: _Tokens) -> _Tokens:
+def _pairs(words: Tokens) -> Tokens:
     lengths = np.diff(words.starts)
     has_next = np.ones(len(words.ids), bool)
     has_next[words.starts[1:][lengths > 0] - 1] = False
@@ -165,10 +165,10 @@ def _pairs(words: _Tokens) -> _Tokens:
     keys = words.ids[first].astype(np.int64) * base + words.ids[first + 1]
     distinct, ids = np.unique(keys, return_inverse=True)
     terms = words.terms.gather(distinct // base) + " " + words.terms.gather(distinct % base)
-    return _Tokens(terms, ids.astype(np.int32), _starts(np.maximum(lengths - 1, 0)))
+    return Tokens(terms, ids.astype(np.int32), _starts(np.maximum(lengths - 1, 0)))
 
 
-def _ends(words: _Tokens) -> _Tokens:
+def _ends(words: Tokens) -> Tokens:
     """Give a cell its first word as "^word", and its last as "word$"."""
     has_words = np.diff(words.starts) > 0
     firsts = "^" + words.terms.gather(words.ids[words.starts[:-1][has_words]])
@@ -186,12 +186,12 @@ def _grams(words: Counts, size: int) -> Counts:
     terms = pl.concat([batch.terms for batch in batches]).unique().sort()
     ids = np.concatenate([_positions(batch.terms, terms)[batch.ids] for batch in batches])
     starts = _starts(np.concatenate([np.diff(batch.starts) for batch in batches]))
-    matrix = words.matrix @ _Tokens(terms, ids, starts).counts().matrix
+    matrix = words.matrix @ Tokens(terms, ids, starts).counts().matrix
     matrix.sort_indices()
     return Counts(terms, matrix)
 
 
-def _grams_of_words(words: pl.Series, size: int) -> _Tokens:
+def _grams_of_words(words: pl.Series, size: int) -> Tokens:
     padded = " " + words.str.slice(0, _LONGEST_WORD) + " "
     lengths = np.maximum(padded.str.len_chars().to_numpy().astype(np.int64) - size + 1, 1)
     starts = _starts(lengths)
@@ -200,4 +200,4 @@ def _grams_of_words(words: pl.Series, size: int) -> _Tokens:
     cuts = pl.DataFrame({"word": padded.gather(word_of_gram), "offset": offsets})
     grams = cuts.select(pl.col("word").str.slice(pl.col("offset"), size)).to_series()
     terms = grams.unique()
-    return _Tokens(terms, _positions(grams, terms), starts)
+    return Tokens(terms, _positions(grams, terms), starts)

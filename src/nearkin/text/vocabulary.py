@@ -3,7 +3,7 @@
 A row's weights depend on its own cell and the vocabulary alone, never on the rest of its batch.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -32,6 +32,23 @@ _KINDS: tuple[TermKind, ...] = (
 _LARGEST_IDF = 64.0
 
 
+def idf(counts: np.ndarray, n_rows: int) -> NDArray[np.float32]:
+    """Return the weight of what so many of the rows hold."""
+    return (1 + np.log((1 + n_rows) / (1 + counts))).astype(np.float32)
+
+
+def places_among(known: pl.Series, terms: pl.Series) -> NDArray[np.int32]:
+    """Return each term's place among the sorted `known` ones, or -1.
+
+    Bisection suits one query as well as a million.
+    """
+    if known.is_empty():
+        return np.full(len(terms), -1, np.int32)
+    nearest = known.search_sorted(terms, side="left").clip(0, len(known) - 1)
+    is_known = (known.gather(nearest) == terms).to_numpy()
+    return np.where(is_known, nearest.to_numpy().astype(np.int32), -1)
+
+
 @dataclass(frozen=True, eq=False)
 class Block:
     """The terms of one kind, in sorted order. `share` is their part of a row's squared length."""
@@ -56,20 +73,20 @@ class Block:
         if len(kept) > max_terms:
             commonest = np.argsort(-rows_with_term[kept], kind="stable")[:max_terms]
             kept = np.sort(kept[commonest])
-        idf = 1 + np.log((1 + len(texts)) / (1 + rows_with_term[kept]))
+        weights = idf(rows_with_term[kept], len(texts))
         unseen_idf = float(1 + np.log(1 + len(texts)))
-        return cls(kind, share, terms.gather(kept), idf.astype(np.float32), unseen_idf)
+        return cls(kind, share, terms.gather(kept), weights, unseen_idf)
 
-    def weights(self, texts: Texts, count_unseen: bool) -> csr_array:
+    def weights(self, texts: Texts) -> csr_array:
         """Return (distinct cells, terms)."""
         terms, counts = texts.count(self.kind)
-        columns = self._columns_of(terms)
-        idf = np.full(len(columns), self.unseen_idf if count_unseen else 0.0, np.float32)
-        idf[columns >= 0] = self.idf[columns[columns >= 0]]
+        columns = places_among(self.terms, terms)
+        term_idf = np.full(len(columns), self.unseen_idf, np.float32)
+        term_idf[columns >= 0] = self.idf[columns[columns >= 0]]
 
         values = np.log(counts.data)
         values += 1
-        values *= idf[counts.indices]
+        values *= term_idf[counts.indices]
         squares = csr_array((np.square(values), counts.indices, counts.indptr), counts.shape)
         squared_lengths = squares @ np.ones(len(terms), np.float32)
         del squares
@@ -84,14 +101,6 @@ class Block:
         weights.eliminate_zeros()
         return weights
 
-    def _columns_of(self, terms: pl.Series) -> NDArray[np.int32]:
-        """Return -1 for an unseen term. Bisection suits one query as well as a million."""
-        if self.terms.is_empty():
-            return np.full(len(terms), -1, np.int32)
-        nearest = self.terms.search_sorted(terms, side="left").clip(0, len(self.terms) - 1)
-        is_known = (self.terms.gather(nearest) == terms).to_numpy()
-        return np.where(is_known, nearest.to_numpy().astype(np.int32), -1)
-
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
@@ -100,7 +109,7 @@ class Vocabulary:
     >>> firms = Texts(pl.Series(["Acme Ltd", "Globex Ltd", "ACME, Ltd."]))
     >>> vocabulary = Vocabulary.learn(firms, {"words": 1.0})
     >>> rows = vocabulary.transform(firms)
-    >>> vocabulary.terms(rows[[2]].indices)
+    >>> vocabulary.terms.gather(rows[[2]].indices).to_list()
     ['acme', 'ltd']
     """
 
@@ -125,35 +134,34 @@ class Vocabulary:
     def __len__(self) -> int:
         return sum(len(block.terms) for block in self.blocks)
 
-    def transform(self, texts: Texts, count_unseen: bool = True) -> csr_array:
+    def transform(self, texts: Texts) -> csr_array:
         """Return (rows, terms). A cell without terms gives zeros.
 
-        With `count_unseen`, terms outside the vocabulary take their part of the unit length, so
-        that "Acme Zyzzyva" is not the same as "Acme".
+        Terms outside the vocabulary take their part of the unit length, so that "Acme Zyzzyva" is
+        not the same as "Acme".
         """
-        distinct = self.transform_distinct(texts, count_unseen)
+        distinct = self.transform_distinct(texts)
         return distinct if texts.n_distinct == len(texts) else distinct[texts.cell_of_row]
 
-    def transform_distinct(self, texts: Texts, count_unseen: bool = True) -> csr_array:
+    def transform_distinct(self, texts: Texts) -> csr_array:
         """Like `transform`, with one row for each distinct cell."""
-        parts = [block.weights(texts, count_unseen) for block in self.blocks]
+        parts = [block.weights(texts) for block in self.blocks]
         return parts[0] if len(parts) == 1 else sparse.hstack(parts, format="csr")
 
-    def terms(self, columns: Iterable[int]) -> list[str]:
-        """Name some columns of the rows."""
-        names = pl.concat([block.terms for block in self.blocks])
-        return names.gather(np.fromiter(columns, np.int64)).to_list()
+    @property
+    def terms(self) -> pl.Series:
+        """The term of each column of the rows."""
+        return pl.concat([block.terms for block in self.blocks])
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Return plain arrays, from which `from_arrays` makes the same vocabulary."""
-        terms = pl.concat([block.terms for block in self.blocks])
         return {
             "kinds": np.array([_KINDS.index(block.kind) for block in self.blocks], np.int64),
             "shares": np.array([block.share for block in self.blocks]),
             "sizes": np.array([len(block.terms) for block in self.blocks], np.int64),
             "unseen_idf": np.array([block.unseen_idf for block in self.blocks]),
             "idf": np.concatenate([block.idf for block in self.blocks]),
-            "terms": np.frombuffer((terms + "\n").str.join("").item().encode(), np.uint8),
+            "terms": np.frombuffer((self.terms + "\n").str.join("").item().encode(), np.uint8),
         }
 
     @classmethod

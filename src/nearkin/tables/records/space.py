@@ -16,7 +16,8 @@ from nearkin.search import Index
 from nearkin.tables.records.cells import Records, first_equals
 from nearkin.tables.records.fields import Field
 from nearkin.tables.records.grids import Grids
-from nearkin.tables.records.words import WordEncoder, idf
+from nearkin.tables.records.words import WordEncoder
+from nearkin.text import idf
 
 Block = tuple[csr_array, np.ndarray]  # terms, and the squared length of those that are unknown
 

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 from nearkin.tables.records.cells import Records
 from nearkin.tables.records.fields import Field
 from nearkin.tables.records.typos import CommonWords
-from nearkin.text import Texts, Vocabulary
+from nearkin.text import Texts, Vocabulary, idf, places_among
 
 # Words that people add to a name or leave out at will.
 TITLES = ("mr", "mrs", "ms", "miss", "mx", "dr", "prof", "sir", "herr", "frau", "mme")
@@ -77,21 +77,16 @@ class WordEncoder:
 
     def counts(self, words: pl.Series) -> np.ndarray:
         """Return how many of the fitted rows hold each word."""
-        if self.words.is_empty():
-            return np.zeros(len(words), np.int64)
-        places = self.words.search_sorted(words).clip(upper_bound=len(self.words) - 1)
-        is_known = (self.words.gather(places) == words).to_numpy()
-        return self.rows_with_word[places.to_numpy()] * is_known
+        places = places_among(self.words, words)
+        is_known = places >= 0
+        counts = np.zeros(len(words), np.int64)
+        counts[is_known] = self.rows_with_word[places[is_known]]
+        return counts
 
     def _idf(self, words: pl.Series, counts: np.ndarray) -> np.ndarray:
         is_optional = words.is_in([*TITLES, *FILLERS]).to_numpy()
         counts = self.common.corrected(words, counts)
         return idf(counts, self.n_rows) * np.where(is_optional, _OPTIONAL_WEIGHT, 1)
-
-
-def idf(counts: np.ndarray, n_rows: int) -> np.ndarray:
-    """The weight of what so many rows hold."""
-    return (1 + np.log((1 + n_rows) / (1 + counts))).astype(np.float32)
 
 
 def _word_weights(records: Records, fields: Sequence[Field]) -> tuple[pl.Series, list[csr_array]]:
