@@ -12,10 +12,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nearkin.schema.choosing import assign_roles
 from nearkin.schema.composites import stacked, with_cells_of
 from nearkin.schema.matrix import MatrixColumns, fitted_schema, to_matrix
 from nearkin.schema.recognition import composite_kind
-from nearkin.schema.roles import Roles, Selection, assign_roles
+from nearkin.schema.roles import Roles, Selection
 from nearkin.schema.table import as_table
 from nearkin.table_io.options import ReadOptions
 from nearkin.table_io.reading import load_table

@@ -5,9 +5,10 @@ import polars as pl
 
 from nearkin.evaluation.validation.textbook import EncodedRows
 from nearkin.messages import cell_text, number_text, shortened
+from nearkin.schema.choosing import why_useless
 from nearkin.schema.columns import check_calendar, kind_of, label_text
 from nearkin.schema.recognition import composite_kind
-from nearkin.schema.roles import named_columns, why_useless
+from nearkin.schema.roles import named_columns
 from nearkin.schema.table import Table
 from nearkin.tables.model import TableModel
 

@@ -15,6 +15,7 @@ from nearkin.pages.spreads import column_spreads, positions_of
 from nearkin.tables.filters.eligibility import Filter
 from nearkin.tables.similar.contrasts import Contrasts, Reasons
 from nearkin.tables.similar.finder import Found, RowFinder
+from nearkin.tables.similar.parts import ColumnParts
 from nearkin.tables.similar.space import TableSpace
 
 _MOST_NEIGHBOURS = 100  # of one query
@@ -56,7 +57,7 @@ def page_of_one(
         found.rows,
         found.distances,
         finder.reasons(found),
-        Contrasts(finder.table, found.space).ratios(matrix, asked, found.positions),
+        ColumnParts(found.space).ratios(matrix, asked, found.positions),
     )
     view = _View(finder, found.space, pairs, chosen, show)
 
@@ -97,7 +98,7 @@ def page_of_all(
     contrasts = Contrasts(finder.table, space)
     compared = space.matrix[: len(subjects)], space.positions(queries), space.positions(rows)
     reasons = contrasts.of_pairs(finder.table.as_written[subjects], *compared)
-    pairs = _Pairs(queries, rows, distances, reasons, contrasts.ratios(*compared))
+    pairs = _Pairs(queries, rows, distances, reasons, contrasts.parts.ratios(*compared))
     view = _View(finder, space, pairs, chosen, show)
 
     def render(n_held: int) -> str:

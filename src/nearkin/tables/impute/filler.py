@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.messages import listing, remark
+from nearkin.schema.choosing import assign_roles, why_useless
 from nearkin.schema.identifiers import is_identifier
 from nearkin.schema.matrix import (
     MatrixColumns,
@@ -15,7 +16,7 @@ from nearkin.schema.matrix import (
     with_gap_codes,
 )
 from nearkin.schema.names import match_column
-from nearkin.schema.roles import Roles, assign_roles, why_useless
+from nearkin.schema.roles import Roles
 from nearkin.schema.table import Table
 from nearkin.schema.units import binary_unit
 from nearkin.tables.impute.columns import ColumnModel

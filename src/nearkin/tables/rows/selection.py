@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from nearkin.messages import OptionError, counted, listing, option, quietly, remark, remark_all
+from nearkin.schema.choosing import assign_roles
 from nearkin.schema.columns import GAP_LABEL, Schema, kind_of, label_text
 from nearkin.schema.identifiers import is_identifier
 from nearkin.schema.matrix import MatrixColumns, fitted_schema, to_matrix
 from nearkin.schema.names import find_column
 from nearkin.schema.places import find_place
-from nearkin.schema.roles import Roles, assign_roles, named_columns
+from nearkin.schema.roles import Roles, named_columns
 from nearkin.schema.table import Table
 from nearkin.schema.target import Target, labelled_rows
 from nearkin.tables.rows.copies import find_copies

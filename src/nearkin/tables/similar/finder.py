@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 
 from nearkin.messages import OptionError, counted, listing, option, quietly, remark, remark_all
+from nearkin.schema.choosing import assign_roles
 from nearkin.schema.matrix import UnseenLabels
 from nearkin.schema.places import find_place
 from nearkin.schema.recognition import has_names
-from nearkin.schema.roles import Roles, assign_roles, named_columns
+from nearkin.schema.roles import Roles, named_columns
 from nearkin.schema.table import Table
 from nearkin.search.runtime.context import Progress
 from nearkin.tables.filters.eligibility import Eligibility, Filter, KeyColumns

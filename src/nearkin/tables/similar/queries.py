@@ -12,7 +12,7 @@ from nearkin.schema.cells import cells_of
 from nearkin.schema.frames import as_frame, frame_of, is_column, is_pandas, matching_names
 from nearkin.schema.names import find_column
 from nearkin.tables.globe import middle_of
-from nearkin.tables.similar.contrasts import squared_distances
+from nearkin.tables.similar.parts import squared_distances
 from nearkin.tables.similar.results import RowLabels
 from nearkin.tables.similar.space import TableSpace
 
