@@ -133,11 +133,8 @@ class Answers:
             winners, probabilities = model.classify(batch.matrix)
             columns = [model.target.decode(winners).rename("prediction")]
             if self.certainty.probabilities or self.top:
-                shown = (
-                    range(len(classes))
-                    if self.certainty.probabilities
-                    else [self.ranked_class or 0]
-                )
+                ranked = [self.ranked_class or 0]
+                shown = range(len(classes)) if self.certainty.probabilities else ranked
                 columns += [pl.Series(f"p_{classes[c]}", probabilities[:, c]) for c in shown]
             else:
                 own = probabilities[np.arange(len(winners)), winners]

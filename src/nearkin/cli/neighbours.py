@@ -108,11 +108,7 @@ def show_with_reasons(
     is_named = bool(names) and 2 * result[names[0]].n_unique() > result.height
     for line in result.filter(result[scores[-1]].is_not_null()).iter_rows(named=True):
         name = line[names[0]] if is_named else None
-        title = (
-            f"Row {line[row]}"
-            if name is None
-            else f"Row {line[row]}, {clipped(name, _LONGEST_NAME)}"
-        )
+        title = f"Row {line[row]}" + ("" if name is None else f", {clipped(name, _LONGEST_NAME)}")
         phrases = {label: line[column] for column, label in labels.items()}
         texts.append(labelled(title, phrases, destination.width))
     destination.send_text(texts)

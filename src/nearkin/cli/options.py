@@ -12,6 +12,8 @@ from typer import Argument, BadParameter, Option
 
 from nearkin.messages import check_device
 
+_PROBABILITY = r"[0-9]*\.?[0-9]+(e-?[0-9]+)?"
+
 File = Annotated[
     str,
     Argument(
@@ -226,9 +228,7 @@ def threshold_values(texts: list[str] | None) -> dict[str, float] | None:
     thresholds = {}
     for text in texts or []:
         label, _, probability = text.rpartition("=")
-        if not label.strip() or not re.fullmatch(
-            r"[0-9]*\.?[0-9]+(e-?[0-9]+)?", probability.strip()
-        ):
+        if not label.strip() or not re.fullmatch(_PROBABILITY, probability.strip()):
             raise BadParameter(f"{text!r} is not CLASS=P, as in Yes=0.2.", param_hint="--threshold")
         thresholds[label.strip()] = float(probability)
     return thresholds or None

@@ -69,9 +69,8 @@ def evaluate(
     def to_type(frame: pl.DataFrame) -> list[str]:
         """The other columns are typed on the training rows alone."""
         name = find_target(target, frame)
-        named = named_columns(time, frame.columns, "time") + named_columns(
-            group, frame.columns, "group"
-        )
+        named = named_columns(time, frame.columns, "time")
+        named += named_columns(group, frame.columns, "group")
         return named + ([] if task == "classify" else [name])
 
     typed = as_table(table, to_type)

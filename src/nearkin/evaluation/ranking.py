@@ -10,9 +10,8 @@ from typing import Self
 import numpy as np
 
 _TOP_SHARE = 0.1
-_STANDARD_ERRORS = (
-    3  # Folds share training rows, so their AUC strays further than that of new rows.
-)
+# Folds share training rows, so their AUC strays further than that of new rows.
+_STANDARD_ERRORS = 3
 _LEAST_AUC = 0.55
 _MOST_BINS = 10
 _FEWEST_BINS = 3

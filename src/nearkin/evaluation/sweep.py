@@ -200,9 +200,8 @@ class _FoldScorer:
         # scikit-learn's accuracy takes longer to check the labels than the search takes.
         if self.counts_hits and type(_last(fitted)) is KNeighborsClassifier:
             predicted = fitted.predict(X)
-            hits = (predicted == np.reshape(np.asarray(y), predicted.shape)).reshape(
-                len(predicted), -1
-            )
+            truth = np.reshape(np.asarray(y), predicted.shape)
+            hits = (predicted == truth).reshape(len(predicted), -1)
             return np.average(hits.all(axis=1), weights=score_params.get("sample_weight"))
         return self.scorer(fitted, X, y, **score_params)
 

@@ -1,7 +1,7 @@
 """Write users' names and cells as text of bounded length, in which different ones stay apart."""
 
 from collections.abc import Collection
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 import polars as pl
 
@@ -9,14 +9,16 @@ from nearkin.messages import cell_text, column_format, counted, shortened
 from nearkin.schema.columns import check_calendar
 
 LONGEST_CELL = 240
+LONGEST_PHRASE = 300  # of the reasons for a row
 _PROSE = 45  # characters on average, beyond which cells are sentences and not labels
+
+# A page aligns and wraps each in its way.
+HeadingKind = Literal["number", "label", "prose", "vector"]
 
 
 class Heading(TypedDict):
     name: str
-    kind: (
-        str  # "number", "label", "prose" or "vector", which a page aligns and wraps each in its way
-    )
+    kind: HeadingKind
 
 
 def cell_texts(cells: pl.Series, most: int = LONGEST_CELL) -> list[str]:
@@ -58,7 +60,7 @@ def headings(columns: Collection[pl.Series]) -> list[Heading]:
     ]
 
 
-def _kind(cells: pl.Series) -> str:
+def _kind(cells: pl.Series) -> HeadingKind:
     if cells.dtype.is_numeric() or cells.dtype.is_temporal():
         return "number"
     if isinstance(cells.dtype, pl.List | pl.Array) and cells.dtype.inner.is_float():

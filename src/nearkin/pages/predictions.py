@@ -19,7 +19,7 @@ from nearkin.pages.cases import (
     packed_vote,
     position,
 )
-from nearkin.pages.cells import headings, texts_of_both
+from nearkin.pages.cells import LONGEST_PHRASE, headings, texts_of_both
 from nearkin.pages.naming import names_for_model, names_of_rows, row_names
 from nearkin.pages.page import Page, bounded_page, template
 from nearkin.schema.frames import select_by_name
@@ -33,7 +33,6 @@ _MOST_ROWS = 500
 _MOST_LINES = 100_000  # of all rows' neighbours together
 _MOST_LISTED = 30
 _MOST_IN_A_SET = 5
-_LONGEST_PHRASE = 300
 
 
 def page_of_predictions(
@@ -99,7 +98,7 @@ class _View:
                 f"The new rows lack {model.forecast.column!r}, so how sure each is cannot be said."
             )
         names = row_names(names_for_model(model, self.own), rows, "New row")
-        drivers = shortened(self.explanation.drivers, _LONGEST_PHRASE)
+        drivers = shortened(self.explanation.drivers, LONGEST_PHRASE)
         for answer, name, phrase in zip(self.answers, names, drivers, strict=True):
             answer |= {"name": name, "drivers": phrase, "shared": {}}
         self._add_shared_words()

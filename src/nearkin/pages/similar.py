@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.messages import common_format, shortened
-from nearkin.pages.cells import cell_texts, headings
+from nearkin.pages.cells import LONGEST_PHRASE, cell_texts, headings
 from nearkin.pages.naming import names_for_finder, names_of_rows
 from nearkin.pages.page import MOST_BYTES, Page, bounded_page, template
 from nearkin.pages.spreads import column_spreads, positions_of
@@ -23,7 +23,6 @@ _MOST_CHOSEN = 8  # rows whose middle is the query
 _MOST_COLUMNS = 40
 _MOST_BESIDE = 4  # columns in the list of neighbours
 _MOST_COMPARED = 20_000_000  # cells, over all pairs
-_LONGEST_PHRASE = 300
 # Low estimates, which spare the work on rows that could not fit anyway.
 _BYTES_A_PAIR = 60
 _BYTES_A_CELL = 8
@@ -184,7 +183,7 @@ class _View:
         pairs = self.pairs
         distances = pairs.distances[:n_pairs].tolist()
         write = common_format(distances or [0])
-        alike, differs = (shortened(t[:n_pairs], _LONGEST_PHRASE) for t in pairs.reasons.texts)
+        alike, differs = (shortened(t[:n_pairs], LONGEST_PHRASE) for t in pairs.reasons.texts)
         ratios = pairs.ratios[:n_pairs, [self.space.roles.used.index(n) for n in self.pictured]]
         grades = np.where(np.isnan(ratios), _NO_GRADE, np.searchsorted(_GRADE_LIMITS, ratios))
         lists: dict[int, list[list[Any]]] = {}

@@ -157,6 +157,11 @@ def why_useless(column: pl.Series, is_composite: bool = False) -> str | None:
     return None if varies else "constant"
 
 
+def report_identifiers(names: list[str]) -> None:
+    """Remark on those that were found after the roles were chosen, or without them."""
+    remark(f"Left out {listing(names)} (identifier). {option('columns')} chooses the columns.")
+
+
 def _report(left_out: dict[str, list[str]], roles: Roles, frame: pl.DataFrame) -> None:
     in_order = sorted(left_out.items(), key=lambda item: frame.get_column_index(item[1][0]))
     reasons = "; ".join(f"{listing(names)} ({reason})" for reason, names in in_order)

@@ -109,9 +109,7 @@ def as_table(
             f"Read the text in {listing(values)} as dates or numbers. "
             "A column of the type category stays labels."
         )
-    columns = (replace(c, gaps=schema[name].gaps + c.gaps) for name, c in found.columns.items())
-    typed_columns = schema.with_columns(columns).columns
-    schema = Schema(typed_columns, found.decimal, found.dates or schema.dates)
+    schema = _with_found(schema, found)
     return Table(table.frame.with_columns(typed.get_columns()), schema, table.as_written, left)
 
 
@@ -128,16 +126,21 @@ def _with_stated_kinds(table: Table, types: Mapping[str, str]) -> Table:
     kinds = {find_column(name, table.frame.columns, "types"): kind for name, kind in types.items()}
     schema = table.schema
     body = Body(trimmed(table.frame[list(kinds)]))
-    typed, found = ColumnReader(body, dates=schema.dates, fallback_decimal=schema.decimal).read(
-        kinds
-    )
-    columns = (replace(c, gaps=schema[name].gaps + c.gaps) for name, c in found.columns.items())
+    reader = ColumnReader(body, dates=schema.dates, fallback_decimal=schema.decimal)
+    typed, found = reader.read(kinds)
     return Table(
         table.frame.with_columns(typed.get_columns()),
-        replace(schema.with_columns(columns), decimal=found.decimal, dates=found.dates),
+        _with_found(schema, found),
         table.as_written,
         [name for name in table.untyped if name not in kinds],
     )
+
+
+def _with_found(schema: Schema, found: Schema) -> Schema:
+    """Take over what was `found` in the text of some columns, and keep their markers of gaps."""
+    columns = (replace(c, gaps=schema[name].gaps + c.gaps) for name, c in found.columns.items())
+    dates = found.dates or schema.dates
+    return replace(schema.with_columns(columns), decimal=found.decimal, dates=dates)
 
 
 def _as_given(table: Any) -> Table:

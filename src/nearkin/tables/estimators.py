@@ -16,6 +16,7 @@ from nearkin.schema.places import PlaceChoice
 from nearkin.schema.roles import ColumnNames, Roles
 from nearkin.schema.table import Table, Types
 from nearkin.schema.target import labelled_rows, target_values
+from nearkin.search.runtime.context import Progress
 from nearkin.tables.descriptions import with_prediction_parameters, with_settings
 from nearkin.tables.explain.lines import explain
 from nearkin.tables.filters.eligibility import Filter
@@ -23,7 +24,7 @@ from nearkin.tables.filters.model import filtered
 from nearkin.tables.formats.files import save_model
 from nearkin.tables.model import TableModel
 from nearkin.tables.rows.selection import as_sample_weight
-from nearkin.tables.settings import Progress, Settings
+from nearkin.tables.settings import Settings
 from nearkin.tables.threshold import Threshold
 from nearkin.tables.training import find_target, fit_model
 from nearkin.voting.weights import Weights

@@ -171,6 +171,7 @@ def _knn(
     index: Index,
     k: int,
 ) -> FittedKnn:
+    groups = None if entries.groups is None else np.unique(entries.groups, return_inverse=True)[1]
     return FittedKnn(
         encoder=encoder,
         index=index,
@@ -182,9 +183,7 @@ def _knn(
         sample_weight=entries.sample_weight,
         sample=sample,
         matrix=entries.matrix,
-        groups=None
-        if entries.groups is None
-        else np.unique(entries.groups, return_inverse=True)[1],
+        groups=groups,
         counts=counts,
     )
 

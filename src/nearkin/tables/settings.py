@@ -1,6 +1,5 @@
 """A table model's settings, checked once."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -10,8 +9,6 @@ from nearkin.schema.roles import ColumnNames, Selection
 from nearkin.schema.table import Types, check_types
 from nearkin.tables.threshold import Threshold, check_threshold
 from nearkin.voting.weights import WEIGHT_NAMES, Weights
-
-Progress = Callable[[int, int], object]  # is called with (steps done, all steps)
 
 DEFAULT_K = 5
 TEXTBOOK_SETTINGS = ("k", "metric", "weights", "scale")  # Any of these asks for the textbook kNN.

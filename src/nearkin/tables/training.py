@@ -13,12 +13,13 @@ from nearkin.schema.names import find_column
 from nearkin.schema.roles import Roles, named_columns
 from nearkin.schema.table import Table, as_table
 from nearkin.schema.target import target_values
+from nearkin.search.runtime.context import Progress
 from nearkin.tables.fitting import STAGES, fit_knn
 from nearkin.tables.knn import FittedKnn
 from nearkin.tables.model import TableModel
 from nearkin.tables.rows.selection import Selected, select_rows, without_copies
 from nearkin.tables.rows.typos import mistyped, suspect_rows
-from nearkin.tables.settings import Progress, Settings
+from nearkin.tables.settings import Settings
 from nearkin.tables.threshold import class_thresholds
 from nearkin.tables.uncertainty.forecast import Forecast
 from nearkin.tables.uncertainty.ranges import Ranges

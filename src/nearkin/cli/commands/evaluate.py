@@ -83,9 +83,8 @@ def evaluate(
 
 
 def _keywords(validation: Validation) -> dict[str, Any]:
-    def number(
-        text: str,
-    ) -> int | str:  # `nearkin.evaluate` explains what is wrong with other text.
+    def number(text: str) -> int | str:
+        """`nearkin.evaluate` explains what is wrong with other text."""
         return int(text) if text.strip().isdecimal() else text
 
     ks = None if validation.ks is None else [number(k) for k in validation.ks.split(",")]

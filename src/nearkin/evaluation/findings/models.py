@@ -194,9 +194,9 @@ def variants(study: Study) -> Iterator[Finding]:
 
 
 def more_rows(study: Study) -> Iterator[Finding]:
-    if (curve := study.curve) is None or not _Measure(study, by_ranking=False).beats_baseline(
-        study.compared.sweep.best
-    ):
+    curve = study.curve
+    measure = _Measure(study, by_ranking=False)
+    if curve is None or not measure.beats_baseline(study.compared.sweep.best):
         return
     target = study.target
     middle = len(curve.sizes) // 2

@@ -69,9 +69,8 @@ def _is_note(top: Sample, row: Row, *, set_apart: bool) -> bool:
         return False
     if fits:
         return set_apart and starts_note
-    if not set_apart and _starts_with_prose(
-        top
-    ):  # Such a row is a text whose other cells are gaps.
+    if not set_apart and _starts_with_prose(top):
+        # Such a row is a text whose other cells are gaps.
         return _NOTE_LABEL.match(text) is not None
     is_prose = starts_note or len(text.split()) >= _SENTENCE_WORDS
     return is_prose or (not top.is_wide(row) and (set_apart or misfits > 0))

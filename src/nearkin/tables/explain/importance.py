@@ -128,8 +128,7 @@ def _typical_values(seen: np.ndarray, is_number: bool) -> tuple[np.ndarray, np.n
     values, counts = np.unique(seen, return_counts=True)
     if is_number and len(values) > _REFERENCES:
         middles = (np.arange(_REFERENCES) + 0.5) / _REFERENCES
-        return np.nanquantile(seen, middles, method="nearest"), np.full(
-            _REFERENCES, 1 / _REFERENCES
-        )
+        shares = np.full(_REFERENCES, 1 / _REFERENCES)
+        return np.nanquantile(seen, middles, method="nearest"), shares
     commonest = np.argsort(-counts, kind="stable")[: 2 * _REFERENCES]
     return values[commonest], counts[commonest] / counts[commonest].sum()

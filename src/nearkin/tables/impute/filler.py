@@ -19,10 +19,11 @@ from nearkin.schema.names import match_column
 from nearkin.schema.roles import Roles
 from nearkin.schema.table import Table
 from nearkin.schema.units import binary_unit
+from nearkin.search.runtime.context import Progress
 from nearkin.tables.impute.columns import ColumnModel
 from nearkin.tables.parallel import Checkpoint, one_blas_thread, side_by_side
 from nearkin.tables.rows.unhelpful import doubtful_columns
-from nearkin.tables.settings import Progress, Settings
+from nearkin.tables.settings import Settings
 
 # Each column has a model of its own, so in a wide table each uses only those most like it.
 _MOST_PREDICTORS = 30

@@ -16,11 +16,12 @@ from nearkin.schema.names import valid_text
 from nearkin.schema.roles import ColumnNames, Roles
 from nearkin.schema.table import Types, as_table
 from nearkin.schema.values import in_own_type
+from nearkin.search.runtime.context import Progress
 from nearkin.table_io.output.spelling import spelled_like
 from nearkin.tables.descriptions import with_settings
 from nearkin.tables.impute.filler import GapFiller
 from nearkin.tables.impute.filling import with_gaps_filled
-from nearkin.tables.settings import Progress, Settings
+from nearkin.tables.settings import Settings
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -146,15 +146,13 @@ def _words(space: RecordSpace, records: Records) -> Words:
     split = cells.gather(by_row).fill_null("").str.split(" ").list.head(_MOST_WORDS)
     distinct, ids, cell_starts = tokens_of(split)
     n_fields = len(space.fields)
-    columns = np.tile(np.arange(n_fields, dtype=np.int32), len(records)).repeat(
-        np.diff(cell_starts)
-    )
+    field_of_cell = np.tile(np.arange(n_fields, dtype=np.int32), len(records))
     letters = np.frombuffer(distinct.str.join("").item().encode("utf-32-le"), np.uint32)
     is_text = [field.kind == "text" for field in space.fields]
     return Words(
         starts=cell_starts[::n_fields].copy(),
         ids=ids,
-        columns=columns,
+        columns=field_of_cell.repeat(np.diff(cell_starts)),
         fates=np.empty(len(ids), np.int8),
         letter_starts=np.append(0, distinct.str.len_chars().to_numpy().cumsum(dtype=np.int64)),
         letters=letters.copy(),

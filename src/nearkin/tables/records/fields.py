@@ -6,7 +6,8 @@ from typing import Literal
 
 import polars as pl
 
-from nearkin.messages import listing, option, quietly, remark
+from nearkin.messages import quietly
+from nearkin.schema.choosing import report_identifiers
 from nearkin.schema.columns import QUANTITY_KINDS, kind_of, label_text
 from nearkin.schema.identifiers import has_birth_name, has_id_name, is_identifier, name_words
 from nearkin.schema.places import find_place
@@ -83,9 +84,7 @@ def record_fields(
         if cells.name not in {*asked, *names} and _labels_rows(cells, kinds[cells.name], among)
     ]
     if row_labels:
-        remark(
-            f"Left out {listing(row_labels)} (identifier). {option('columns')} chooses the columns."
-        )
+        report_identifiers(row_labels)
     fields = [
         Field(
             (name,),

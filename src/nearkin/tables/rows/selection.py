@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.messages import OptionError, counted, listing, option, quietly, remark, remark_all
-from nearkin.schema.choosing import assign_roles
+from nearkin.schema.choosing import assign_roles, report_identifiers
 from nearkin.schema.columns import GAP_LABEL, Schema, kind_of, label_text
 from nearkin.schema.identifiers import is_identifier
 from nearkin.schema.matrix import MatrixColumns, fitted_schema, to_matrix
@@ -158,11 +158,9 @@ def without_copies(selected: Selected, table: Table, settings: Settings) -> Sele
     means = np.bincount(originals, weights)[kept] / np.bincount(originals)[kept]
     selected = selected.take(kept)
     selected = replace(selected, training=replace(selected.training, sample_weight=means))
-    return (
-        selected
-        if settings.columns is not None
-        else _without_identifiers(selected, table, settings)
-    )
+    if settings.columns is not None:
+        return selected
+    return _without_identifiers(selected, table, settings)
 
 
 def special_column(frame: pl.DataFrame, name: str, asked_by: str, target: str | None) -> pl.Series:
@@ -218,7 +216,7 @@ def _without_identifiers(selected: Selected, table: Table, settings: Settings) -
     found = [name for name in plain if is_identifier(table.frame[name].gather(selected.rows))]
     if len(found) in (0, len(roles.used)):
         return selected
-    remark(f"Left out {listing(found)} (identifier). {option('columns')} chooses the columns.")
+    report_identifiers(found)
     positions = np.flatnonzero([name not in found for name in roles.used])
     training = selected.training.take_columns(positions)
     roles = replace(roles.only(training.columns.names), identifiers=roles.identifiers + found)

@@ -14,13 +14,14 @@ from nearkin.messages import OptionError, cell_text, option
 from nearkin.schema.roles import Roles
 from nearkin.schema.table import Table
 from nearkin.schema.target import choose_task, target_values
+from nearkin.search.runtime.context import Progress
 from nearkin.tables.filters.condition import typed
 from nearkin.tables.fitting import fit_knn
 from nearkin.tables.knn import FittedKnn
 from nearkin.tables.refits import random_folds, refit
 from nearkin.tables.rows.selection import Selected, select_rows, without_copies
 from nearkin.tables.rows.training import TrainingRows
-from nearkin.tables.settings import Progress, Settings
+from nearkin.tables.settings import Settings
 from nearkin.tables.similar.finder import check_top
 from nearkin.tables.similar.lookup import name_columns
 from nearkin.tables.similar.results import RowLabels, joined
