@@ -287,11 +287,12 @@ def test_each_column_has_its_decision():
         flat=1,
         void=None,
         pair=pl.concat_list("a", "a"),
+        record=pl.struct("a"),
     )
     result = evaluate(table, "y", k=2, folds=2, ignore="c")
     assert result.columns["role"].to_list() == [
         *("number", "number", "ignored", "date", "identifier", "constant", "empty"),
-        "cannot be measured",
+        *("embedding", "cannot be measured"),
     ]
     assert result.columns["weight"].sum() == pytest.approx(1)
     assert sorted([*result.train_rows, *result.test_rows]) == list(range(2, 40))
