@@ -239,8 +239,6 @@ class CpuEngine:
         step = _QUERIES_AT_ONCE if as_it_is else _CONVERTED_VALUES // width + 1
         for first in range(0, count, step):
             part = slice(first, first + step)
-            if count <= step:
-                yield part, self._searcher.job(queries, first, context.threads, row_filter)
-                continue
-            part_filter = row_filter._replace(query_groups=row_filter.query_groups[part])
-            yield part, self._searcher.job(queries[part], first, context.threads, part_filter)
+            asked = queries if count <= step else queries[part]  # A sparse slice is a copy.
+            part_filter = row_filter.for_queries(part)
+            yield part, self._searcher.job(asked, first, context.threads, part_filter)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from nearkin.search.arrays import Neighbours
-from nearkin.search.kernels.select.selection import Answers, unpack
+from nearkin.search.kernels.select.delivery import unpack
+from nearkin.search.kernels.select.selection import Answers
 from nearkin.search.runtime.context import RunContext
 from nearkin.search.runtime.jobs import DAMAGED, WORKING_BYTES, Job, batch_size, run_job
 from nearkin.search.runtime.memory import refuse_oversize

@@ -133,7 +133,7 @@ def nearest_among(
             part = slice(first, first + step)
             kth = distances[part, -1]
             limits = kth.copy() if bounds is None else np.fmin(kth, bounds[part])
-            part_filter = row_filter._replace(query_groups=row_filter.query_groups[part])
+            part_filter = row_filter.for_queries(part)
             nearer, places = segment.engine.on_cpu().search(
                 queries[part], len(limits), k, share, part_filter, limits
             )

@@ -136,9 +136,7 @@ class RecallEngine(CpuEngine):
             if confirming_cost < tuning.sample_size(count) * n_cells:
                 return self._confirming_plan(queries, usual)
         sample = tuning.sample_of(count)
-        if len(row_filter.query_groups):
-            row_filter = row_filter._replace(query_groups=row_filter.query_groups[sample])
-        _, ranks = self._truth(queries[sample], k, threads, row_filter)
+        _, ranks = self._truth(queries[sample], k, threads, row_filter.for_queries(sample))
         # The nearest row may be the query itself, which the caller then drops.
         views = (ranks, ranks[:, 1:]) if k > 1 else (ranks,)
         return Plan(max(tuning.cells_needed(view, n_cells, self._recall) for view in views))

@@ -61,10 +61,8 @@ class Coordinates(Euclidean):
         reach: float,
         probe: Span,
     ) -> None:
-        offsets, facts = (
-            convert(load(query, 4) - load(origin, 4), np.float32),
-            cast(probe, np.float32),
-        )
+        offsets = convert(load(query, 4) - load(origin, 4), np.float32)
+        facts = cast(probe, np.float32)
         store(facts + FACTS, offsets)
         # A row is at most its distance further from the origin than the query, so the rounding of
         # both is covered by this and by a share of the distance.

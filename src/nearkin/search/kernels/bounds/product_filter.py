@@ -237,11 +237,9 @@ class Euclidean(Strategy):
     ) -> None:
         scale, error, length, size = _code_query(query, origin, space.width, probe)
         facts, margin = cast(probe, np.float32), _slack(space.width)
-        run_job = cell.scale * cell.length
+        spread = cell.scale * cell.length
         # The query's error costs itself, or itself times spread / distance. Take the smaller.
-        near = reach < run_job or (
-            reach == UNBOUNDED and scale * scale * size < 4 * run_job * run_job
-        )
+        near = reach < spread or (reach == UNBOUNDED and scale * scale * size < 4 * spread * spread)
         facts[GAIN], facts[ROW_ERROR] = 2 * scale, cell.error * (1 + margin)
         facts[BASE] = scale * scale * (length if near else size) * (1 - margin)
         facts[QUERY_ERROR] = scale * error * (1 + margin) if near else 0.0
@@ -267,10 +265,8 @@ class Euclidean(Strategy):
     @staticmethod
     @inline
     def passes(sums: Lanes, block: Span, facts: Facts) -> bool:
-        return (
-            bits(_varying_part(sums, block, facts[GAIN], facts[SCREEN_BIAS]) <= facts[SCREEN_LIMIT])
-            != 0
-        )
+        varying = _varying_part(sums, block, facts[GAIN], facts[SCREEN_BIAS])
+        return bits(varying <= facts[SCREEN_LIMIT]) != 0
 
     @staticmethod
     @inline

@@ -21,6 +21,10 @@ class RowFilter(NamedTuple):
     query_groups: Span
     signals: Span  # Each row that is turned down costs one BUDGET. Without any, STOP is set.
 
+    def for_queries(self, part: slice | np.ndarray) -> "RowFilter":
+        """The filter for just these of its queries."""
+        return self._replace(query_groups=self.query_groups[part]) if self.kinds & GROUPS else self
+
 
 def make_signals(budget: float = np.inf) -> np.ndarray:
     signals = np.zeros(BUDGET + 1, np.int64)

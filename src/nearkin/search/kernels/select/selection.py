@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from nearkin.search.kernels.jit import inline, inner, kernel
+from nearkin.search.kernels.jit import inline, inner
 from nearkin.search.kernels.select.row_filter import (
     GROUPS,
     NO_ROW_FILTER,
@@ -28,7 +28,6 @@ from nearkin.search.kernels.select.sorting import (
     SPARE,
     merge,
     sort,
-    sort_by_row,
     sort_run,
     to_distance,
     to_key,
@@ -50,12 +49,12 @@ from nearkin.search.kernels.simd.lanes import (
     store_chosen,
     total,
 )
-from nearkin.search.kernels.simd.spans import Span, aligned, cast, copy, prefetch, spans
+from nearkin.search.kernels.simd.spans import Span, aligned, cast, copy
 
 UNBOUNDED = 2.0**126  # The reach of a query that has no bound yet. Padding lies beyond it.
 MOST_OFFERS = 384  # Between two looks at `crowded`.
 NO_ROW = 2**62  # From here on, row numbers fill the places of an answer that is short of rows.
-_COPIED, _POSITION = 2**31, 2**31 - 1  # The low half of a tag.
+_COPIED, POSITION = 2**31, 2**31 - 1  # The low half of a tag.
 
 _WHOLE_FIELDS = "bound", "waiting", "kept", "collects", "group", "counts", "later_only", "own"
 STATE = np.dtype([("reach", "f8"), *((name, "i8") for name in _WHOLE_FIELDS)])
@@ -216,7 +215,7 @@ def _move_between(
 
 
 @inline
-def _any_copied(pool: CandidatePool, tags: Span, count: int) -> bool:
+def any_copied(pool: CandidatePool, tags: Span, count: int) -> bool:
     together = 0
     for i in range(count if pool.has_copies else 0):
         together |= tags[i]
@@ -226,11 +225,11 @@ def _any_copied(pool: CandidatePool, tags: Span, count: int) -> bool:
 @inline
 def _bound_of(pool: CandidatePool, group: int, keys: Span, tags: Span, kept: int) -> int:
     """The key of the k-th row, counting copies, or LAST_KEY if there are not that many."""
-    if not _any_copied(pool, tags, kept):
+    if not any_copied(pool, tags, kept):
         return keys[kept - 1] if kept == pool.k else LAST_KEY
     short = pool.k
     for i in range(kept):
-        position = tags[i] & _POSITION
+        position = tags[i] & POSITION
         while short > 0 and position >= 0:
             short, position = short - 1, next_copy(pool.row_filter, group, pool.rows, position)
         if short == 0:
@@ -243,7 +242,7 @@ def _count_rows(pool: CandidatePool, query: int, tags: Span, count: int) -> int:
     """How many eligible rows the tags stand for, copies included, besides the query's own."""
     state, found = pool.states[query], 0
     for i in range(count):
-        position = tags[i] & _POSITION
+        position = tags[i] & POSITION
         while position >= 0:
             found += row_at(pool.rows, position) != state.own
             position = next_copy(pool.row_filter, state.group, pool.rows, position)
@@ -396,112 +395,3 @@ def _keep_first(pool: CandidatePool, query: int, count: int) -> None:
         sort(keys, tags, count, pool.stage + 2 * room)
     copy(best_keys, keys, state.kept)
     copy(best_tags, tags, state.kept)
-
-
-@inner
-def _spell_out(pool: CandidatePool, group: int, keys: Span, tags: Span, kept: int) -> int:
-    """Stage the first k rows, now with their copies, and return their number."""
-    room = pool.capacity + pool.k
-    out_keys, out_tags = pool.stage, pool.stage + room
-    count = tie_start = tied = 0
-    for i in range(kept):
-        position, end = tags[i] & _POSITION, count + pool.k - tie_start
-        while position >= 0 and count < end:
-            out_keys[count], out_tags[count] = keys[i], row_at(pool.rows, position) << 32
-            count, position = count + 1, next_copy(pool.row_filter, group, pool.rows, position)
-        tied += 1
-        tie_ends = i + 1 == kept or keys[i + 1] != keys[i]
-        if tied > 1 and (tie_ends or count > 2 * pool.k):
-            sort(
-                out_keys + tie_start, out_tags + tie_start, count - tie_start, pool.stage + 2 * room
-            )
-            count = minimum(count, pool.k)
-        if tie_ends:
-            tie_start, tied = count, 0
-            if count == pool.k:
-                break
-    return count
-
-
-@inline
-def _keep_later(keys: Span, tags: Span, count: int, row: int) -> int:
-    """Move the rows after this one to the front, and return their number."""
-    kept = 0
-    for i in range(count):
-        tag = tags[i]
-        keys[kept], tags[kept] = keys[i], tag
-        kept += tag >> 32 > row
-    return kept
-
-
-@inline
-def prefetch_question(answers: Answers, number: int) -> None:
-    if answers.bounded:
-        prefetch(answers.radii + number)
-    if answers.retries:
-        prefetch(answers.counts + number)
-
-
-@inline
-def prefetch_answer(pool: CandidatePool, answers: Answers, number: int) -> None:
-    if answers.packed:  # They follow each other, which the processor sees by itself.
-        return
-    size = pool.k - answers.skip_own
-    for at in (number * size, number * size + size - 1):
-        prefetch(answers.distances + at)
-        prefetch(answers.rows + at)
-
-
-@inline
-def deliver(pool: CandidatePool, query: int, answers: Answers, number: int, packed: int) -> int:
-    """Write a settled query's rows, after `packed` others if they are packed. Return how many."""
-    count, room = pool.states[query].kept, pool.capacity + pool.k
-    if answers.counting:
-        answers.counts[number] = count
-        return 0
-    keys = pool.best + query * 2 * (pool.k + 1)
-    tags = keys + (pool.k + 1)
-    if _any_copied(pool, tags, count):
-        count = _spell_out(pool, pool.states[query].group, keys, tags, count)
-        keys, tags = pool.stage, pool.stage + room
-    elif answers.packed:  # Sorting needs room past the end.
-        copy(pool.stage, keys, count)
-        copy(pool.stage + room, tags, count)
-        keys, tags = pool.stage, pool.stage + room
-    if answers.retries and (count == pool.k) == answers.packed:
-        answers.counts[number] = -1
-        return 0
-    if answers.later_only:
-        count = _keep_later(keys, tags, count, number)
-    if answers.packed and answers.by_row:
-        sort_by_row(keys, tags, count, pool.stage + 2 * room)
-    elif answers.packed:
-        sort(keys, tags, count, pool.stage + 2 * room)
-    own, written, most = number if answers.skip_own else -1, 0, pool.k - answers.skip_own
-    at = packed if answers.packed else number * most
-    for i in range(count):
-        if tags[i] >> 32 != own and written < most:
-            answers.distances[at + written] = to_distance(keys[i])
-            answers.rows[at + written] = tags[i] >> 32
-            written += 1
-    if answers.packed:
-        answers.counts[number] = written
-    else:
-        for i in range(at + written, at + most):
-            answers.distances[i], answers.rows[i] = np.nan, NO_ROW
-    return written
-
-
-@kernel
-def unpack(
-    numbers: Span, counts: Span, piece: tuple[Span, Span], graph: tuple[Span, Span, Span]
-) -> None:
-    """Copy the packed (distances, rows) of these queries into CSR (data, indices, indptr)."""
-    distances, rows, sizes = spans(piece[0]), spans(piece[1]), spans(counts)
-    data, indices, starts = spans(graph[0]), spans(graph[1]), spans(graph[2])
-    at = 0
-    for i in range(len(numbers)):
-        target = starts[spans(numbers)[i]]
-        for j in range(sizes[i]):
-            data[target + j], indices[target + j] = distances[at + j], rows[at + j]
-        at += maximum(sizes[i], 0)

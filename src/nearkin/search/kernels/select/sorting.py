@@ -93,9 +93,9 @@ def sort(keys: Span, tags: Span, count: int, spare: Span) -> None:
     for i in range(RUN):
         spare[i], spare[RUN + i] = keys[i * count // RUN], i
     _merge_sort(spare, spare + RUN, RUN, spare + 2 * RUN)
-    run_job = spare[RUN - 2] * 1.0 - spare[1] + 1
-    buckets, low = 2 * count, spare[1] - 0.75 * run_job
-    density, ends = buckets / (2 * run_job), cast(spare + 2 * count, np.int32)
+    spread = spare[RUN - 2] * 1.0 - spare[1] + 1
+    buckets, low = 2 * count, spare[1] - 0.75 * spread
+    density, ends = buckets / (2 * spread), cast(spare + 2 * count, np.int32)
     copy(spare, keys, count)
     copy(spare + count, tags, count)
     for bucket in range(buckets):

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.search.kernels.jit import inline, inner, kernel
+from nearkin.search.kernels.select.delivery import deliver
 from nearkin.search.kernels.select.row_filter import charge, is_eligible, next_copy
 from nearkin.search.kernels.select.selection import (
     Answers,
     CandidatePool,
     cut_for,
-    deliver,
     offer,
     settle,
     start,
@@ -173,6 +173,7 @@ def _propose(measurer: Sparse, search: Search, query: int, count: int, related: 
 
 @inline
 def _lowest_bit(word: int) -> int:
+    """Unlike `lanes.lowest_bit`, it takes a word with none set, and gives 64."""
     return popcount((word - 1) & ~word)
 
 

@@ -163,10 +163,8 @@ def grow(
         if large and metric.width > 4 and size <= _GROWTH * leaf_size:
             large = size > leaf_size * 2.0 ** (_STEEPNESS * _spacing(values, own, size, metric) - 1)
         if large and n_nodes + 2 <= len(nodes):
-            spare, step = (
-                values + count * metric.stride,
-                (size + _SPLIT_SAMPLES - 1) // _SPLIT_SAMPLES,
-            )
+            spare = values + count * metric.stride
+            step = (size + _SPLIT_SAMPLES - 1) // _SPLIT_SAMPLES
             node.column = _widest_column(values, own, size, step, metric, spare)
             if node.column < 0:
                 node.column = _widest_column(values, own, size, 1, metric, spare)

@@ -182,10 +182,8 @@ def _kth_least(firsts: Lanes, seconds: Lanes, k: int, work: Span) -> float:
 def _tighten(group: _Group, space: MetricSpace, pool: CandidatePool) -> None:
     """Bound each query's k-th distance by the nearest rows of each lane, here and so far."""
     for member in range(group.size):
-        nearest, squares = (
-            _probe_of(group, member) + _NEAREST,
-            group.squares + member * group.n_rows,
-        )
+        nearest = _probe_of(group, member) + _NEAREST
+        squares = group.squares + member * group.n_rows
         firsts, seconds = load(nearest, RUN), load(nearest + RUN, RUN)
         for first in range(0, group.n_rows, RUN):
             values = load(squares + first, RUN)
@@ -252,10 +250,8 @@ def _offer(bound_filter: Coordinates, group: _Group, strip: Strip, pool: Candida
     for member in range(group.size):
         query, probe = group.queries[member], _probe_of(group, member)
         state, squares = pool.states[query], group.squares + member * group.n_rows
-        lows, positions = (
-            pool.lows + waiting_at(pool, query),
-            pool.positions + waiting_at(pool, query),
-        )
+        lows = pool.lows + waiting_at(pool, query)
+        positions = pool.positions + waiting_at(pool, query)
         limit, waiting = probe[_LIMIT], state.waiting
         cast(probe, np.int32)[_OFFERED] = waiting
         block = strip.blocks

@@ -23,12 +23,12 @@ from nearkin.search.kernels.rows import (
     prefetch_row,
     read_row,
 )
+from nearkin.search.kernels.select.delivery import deliver
 from nearkin.search.kernels.select.selection import (
     UNBOUNDED,
     Answers,
     CandidatePool,
     cut_for,
-    deliver,
     offer,
     settle,
     start,
@@ -49,9 +49,15 @@ from nearkin.search.kernels.simd.lanes import (
 )
 from nearkin.search.kernels.simd.spans import Span, aligned, cast, spans, strided
 from nearkin.search.kernels.tree.kdtree import Tree
-from nearkin.search.kernels.tree.walk import Queries, Strip, Walk, load_query, query_number
+from nearkin.search.kernels.tree.walk import (
+    STRIP_WORDS,
+    Queries,
+    Strip,
+    Walk,
+    load_query,
+    query_number,
+)
 
-_STRIP_WORDS = 4096  # As in the walk.
 _HEIGHT = Euclidean.HEIGHT
 
 
@@ -188,7 +194,7 @@ def compare(
     rows, metric, index = spans(points), spans(space), spans(tree)
     work, lists, batch = spans(walk), spans(shortlists), len(walk.lists)
     words, room = index.block_words, table.shape[1]
-    step = maximum(_STRIP_WORDS // words, 1)
+    step = maximum(STRIP_WORDS // words, 1)
     for first in range(0, len(slots), batch):
         count, some = minimum(batch, len(slots) - first), spans(slots) + first
         for i in range(count):

@@ -10,11 +10,9 @@ import numpy as np
 
 from nearkin.search.kernels.bounds.protocol import BoundFilter
 from nearkin.search.kernels.jit import inline, kernel
-from nearkin.search.kernels.rows import (
-    DenseSource,
-    prefetch_row,
-)
-from nearkin.search.kernels.select.selection import Answers, CandidatePool, deliver, settle, start
+from nearkin.search.kernels.rows import DenseSource, prefetch_row
+from nearkin.search.kernels.select.delivery import deliver
+from nearkin.search.kernels.select.selection import Answers, CandidatePool, settle, start
 from nearkin.search.kernels.select.sorting import LAST_KEY, to_key
 from nearkin.search.kernels.simd.lanes import full, fused, load, minimum, sqrt, total
 from nearkin.search.kernels.simd.spans import Span, spans

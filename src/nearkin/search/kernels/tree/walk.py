@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.search.kernels.bounds.product_filter import FACTS
+from nearkin.search.kernels.bounds.product_filter import FACTS, facts_of
 from nearkin.search.kernels.bounds.protocol import BoundFilter
 from nearkin.search.kernels.jit import inline, inner, kernel
 from nearkin.search.kernels.rows import (
@@ -22,25 +22,23 @@ from nearkin.search.kernels.rows import (
     prefetch_row,
     read_row,
 )
+from nearkin.search.kernels.select.delivery import deliver, prefetch_answer, prefetch_question
 from nearkin.search.kernels.select.row_filter import row_at
 from nearkin.search.kernels.select.selection import (
     MOST_OFFERS,
     UNBOUNDED,
     Answers,
     CandidatePool,
-    deliver,
     offer,
-    prefetch_answer,
-    prefetch_question,
     settle,
     start,
 )
 from nearkin.search.kernels.simd.byte_math import BLOCK
 from nearkin.search.kernels.simd.lanes import load, maximum, minimum, store
-from nearkin.search.kernels.simd.spans import Span, aligned, cast, prefetch, spans, strided
+from nearkin.search.kernels.simd.spans import Span, aligned, prefetch, spans, strided
 from nearkin.search.kernels.tree.kdtree import Tree
 
-_STRIP_WORDS = 4096  # The blocks that a batch goes over at a time fill half a first-level cache.
+STRIP_WORDS = 4096  # The blocks that a batch goes over at a time fill half a first-level cache.
 _MOST_HEIGHT = 6
 TILE_ROWS = 14  # `Walk.sums` has so many rows of MOST_OFFERS words.
 
@@ -104,20 +102,15 @@ def _scan_strip(
     crowded = False
     while first < count and not crowded:
         probe = walk.probes + first * walk.probe_words
-        if (
-            bound_filter.HEIGHT > 1 and 2 * (count - first) >= bound_filter.HEIGHT
-        ):  # Spare rows are cheap to ignore.
-            height = _sum_tile(
-                bound_filter,
-                strided(probe, walk.probe_words, bound_filter.HEIGHT),
-                strip,
-                walk.sums,
-            )
+        # A tile's spare rows are cheap to ignore.
+        if bound_filter.HEIGHT > 1 and 2 * (count - first) >= bound_filter.HEIGHT:
+            probes = strided(probe, walk.probe_words, bound_filter.HEIGHT)
+            height = _sum_tile(bound_filter, probes, strip, walk.sums)
         else:
             height = _sum_tile(bound_filter, (probe,), strip, walk.sums)
         for i in range(minimum(height, count - first)):
-            query, f = walk.lists[first + i], cast(probe + i * walk.probe_words, np.float32)
-            facts = f[0], f[1], f[2], f[3], f[4], f[5], f[6]  # A tuple stays in registers.
+            query = walk.lists[first + i]
+            facts = facts_of(probe + i * walk.probe_words)
             for number in range(strip.n_blocks):
                 block = strip.blocks + number * strip.block_words
                 sums = load(walk.sums + (number * height + i) * BLOCK, BLOCK)
@@ -150,7 +143,7 @@ def scan_cell(
         )
         bound_filter.tighten(probe, reach)
     n_blocks = (cell.distinct + BLOCK - 1) // BLOCK
-    step = maximum(minimum(_STRIP_WORDS // tree.block_words, MOST_OFFERS // BLOCK), 1)
+    step = maximum(minimum(STRIP_WORDS // tree.block_words, MOST_OFFERS // BLOCK), 1)
     for block in range(0, n_blocks, step):
         blocks = tree.blocks + (cell.block + block) * tree.block_words
         strip = Strip(blocks, minimum(step, n_blocks - block), tree.block_words, space.width)
