@@ -15,7 +15,7 @@ import numpy as np
 from nearkin.archive.container import read_archive
 from nearkin.search.arrays import Matrix
 from nearkin.search.engines.graph import search_pairs_once
-from nearkin.search.engines.packing import pack
+from nearkin.search.engines.packing import pack_unscreened
 from nearkin.search.index import Index, restore_index
 from nearkin.search.metrics import RECALL_METRICS, Metric, find_metric
 from nearkin.search.pairwise import distances
@@ -52,7 +52,8 @@ def warm_up(metric: str) -> None:
 def _bound_pairs_once(rows: np.ndarray, metric: Metric) -> None:
     """An index does so only for many more rows."""
     found = np.empty((len(rows), 1)), np.empty((len(rows), 1), np.int64)
-    search_pairs_once(pack(rows, metric, 1), metric, 8, found, RunContext(1, None))
+    packed = pack_unscreened(rows, metric, 1)
+    search_pairs_once(packed, metric, 8, found, RunContext(1, None))
 
 
 def _variants(metric: str, width: int) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -40,7 +40,9 @@ def packing_cost(shape: tuple[int, int]) -> float:
     return shape[0] * (60 + 2 * shape[1])
 
 
-def pack(matrix: Matrix, metric: Metric, threads: Threads, first_row: int = 0) -> PackedRows:
+def pack_unscreened(
+    matrix: Matrix, metric: Metric, threads: Threads, first_row: int = 0
+) -> PackedRows:
     """Copy and code the rows. An error counts them from `first_row`."""
     points = as_storable(matrix)
     given = kernel_rows(points)

@@ -17,6 +17,7 @@ from nearkin.search.kernels.tree import validation
 from nearkin.search.kernels.tree.kdtree import CELL, NODE, Tree
 from nearkin.search.metrics import Metric
 from nearkin.search.runtime.threads import run_over
+from nearkin.search.storage.checks import flat, require
 
 # Raise this whenever a stored tree or code would be written or read differently.
 CACHE_LAYOUT = 1
@@ -115,18 +116,6 @@ def checked_order(saved: Any, n_rows: int) -> np.ndarray:
     seen = np.zeros(n_rows // 64 + 1, np.int64)  # A bit for each row.
     require(order[-1] == 0 and validation.is_permutation(order, n_rows, seen), "row orders")
     return order
-
-
-def flat(saved: Any, dtype: str, length: int | None = None) -> np.ndarray:
-    """A saved array, if it has one dimension, this type and this length."""
-    is_flat = isinstance(saved, np.ndarray) and saved.ndim == 1 and saved.dtype == dtype
-    require(is_flat and length in (None, len(saved)), "arrays")
-    return saved
-
-
-def require(sound: bool | np.bool_ | np.ndarray, parts: str) -> None:
-    if not np.all(sound):
-        raise ValueError(f"its {parts} do not fit together")
 
 
 def _check_nodes(nodes: np.ndarray, leaves: np.ndarray, width: int) -> None:

@@ -10,7 +10,7 @@ from nearkin.search.inputs import common_type
 from nearkin.search.kernels.rows import STORED_TYPES
 from nearkin.search.numbering import Numbers
 from nearkin.search.segments.catalog import Catalog
-from nearkin.search.storage.cache import flat, require
+from nearkin.search.storage.checks import flat, require
 
 
 def describe_catalog(catalog: Catalog, rows: Callable[[], np.ndarray]) -> dict[str, Any]:

@@ -27,11 +27,10 @@ from nearkin.search.storage.cache import (
     checked_order,
     describe_cache,
     fits_cache,
-    flat,
-    require,
     restore_cache,
 )
 from nearkin.search.storage.catalog import describe_catalog, restore_catalog
+from nearkin.search.storage.checks import flat, require
 
 _PART_BYTES = 2**28  # What building one part of a file may take.
 _ARRAYS_PER_PART = 16
@@ -49,14 +48,8 @@ def save(path: FilePath, snapshot: Snapshot, settings: Settings, threads: Thread
         return segment if as_it_is else spec.rebuilt([segment], threads)
 
     builders = [partial(clean, segment) for segment in snapshot.segments]
-    _write(
-        path,
-        builders,
-        spec,
-        snapshot.issued,
-        settings,
-        describe_catalog(snapshot.catalog, snapshot.rows),
-    )
+    catalog = describe_catalog(snapshot.catalog, snapshot.rows)
+    _write(path, builders, spec, snapshot.issued, settings, catalog)
 
 
 def build_in_file(
@@ -80,14 +73,8 @@ def build_in_file(
 
     spans = split_range(n_rows, int(n_rows * row_bytes // _PART_BYTES) + 1) if n_rows else []
     builders = [partial(spec.build_part, matrix, range(*span), threads) for span in spans]
-    _write(
-        path,
-        builders,
-        spec,
-        n_rows,
-        settings,
-        describe_catalog(catalog, partial(np.arange, n_rows)),
-    )
+    described = describe_catalog(catalog, partial(np.arange, n_rows))
+    _write(path, builders, spec, n_rows, settings, described)
     return restore(path, read_archive(path, mapped=True).content, spec, mapped=True)
 
 

@@ -26,7 +26,7 @@ def pack(matrix: Matrix, metric: Metric, threads: Threads, first_row: int = 0) -
     points = as_storable(matrix)
     chosen = choose_projection(points, metric, threads)
     if chosen is None:
-        return packing.pack(points, metric, threads, first_row)
+        return packing.pack_unscreened(points, metric, threads, first_row)
     known_as = "points", first_row
     projected = projected_rows(points, metric, *chosen, known_as, threads)
     tree_space, nodes, cell_table = packing.grow(projected, PROJECTED, metric.filter.SMALLEST_CELL)
