@@ -10,6 +10,7 @@ from sklearn import neighbors
 from sklearn.metrics import DistanceMetric
 
 from nearkin import (
+    Index,
     KNeighborsTransformer,
     NearestNeighbors,
     RadiusNeighborsTransformer,
@@ -188,3 +189,11 @@ def test_graph_functions_take_a_fitted_estimator(kind):
         found = function(model, size, include_self=True, **options)
         expected = function(X, size, include_self=True, **options)
         assert_array_equal(found.toarray(), expected.toarray())
+
+
+def test_a_covariance_gives_the_bits_that_an_index_gives():
+    rows = np.random.default_rng(0).normal(size=(60, 7))
+    options = {"V": np.cov(rows.T)}
+    model = NearestNeighbors(metric="mahalanobis", metric_params=options).fit(rows)
+    expected = Index(rows, "mahalanobis", **options).search(k=5)
+    assert_array_equal(model.kneighbors(), expected)

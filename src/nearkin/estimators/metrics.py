@@ -101,10 +101,6 @@ def build_index(
             return CallableIndex(rows, partial(metric, **params))
         return PrecomputedIndex(rows)
     params = {name: value for name, value in params.items() if value is not None}
-    if metric == "mahalanobis" and "V" in params:
-        covariance = params.pop("V")
-        if "VI" not in params:
-            params["VI"] = np.linalg.inv(covariance)
     threads = partial(thread_count, n_jobs)
     return Index(rows, metric, recall=recall, threads=threads, device=device, **params)
 
