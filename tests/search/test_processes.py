@@ -147,3 +147,29 @@ def test_bounds_checking_catches_a_kernel_that_overruns_an_array():
         is_permutation(numpy.arange(9, dtype="i4")[:8], 9, numpy.zeros(1, "i8"))
         """
     assert "Out of bounds" in finish(start(code, NUMBA_BOUNDSCHECK="1"), -signal.SIGABRT)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_gets_rows_while_a_thread_of_its_parent_was_finding_them():
+    run("""
+        import os, signal, threading, numpy, nearkin
+        from nearkin.search.engines import dense
+        index = nearkin.Index(numpy.arange(3000.0).reshape(-1, 3))
+        inside, forked = threading.Event(), threading.Event()
+        find_positions = dense._positions_of_rows
+
+        def slowly(order):
+            dense._positions_of_rows = find_positions
+            inside.set()
+            forked.wait()
+            return find_positions(order)
+
+        dense._positions_of_rows = slowly
+        threading.Thread(target=index.get, args=([1],)).start()
+        assert inside.wait(60)
+        if not (child := os.fork()):
+            signal.alarm(20)
+            os._exit(index.get([1]).tolist() != [[3, 4, 5]])
+        forked.set()
+        assert os.waitpid(child, 0)[1] == 0
+        """)

@@ -1,11 +1,11 @@
 """device="cuda": decide for each request whether the GPU or the CPU answers it sooner."""
 
 import sys
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nearkin.forks import cached_property
 from nearkin.search import inputs
 from nearkin.search.arrays import Matrix, Neighbours
 from nearkin.search.engines.cpu import CpuEngine

@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.forks import cached_property
 from nearkin.search.arrays import Matrix
 from nearkin.search.engines.packing import PackedRows, by_cell, locate
 from nearkin.search.inputs import as_storable, kernel_rows
