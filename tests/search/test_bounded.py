@@ -1,6 +1,7 @@
 """`max_distance`, `count` and `pairs` say what the full matrix of distances says."""
 
 import tracemalloc
+from functools import partial
 
 import naive
 import numpy as np
@@ -145,3 +146,20 @@ def test_tenants_of_every_size_get_only_their_own_rows(form):
 def test_bad_input_names_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call(Index([[0], [1]]))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    "filters",
+    [
+        {"groups": [0, 1, 1], "query_groups": [0, 0, 1], "same_group": True},
+        {"groups": [0, 1, 1], "query_groups": [0, 0, 7], "same_group": True},  # It has no rows.
+        {"allowed": [False] * 3},
+    ],
+)
+def test_a_bad_query_is_refused_by_its_own_number_whatever_rows_it_may_have(form, filters):
+    index, queries = Index(form(np.eye(3))), np.eye(3)
+    queries[2, 1] = np.nan
+    for ask in (index.count, index.within, partial(index.search, max_distance=1)):
+        with pytest.raises(ValueError, match="queries contains NaN in row 2, column 1"):
+            ask(form(queries), **filters)

@@ -51,6 +51,9 @@ class Splitter:
                 self._groups = self._groups._replace(of_rows=of_rows)
         if mask is not None:
             self.view = snapshot.allowing(by_row_number(mask, snapshot.issued))
+        # An engine checks only the queries that reach it, and counts them within their part.
+        if self._queries is not None and (filters.by_group or not self.view.size):
+            snapshot.spec.check_queries(self._queries)
 
     def parts(self, threads: Threads, *, bounded: bool) -> Iterator[Part]:
         """Queries that no part has can have no row. A `bounded` search meets few rows anyway."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.search import inputs
 from nearkin.search.arrays import Matrix
 from nearkin.search.engines import dense
 from nearkin.search.engines.cpu import CpuEngine
@@ -13,7 +14,6 @@ from nearkin.search.engines.packing import PackedRows, packing_cost
 from nearkin.search.engines.projected.packing import pack
 from nearkin.search.engines.protocol import Engine
 from nearkin.search.engines.recall.engine import RecallEngine, build_engine, gains_from_recall
-from nearkin.search.inputs import as_storable
 from nearkin.search.metrics import RECALL_METRICS, Metric
 from nearkin.search.numbering import compact_numbers
 from nearkin.search.pairwise import checked_rows
@@ -73,12 +73,23 @@ class IndexSpec(NamedTuple):
         """New rows, dense or sparse as the index is, unless the metric cannot measure one."""
         return checked_rows(matrix, self.metric, "points", self.sparse)
 
+    def check_queries(self, queries: Matrix) -> None:
+        """Raise if the metric cannot measure one of them."""
+        if inputs.is_sparse(queries):
+            inputs.refuse_faults(
+                inputs.find_faults(queries.data), queries, "queries", self.metric.allows_nan
+            )
+        else:
+            self.metric.checked(queries, "queries")
+
     def stacked(self, matrices: list[Matrix], dtype: np.dtype | None = None) -> Matrix:
         """One matrix of the rows. Without any, a dense one has this type."""
         if len(matrices) == 1:
             return matrices[0]
         if not self.sparse:
-            return as_storable(np.concatenate(matrices or [np.empty((0, self.width), dtype)]))
+            return inputs.as_storable(
+                np.concatenate(matrices or [np.empty((0, self.width), dtype)])
+            )
         from scipy import sparse  # SciPy takes a while to import.
 
         return sparse.vstack(matrices or [sparse.csr_array((0, self.width))], format="csr")
