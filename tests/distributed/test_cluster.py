@@ -137,6 +137,14 @@ def test_bad_input_names_its_place(client, tied):
         DaskIndex(da.from_array(tied, (500, 5)))
 
 
+def test_queries_that_float64_would_make_equal_are_refused(client):
+    spread = DaskIndex(da.ones((4, 2), chunks=2), "hamming")
+    frame = pd.DataFrame({"hash": [2**60, 2**60 + 1], "size": [0.5, 1.5]})
+    for queries in (np.full((1, 2), 2**60 + 1), frame, dd.from_pandas(frame, npartitions=1)):
+        with pytest.raises(ValueError, match=r"beyond 2\*\*53"):
+            dask.compute(spread.search(queries))
+
+
 @pytest.fixture
 def no_balancing(client):
     """Stop Dask from moving tasks and data of its own accord, which it does by the clock."""

@@ -23,6 +23,7 @@ from nearkin.search.index import Order
 from nearkin.search.metrics import find_metric
 from nearkin.search.runtime.memory import refuse_oversize
 from nearkin.search.runtime.threads import split_range
+from nearkin.search.whole_numbers import check_whole_numbers
 
 if TYPE_CHECKING:
     from nearkin.search.arrays import CsrArray
@@ -77,7 +78,7 @@ class DaskIndex:
         self._columns = frames.column_names(points)
         blocks, self._width = row_blocks(points, "points")
         own = {name: value for name, value in options.items() if name not in _INDEX_SETTINGS}
-        self._signed = find_metric(metric, self._width, own, sparse=False).signed
+        self._found_metric = find_metric(metric, self._width, own, sparse=False)
         options = {"threads": 1, **options}
         build = dask.delayed(partitions.build)
         indexes = self._client.compute(
@@ -231,16 +232,17 @@ class DaskIndex:
         radii = None
         if value is not None or name == "radius":
             count = sum(sizes) if np.size(value) != 1 else 1  # One radius travels as one number.
-            radii = inputs.as_radii(value, count, self._signed, name)
+            radii = inputs.as_radii(value, count, self._found_metric.signed, name)
         answers = graph.answers(blocks, sizes, radii, own=queries is None)
         if not at_once:
             return as_arrays(answers, sizes, empty)
         futures = [self._client.compute(answer) for answer in answers]
         return tuple(map(_stacked, zip(*self._client.gather(futures), strict=True)))
 
-    def _split(self, queries: Matrix, k: int) -> tuple[list[Delayed], list[int]]:
+    def _split(self, given: Matrix, k: int) -> tuple[list[Delayed], list[int]]:
         """Tasks for blocks of the queries, and their sizes."""
-        queries = inputs.as_queries(queries, self._width)
+        queries = inputs.as_queries(given, self._width)
+        check_whole_numbers(given, queries, "queries", self._found_metric)
         queries = queries if inputs.is_sparse(queries) else inputs.as_storable(queries)
         count = queries.shape[0]
         refuse_oversize(

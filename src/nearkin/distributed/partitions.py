@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.distributed.questions import Block, Partial, Question, Rows
-from nearkin.search import Index, inputs
+from nearkin.search import Index
 from nearkin.search.arrays import Matrix
 
 
@@ -40,7 +40,6 @@ def ask(
     block: Block,
     question: Question[Partial],
 ) -> Partial:
-    queries = inputs.as_matrix(queries, "queries")
     try:
         return question.ask(Rows(index, first_row, allowed), queries, block)
     except ValueError as error:
