@@ -151,8 +151,7 @@ class DaskIndex:
                 f"k={k} asks for more neighbours than the {available} rows that a query can have. "
                 f"Use k <= {available}, or give max_distance=numpy.inf to get up to k."
             )
-        empty = np.empty((0, k)), np.empty((0, k), np.int64)
-        return self._ask(Nearest(k), queries, (max_distance, "max_distance"), allowed, empty, k)
+        return self._ask(Nearest(k), queries, max_distance, allowed, k)
 
     @overload
     def within(
@@ -189,8 +188,7 @@ class DaskIndex:
             allowed: As for `search`.
         """
         PairOrder.named(order)
-        empty = (sparse.csr_array((0, len(self))),)
-        return self._ask(Within(order, len(self)), queries, (radius, "radius"), allowed, empty)[0]
+        return self._ask(Within(order, len(self)), queries, radius, allowed)[0]
 
     @overload
     def count(
@@ -207,18 +205,11 @@ class DaskIndex:
             queries, allowed: As for `search`.
             radius: One number, or one for each query.
         """
-        return self._ask(Count(), queries, (radius, "radius"), allowed, (np.empty(0, np.int64),))[0]
+        return self._ask(Count(), queries, radius, allowed)[0]
 
     def _ask(
-        self,
-        question: Question[Any],
-        queries: Any,
-        radius: tuple[Any, str],
-        allowed: Mask,
-        empty: tuple[Matrix, ...],
-        k: int = 1,
+        self, question: Question[Any], queries: Any, radius: Any, allowed: Mask, k: int = 1
     ) -> tuple[Matrix, ...]:
-        """`radius` comes with its name, and `empty` is the answer to no queries."""
         graph = TaskGraph(self._client, self._partitions, question, allowed)
         queries = frames.in_order(queries, self._columns, "queries")
         at_once = queries is not None and not dask.is_dask_collection(queries)
@@ -228,14 +219,11 @@ class DaskIndex:
             blocks, sizes = self._split(queries, k)
         else:
             blocks, sizes = self._lazy_blocks(queries)
-        value, name = radius
-        radii = None
-        if value is not None or name == "radius":
-            count = sum(sizes) if np.size(value) != 1 else 1  # One radius travels as one number.
-            radii = inputs.as_radii(value, count, self._found_metric.signed, name)
+        count = sum(sizes) if np.size(radius) != 1 else 1  # One radius travels as one number.
+        radii = question.radii(radius, count, self._found_metric.signed)
         answers = graph.answers(blocks, sizes, radii, own=queries is None)
         if not at_once:
-            return as_arrays(answers, sizes, empty)
+            return as_arrays(answers, sizes, question.empty())
         futures = [self._client.compute(answer) for answer in answers]
         return tuple(map(_stacked, zip(*self._client.gather(futures), strict=True)))
 

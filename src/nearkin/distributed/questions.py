@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from nearkin.search import Index
+from nearkin.search import Index, inputs
 from nearkin.search.arrays import EMPTY_PLACE, Counts, Matrix, Neighbours
 from nearkin.search.engines.radius import PairOrder, RadiusGraph
 from nearkin.search.index import Order
@@ -42,6 +43,12 @@ class Question(Protocol[Partial]):
     def merges_in_order(self) -> bool:
         """Whether `merge` needs all the partitions' answers at once, in the order of their rows."""
 
+    def radii(self, given: Any, count: int, signed: bool) -> np.ndarray | None:
+        """The user's radius or `max_distance`, checked, for each of `count` queries."""
+
+    def empty(self) -> tuple[Any, ...]:
+        """The arrays that the user gets for no queries."""
+
     def ask(self, rows: Rows, queries: Matrix, block: Block) -> Partial:
         """One partition's answer, by overall row numbers."""
 
@@ -56,6 +63,12 @@ class Question(Protocol[Partial]):
 class Nearest:
     k: int
     merges_in_order = False
+
+    def radii(self, given: Any, count: int, signed: bool) -> np.ndarray | None:
+        return None if given is None else inputs.as_radii(given, count, signed, "max_distance")
+
+    def empty(self) -> Neighbours:
+        return np.empty((0, self.k)), np.empty((0, self.k), np.int64)
 
     def ask(self, rows: Rows, queries: Matrix, block: Block) -> Neighbours:
         """Places that no row fills hold NO_ROW."""
@@ -99,6 +112,12 @@ class Within:
     n_rows: int
     merges_in_order = True
 
+    def radii(self, given: Any, count: int, signed: bool) -> np.ndarray:
+        return inputs.as_radii(given, count, signed)
+
+    def empty(self) -> tuple[Matrix]:
+        return (csr_array((0, self.n_rows)),)
+
     def ask(self, rows: Rows, queries: Matrix, block: Block) -> RadiusGraph:
         assert block.radii is not None
         asked = rows.asked(queries, block)
@@ -116,6 +135,12 @@ class Within:
 @dataclass(frozen=True)
 class Count:
     merges_in_order = False
+
+    def radii(self, given: Any, count: int, signed: bool) -> np.ndarray:
+        return inputs.as_radii(given, count, signed)
+
+    def empty(self) -> tuple[Counts]:
+        return (np.empty(0, np.int64),)
 
     def ask(self, rows: Rows, queries: Matrix, block: Block) -> Counts:
         assert block.radii is not None
