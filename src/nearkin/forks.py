@@ -30,7 +30,7 @@ def fork_safe_lock() -> "threading.Lock":
     return lock
 
 
-class cached_property(functools.cached_property[Value]):
+class cached_property(functools.cached_property[Value]):  # noqa: TID251
     """Without the lock that it has up to Python 3.11, which a child could find held for ever."""
 
     def __set_name__(self, owner: type, name: str) -> None:

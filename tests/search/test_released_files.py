@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +53,13 @@ def test_each_kind_of_index_answers_as_it_did(name, mmap):
         tolerance = 1e-14 if name in ("haversine", "minkowski") else 0
         assert_allclose(distances, recorded["distances"], rtol=tolerance)
     assert index.add(recorded["queries"][0]).tolist() == [recorded["next_row"]]
+
+
+def test_a_pickled_index_answers_as_it_did():
+    index = pickle.loads((FORMAT_1 / "manhattan.pickle").read_bytes())
+    distances, rows = index.search([[0, 0]], 3)
+    assert (rows.tolist(), len(index)) == ([[0, 5, 1]], 11)
+    assert_allclose(distances, [[0.26, 0.66, 0.74]])
 
 
 @pytest.mark.parametrize("name", EVERY_FILTER)

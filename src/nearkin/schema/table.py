@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from nearkin.forks import cached_property
 from nearkin.messages import OptionError, check_choice, frame_spelling, listing, option, remark
 from nearkin.schema.columns import STATED_KINDS, Column, Schema
 from nearkin.schema.frames import as_frame, is_pandas

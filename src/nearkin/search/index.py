@@ -371,7 +371,8 @@ class Index:
         return settings, snapshot.points(), rows, snapshot.issued
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        (metric, options, threads, device, recall, saved), points, rows, issued = state
+        (metric, options, threads, device, *more), points, rows, issued = state
+        recall, saved = more or (None, {})  # Release 0.1.0 pickled neither.
         sparse = inputs.is_sparse(points)
         spec = self._set_up(metric, options, threads, device, recall, points.shape[1], sparse)
         segments = (spec.build(points, rows, threads),) if len(rows) else ()

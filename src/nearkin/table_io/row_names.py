@@ -1,4 +1,4 @@
-"""Mark the columns that a file says are the names of its rows, so that no model measures them.
+"""Mark the columns that a file says are the names of its rows, so that they count as identifiers.
 
 A frame has nowhere to keep such a mark, so it goes into the column's name: the empty one, under
 which pandas and R write their row numbers, or one that ends in _id.

@@ -1,12 +1,12 @@
 """A fitted table model: the schema and the target around a fitted kNN. It needs no scikit-learn."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from nearkin.forks import cached_property
 from nearkin.messages import listing, option, quietly, remark
 from nearkin.schema.columns import Schema
 from nearkin.schema.frames import as_frame

@@ -6,7 +6,6 @@ little of what it is about but much of its form: a question, a reply, a quotatio
 Each distinct cell is split once, and each distinct word is cut into n-grams once.
 """
 
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from nearkin.forks import cached_property
 from nearkin.text.folding import MAX_CELL_LENGTH, UNSPACED_LETTER, fold, fold_tags
 
 TermKind = Literal["words", "pairs", "2-grams", "3-grams", "4-grams", "tags", "ends", "signs"]

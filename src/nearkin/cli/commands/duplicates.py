@@ -1,11 +1,17 @@
 """`nearkin duplicates`."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 from typer import BadParameter, Option
 
 from nearkin.cli.options import Columns, Distance, File, Output, Reading, Report, Show, Weigh
 from nearkin.cli.output.progress import progress
+
+
+@dataclass
+class DistanceWithoutK(Distance):
+    k: Annotated[int | None, Option("-k", hidden=True)] = None  # only to name the remedy
 
 
 def duplicates(
@@ -20,7 +26,7 @@ def duplicates(
     show: Show = None,
     report: Report = None,
     *,
-    distance: Distance,
+    distance: DistanceWithoutK,
     selection: Columns,
     reading: Reading,
     writing: Output,

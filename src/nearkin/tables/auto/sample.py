@@ -1,11 +1,11 @@
 """The sample of rows that the model learns from: its targets, sample weights and folds."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from nearkin.forks import cached_property
 from nearkin.schema.units import binary_unit
 from nearkin.tables.auto.folds import Folds
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from nearkin.forks import cached_property
 from nearkin.messages import OptionError, listing, option, quietly
 from nearkin.schema.columns import COMPOSITE_KINDS, Column, kind_of
 from nearkin.schema.frames import matching_names

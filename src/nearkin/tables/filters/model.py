@@ -1,12 +1,13 @@
 """A table model that predicts from the training rows that pass a filter."""
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from nearkin.forks import cached_property
 from nearkin.messages import cell_text, counted, listing, option, remark
 from nearkin.schema.cells import cells_of
 from nearkin.schema.composites import with_cells_of

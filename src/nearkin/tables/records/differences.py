@@ -6,11 +6,11 @@ nearness only finds the pairs, and what differs in them decides.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from nearkin.forks import cached_property
 from nearkin.tables.globe import EARTH_KM, unit_positions
 from nearkin.tables.records import alignment
 from nearkin.tables.records.alignment import CONFLICT, GAP, OTHER_NUMBER, SAME, SLIP, VARIANT, Words

@@ -5,13 +5,13 @@ code or a number counts as one word does, and a gap adds nothing.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 from scipy.sparse import csr_array
 
+from nearkin.forks import cached_property
 from nearkin.search import Index
 from nearkin.tables.records.cells import Records, first_equals
 from nearkin.tables.records.fields import Field

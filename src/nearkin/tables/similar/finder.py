@@ -1,13 +1,13 @@
 """Search a table for the rows most like one row, like each row, or like none."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from nearkin.forks import cached_property
 from nearkin.messages import OptionError, counted, listing, option, quietly, remark, remark_all
 from nearkin.schema.choosing import assign_roles
 from nearkin.schema.matrix import UnseenLabels

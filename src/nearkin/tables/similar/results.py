@@ -1,12 +1,13 @@
 """Lay out the rows of a table in a result, so that each can be traced to the table."""
 
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from nearkin.forks import cached_property
 from nearkin.schema.frames import as_frame, index_labels
 from nearkin.schema.names import append_column, free_name
 

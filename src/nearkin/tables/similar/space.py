@@ -3,12 +3,12 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 import polars as pl
 
+from nearkin.forks import cached_property
 from nearkin.messages import counted, remark
 from nearkin.schema.columns import GAP_LABEL
 from nearkin.schema.matrix import MatrixColumns, UnseenLabels, fitted_schema, to_matrix

@@ -4,11 +4,12 @@ Each has its own weights, which are 0 for the cells that it must not see. A pass
 matrix costs little more for sixteen of them than for one.
 """
 
-from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
+
+from nearkin.forks import cached_property
 
 Design: TypeAlias = sparse.csr_array | np.ndarray  # float32 (cells, terms)
 
