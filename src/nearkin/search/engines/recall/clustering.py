@@ -88,7 +88,7 @@ def _means(rows: np.ndarray, space: MetricSpace, homes: np.ndarray) -> np.ndarra
 def _k_means(rows: np.ndarray, space: MetricSpace, place: _Placing, threads: Threads) -> np.ndarray:
     n_rows = len(rows)
     # Larger cells for many rows keep down the cost of ranking the centres.
-    n_cells = int(min(n_rows / _CELL_ROWS, 3 * n_rows**0.5))
+    n_cells = int(min(n_rows / _CELL_ROWS, 2 * n_rows**0.5))
     sample = rows[np.random.default_rng(0).choice(n_rows, n_cells * _SAMPLED_PER_CELL, False)]
     centres = place(_means(sample[:n_cells], space, np.arange(n_cells)))
     for _ in range(_ROUNDS):
