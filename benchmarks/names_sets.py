@@ -13,7 +13,7 @@ from zipfile import Path as ZipPath
 import numpy as np
 import polars as pl
 
-from benchmarks.vectors_sets import CACHE
+from benchmarks.fetching import CACHE
 
 _LETTERS = "abcdefghijklmnopqrstuvwxyz"
 

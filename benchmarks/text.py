@@ -1,6 +1,6 @@
 """The automatic model on tables with text, beside skrub, a linear model and CatBoost.
 
-    python -m benchmarks.text [--data FOLDER] [--root FOLDER] [--cache FILE] [--of WHAT] [TABLE ...]
+    python -m benchmarks.text [--data FOLDER] [--cache FILE] [--of WHAT] [TABLE ...]
 
 docs/text.md has the method and the results.
 """
@@ -28,8 +28,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import nearkin
+from benchmarks import local
 from benchmarks.accuracy import FRESH, TUNED, Task, error, make_task, print_table
+from benchmarks.fetching import debian_package
 from benchmarks.timing import machine, peak_megabytes
+from benchmarks.vectors_sets import wordnet_entries
 
 CATBOOST_TREES = 300  # It sets its rate to suit. Its default of 1,000 takes minutes a table.
 MOST_CLASSES_FOR_CATBOOST = 4  # With more, a fit takes it many minutes even so.
@@ -63,14 +66,9 @@ def colleges() -> pl.DataFrame:
     return from_r("causaldata", "scorecard", *columns).filter(year=2014).drop("year")
 
 
-def glosses(root: Path) -> pl.DataFrame:
+def glosses() -> pl.DataFrame:
     """WordNet's definitions, with the 45 lexicographer files as classes."""
-    lines = [
-        line
-        for path in sorted((root / "usr/share/wordnet").glob("data.*"))
-        for line in path.read_text().splitlines()
-        if not line.startswith(" ")
-    ]
+    lines = wordnet_entries()
     return pl.DataFrame(
         {
             "gloss": [line.split(" | ", 1)[1].strip() for line in lines],
@@ -79,9 +77,11 @@ def glosses(root: Path) -> pl.DataFrame:
     )
 
 
-def fortunes(root: Path) -> pl.DataFrame:
+def fortunes() -> pl.DataFrame:
     """Quotations, with the 43 files that they come from as classes."""
-    paths = sorted((root / "usr/share/games/fortunes").glob("*.dat"))
+    folders = map(debian_package, ("fortunes", "fortunes-min"))
+    found = (path for folder in folders for path in folder.rglob("games/fortunes/*.dat"))
+    paths = sorted(found, key=lambda path: path.name)
     rows = [
         (text.strip(), path.stem)
         for path in paths
@@ -91,7 +91,7 @@ def fortunes(root: Path) -> pl.DataFrame:
     return table.unique("text", keep="first", maintain_order=True)
 
 
-def sources(data: Path, root: Path) -> dict[str, Source]:
+def sources(data: Path) -> dict[str, Source]:
     def r(group: str, file: str, target: str, classify: bool, columns: str) -> Source:
         package, name = file.split("/")
         names = [*columns.split(), target]
@@ -100,16 +100,16 @@ def sources(data: Path, root: Path) -> dict[str, Source]:
     def shared(name: str, about: dict[str, str]) -> Source:
         path = data / "text" / f"{name}.csv.gz"
         classify = about["task"] == "classification"
-        read = partial(nearkin.read_table, path, na=["N.V."])  # a wine without a vintage
+        read = partial(nearkin.read_table, path)
         return Source(TUNED, read, about["target"], classify)
 
     listed = data / "text" / "tasks.json"
-    abouts = json.loads(listed.read_text()) if listed.exists() else {}
+    abouts = json.loads(listed.read_text()) if local.has("text/tasks.json", data) else {}
     found = {name: shared(name, about) for name, about in abouts.items()}
     found |= {
         "films": Source(TUNED, films, "rating", False),
         "titanic": r(TUNED, "Stat2Data/Titanic", "Survived", True, "Name PClass Age Sex"),
-        "glosses": Source(TUNED, lambda: glosses(root), "file", True),
+        "glosses": Source(TUNED, glosses, "file", True),
         # These were listed before the recipe was tuned, and first scored when it was final.
         "food_reviews": r(FRESH, "modeldata/training_data", "score", True, "review"),
         "tweets": Source(FRESH, tweets, "retweet_count", False),
@@ -129,13 +129,13 @@ def sources(data: Path, root: Path) -> dict[str, Source]:
         "film_titles": r(
             FRESH, "ggplot2movies/movies", "rating", False, "title year length votes Action Drama"
         ),
-        "fortunes": Source(FRESH, lambda: fortunes(root), "file", True),
+        "fortunes": Source(FRESH, fortunes, "file", True),
     }
     return found
 
 
-def tasks(data: Path, root: Path, names: Sequence[str]) -> Iterator[Task]:
-    for name, source in sources(data, root).items():
+def tasks(data: Path, names: Sequence[str]) -> Iterator[Task]:
+    for name, source in sources(data).items():
         if not names or name in names or source.group in names:
             yield make_task(name, source.group, source.read(), source.target, source.classify)
 
@@ -268,8 +268,8 @@ def times(chosen: Sequence[Task]) -> Iterator[list[str]]:
     yield ["Geometric mean", "", "", f"{geometric_mean(speed_ups):.1f}x"]
 
 
-def growth(root: Path) -> Iterator[list[str]]:
-    table = glosses(root).sample(fraction=1, shuffle=True, seed=0)
+def growth() -> Iterator[list[str]]:
+    table = glosses().sample(fraction=1, shuffle=True, seed=0)
     new = table[-5000:]
     model = nearkin.TableClassifier().fit(table[:500], "file")  # Loads the kernels.
     for n_rows in (5000, 25_000, 100_000):
@@ -299,19 +299,16 @@ def coverages(chosen: Sequence[Task]) -> Iterator[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tables", nargs="*", help="only these tables, or this group of them")
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    parser.add_argument(
-        "--root", type=Path, default=Path("/"), help="where wordnet-base and fortunes are installed"
-    )
+    parser.add_argument("--data", type=Path, default=local.DATA)
     parser.add_argument("--cache", type=Path, help="a file that keeps the peers' errors")
     parser.add_argument("--of", choices=["errors", "times", "coverage", "growth"], default="errors")
     options = parser.parse_args()
     logging.getLogger("nearkin").setLevel(logging.ERROR)
     print(f"On {machine()}")
     if options.of == "growth":
-        print_table(["Rows", "Fit", "Peak memory", "Accuracy"], growth(options.root))
+        print_table(["Rows", "Fit", "Peak memory", "Accuracy"], growth())
         return
-    chosen = list(tasks(options.data, options.root, options.tables))
+    chosen = list(tasks(options.data, options.tables))
     if options.of == "times":
         print_table(["Table", "nearkin", "skrub", "Speed-up"], times(chosen))
     elif options.of == "coverage":

@@ -4,19 +4,16 @@ Fetching needs apt-get for Debian's packages, and micromamba for the word vector
 """
 
 import gzip
-import os
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.archive.atomic import replacing
+from benchmarks.fetching import cached, debian_package
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser() / "nearkin-benchmarks"
 _SENTENCE_MODEL = "Xenova/all-MiniLM-L6-v2"
 _SENTENCES_AT_ONCE = 64
 _PATCH = 12  # Pixels a side.
@@ -28,52 +25,33 @@ class VectorSet(NamedTuple):
     metric: str
 
 
-def _cached(name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
-    path = CACHE / f"{name}.npy"
-    if not path.exists():
-        array = make()
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as draft, draft.open("wb") as file:
-            np.save(file, array)
-    return np.load(path)
-
-
 def _shuffled(rows: np.ndarray) -> np.ndarray:
     return np.random.default_rng(0).permutation(rows)
 
 
-@contextmanager
-def _debian_package(name: str) -> Iterator[Path]:
-    """A folder with the package's files, which are not installed."""
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["apt-get", "download", "-qq", name], cwd=folder, check=True)
-        (package,) = Path(folder).glob("*.deb")
-        subprocess.run(["dpkg-deb", "--extract", package, folder], check=True)
-        yield Path(folder)
-
-
 def _images() -> np.ndarray:
     def fetch() -> np.ndarray:
-        with _debian_package("dataset-fashion-mnist") as folder:
-            files = sorted(folder.rglob("*-images-idx3-ubyte.gz"))
-            pixels = b"".join(gzip.decompress(file.read_bytes())[16:] for file in files)
+        files = sorted(debian_package("dataset-fashion-mnist").rglob("*-images-idx3-ubyte.gz"))
+        pixels = b"".join(gzip.decompress(file.read_bytes())[16:] for file in files)
         return _shuffled(np.frombuffer(pixels, np.uint8).reshape(-1, 28, 28))
 
-    return _cached("images", fetch)
+    return cached("images", fetch)
+
+
+def wordnet_entries() -> list[str]:
+    """A line for each of WordNet's meanings."""
+    files = sorted(debian_package("wordnet-base").rglob("wordnet/data.*"))
+    lines = "".join(file.read_text() for file in files).splitlines()
+    return [line for line in lines if not line.startswith(" ")]
 
 
 def wordnet(field: str) -> list[str]:
-    """The first "name" or the "gloss" of each of WordNet's meanings, in random order."""
-
-    def fetch() -> np.ndarray:
-        with _debian_package("wordnet-base") as folder:
-            text = b"".join(file.read_bytes() for file in sorted(folder.rglob("wordnet/data.*")))
-        entries = [line for line in text.splitlines() if not line.startswith(b" ")]
-        if field == "name":
-            return _shuffled(np.array([line.split()[4].replace(b"_", b" ") for line in entries]))
-        return _shuffled(np.array([line.partition(b"|")[2].strip() for line in entries]))
-
-    return [text.decode() for text in _cached(f"wordnet-{field}", fetch)]
+    """The first "name" or the "gloss" of each meaning, in random order."""
+    if field == "name":
+        texts = [line.split()[4].replace("_", " ") for line in wordnet_entries()]
+    else:
+        texts = [line.partition("|")[2].strip() for line in wordnet_entries()]
+    return _shuffled(np.array(texts, object)).tolist()
 
 
 def _fashion(count: int) -> np.ndarray:
@@ -137,4 +115,4 @@ def load(name: str, most_rows: int | None = None) -> np.ndarray:
     """The set's rows as float32, or only so many of them."""
     chosen = SETS[name]
     count = min(chosen.size, most_rows or chosen.size)
-    return np.ascontiguousarray(_cached(f"{name}-{count}", lambda: chosen.make(count)), np.float32)
+    return np.ascontiguousarray(cached(f"{name}-{count}", lambda: chosen.make(count)), np.float32)
