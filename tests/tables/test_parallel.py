@@ -24,6 +24,25 @@ def test_the_model_does_not_depend_on_the_threads_and_leaves_them_as_they_were()
     np.testing.assert_array_equal(*answers)
 
 
+def test_the_threads_return_when_the_first_fit_to_start_is_not_the_last_to_end():
+    before, seen = blas_threads(), []
+    second_began, first_ended = threading.Event(), threading.Event()
+
+    def second():
+        with parallel.one_blas_thread():
+            second_began.set()
+            first_ended.wait()
+            seen.append(blas_threads())
+
+    other = threading.Thread(target=second)
+    with parallel.one_blas_thread():
+        other.start()
+        second_began.wait()
+    first_ended.set()
+    other.join()
+    assert (seen, blas_threads()) == ([{1}], before)
+
+
 def test_columns_filled_side_by_side_get_the_values_of_one_at_a_time(monkeypatch):
     table = np.where(np.eye(200, 4, dtype=bool), np.nan, X[:200, :4].cumsum(axis=1))
     answers, told = [], []

@@ -5,6 +5,7 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import cache
+from threading import Event, Thread
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,7 +20,9 @@ Checkpoint = Callable[[int, int], None]  # A `progress` for `fit`, which ends it
 _MOST_FITS = 4  # More would only wait for the interpreter's lock.
 _MOST_CELLS = 500_000  # Larger fits take much memory, and reach a checkpoint too seldom.
 
-_counting, _limit, _n_inside = fork_safe_lock(), ExitStack(), 0
+_counting = fork_safe_lock()
+_shared_limit = ExitStack()
+_n_inside = 0
 
 
 @cache
@@ -34,20 +37,42 @@ def _libraries() -> Any:
 def one_blas_thread() -> Iterator[None]:
     """BLAS rounds differently for each number of threads, which would give another model.
 
-    Its threads gain nothing here. The limit is the whole process's, so the last to leave lifts it.
+    Its threads gain nothing here. OpenBLAS has one limit for the process, which the last fit to end
+    lifts. Other libraries have one for each thread.
     """
     global _n_inside
     with _counting:
         if not _n_inside:
-            _limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
+            _shared_limit.enter_context(_limit_in_own_thread())
         _n_inside += 1
     try:
-        yield
+        with _libraries().limit(limits=1, user_api="blas"):
+            yield
     finally:
         with _counting:
             _n_inside -= 1
             if not _n_inside:
-                _limit.close()
+                _shared_limit.close()
+
+
+@contextmanager
+def _limit_in_own_thread() -> Iterator[None]:
+    """Only the thread that set a limit can lift it, and the first fit may not be the last."""
+    libraries, is_set, is_over = _libraries(), Event(), Event()
+
+    def hold() -> None:
+        with libraries.limit(limits=1, user_api="blas"):
+            is_set.set()
+            is_over.wait()
+
+    holder = Thread(target=hold, daemon=True)
+    holder.start()
+    try:
+        is_set.wait()
+        yield
+    finally:
+        is_over.set()
+        holder.join()
 
 
 def side_by_side(
@@ -73,5 +98,6 @@ def side_by_side(
             run(number)
             advance()
     else:
-        run_tasks(run, range(len(tasks)), threads, stop, lambda _: advance())
+        with one_blas_thread():  # Inside a caller's own limit, only its thread can set another.
+            run_tasks(run, range(len(tasks)), threads, stop, lambda _: advance())
     return [results[number] for number in range(len(tasks))]
