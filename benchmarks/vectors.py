@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from benchmarks import timing
+from benchmarks import results, timing
 from benchmarks.vectors_peers import GRAPH_EFFORTS, GRAPH_PEERS, INDEX_PEERS, GraphPeer, IndexPeer
 from benchmarks.vectors_sets import SETS, load
 from nearkin import Index
@@ -179,7 +179,7 @@ def report(points: list[Point]) -> None:
                 print(timing.table_row(name, times, *notes[name]))
 
 
-def plot(points: list[Point], path: str) -> None:
+def plot(points: list[Point], path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import LogLocator
 
@@ -216,6 +216,11 @@ def plot(points: list[Point], path: str) -> None:
     figure.savefig(path, dpi=90)
 
 
+def save(points: list[Point]) -> None:
+    results.save("vectors", [point._asdict() for point in points])
+    plot(points, results.FOLDER / "vectors.png")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="time only the sets it matches")
@@ -223,7 +228,7 @@ def main() -> None:
     parser.add_argument("--contenders", default="", help="time only those that this matches")
     parser.add_argument("--recalls", type=float, nargs="+", default=RECALLS)
     parser.add_argument("--record", type=Path, help="a file of earlier timings, to add these to")
-    parser.add_argument("--plot", default="recall.png", help="where to save the picture")
+    parser.add_argument("--plot", type=Path, help="where to save the picture of a partial run")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")  # The peers' remarks on their own settings.
     record = arguments.record
@@ -236,9 +241,11 @@ def main() -> None:
                 with record.open("a") as file:
                     print(json.dumps(point), file=file)
     latest = list({point[:4]: point for point in points}.values())
-    if latest:
-        report(latest)
+    report(latest)
+    if arguments.plot:
         plot(latest, arguments.plot)
+    elif not arguments.pattern and not arguments.contenders:
+        save(latest)
 
 
 if __name__ == "__main__":

@@ -294,6 +294,6 @@ def test_last_texts_without_a_label_are_rows_and_no_notes(read):
     unlabelled = (
         "Updated my phone and now nothing works,\nWhere is the refund that you promised?,\n"
     )
-    for note in "", "Source: our help desk,\n", "\nAll of these tickets were made up,\n":
+    for note in "", "Source: our help desk,\n", "\nAll of these tickets were made up,\n", "```\n":
         table = read("text,queue\n" + labelled + unlabelled + note)
         assert table["queue"].to_list() == ["post"] * 8 + [None] * 2

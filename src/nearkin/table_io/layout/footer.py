@@ -19,6 +19,7 @@ _NOTE_WORD = "sources?|notes?|exported|generated|copyright|(last )?updated|prepa
 _NOTE_START = re.compile(rf"[#*`©]|({_NOTE_WORD})\b.*[: ]", re.I)
 _NOTE_LABEL = re.compile(rf"({_NOTE_WORD})\b[^:]*:", re.I)
 _ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")
+_FENCE_OR_RULE = re.compile(r"[`~=_*#-]{3,}")
 _SENTENCE_WORDS = 6
 _PROSE_SHARE = 0.1  # of a column's cells
 
@@ -71,7 +72,7 @@ def _is_note(top: Sample, row: Row, *, set_apart: bool) -> bool:
         return set_apart and starts_note
     if not set_apart and _starts_with_prose(top):
         # Such a row is a text whose other cells are gaps.
-        return _NOTE_LABEL.match(text) is not None
+        return bool(_NOTE_LABEL.match(text) or _FENCE_OR_RULE.fullmatch(text))
     is_prose = starts_note or len(text.split()) >= _SENTENCE_WORDS
     return is_prose or (not top.is_wide(row) and (set_apart or misfits > 0))
 
