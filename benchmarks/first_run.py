@@ -7,7 +7,8 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from benchmarks.commands import DATA, NEARKIN
+from benchmarks import local
+from benchmarks.commands import NEARKIN
 from benchmarks.timing import duration, machine, time_once
 
 RUNS = 3
@@ -25,16 +26,19 @@ def first_and_later(arguments: list[object], folder: Path) -> tuple[float, float
 
 
 def main() -> None:
-    commands: dict[str, list[object]] = {
-        "`similar`, 481 rows": ["similar", DATA / "nba_2013.csv", "LeBron James"],
-        "`predict -k 5`, 768 rows": ["predict", DATA / "diabetes.csv", "new.csv", "-k", 5],
-        "`predict`, 768 rows": ["predict", DATA / "diabetes.csv", "new.csv"],
-        "`demo`": ["demo"],
-    }
+    commands: dict[str, list[object]] = {}
+    players, patients = local.DATA / "nba_2013.csv", local.DATA / "diabetes.csv"
+    if local.has(players.name):
+        commands["`similar`, 481 rows"] = ["similar", players, "LeBron James"]
+    if local.has(patients.name):
+        commands["`predict -k 5`, 768 rows"] = ["predict", patients, "new.csv", "-k", 5]
+        commands["`predict`, 768 rows"] = ["predict", patients, "new.csv"]
+    commands["`demo`"] = ["demo"]
     print(f"On {machine()}\n\n| Command | Empty cache | Later | Ratio |\n|{' --- |' * 4}")
     with TemporaryDirectory() as name:
         folder = Path(name)
-        pl.read_csv(DATA / "diabetes.csv").head(5).drop("Outcome").write_csv(folder / "new.csv")
+        if patients.exists():
+            pl.read_csv(patients).head(5).drop("Outcome").write_csv(folder / "new.csv")
         for title, arguments in commands.items():
             runs = [first_and_later(arguments, folder) for _ in range(RUNS)]
             first, later = map(min, zip(*runs, strict=True))
