@@ -179,7 +179,9 @@ def test_what_is_left_out(caplog):
         "price": rng.permutation(n) * 977,
         "team_id": ["a", "b"] * (n // 2),
     }
-    assert TableNeighbors().fit(table).roles_.used == ["year", "price", "team_id"]
+    near = TableNeighbors().fit(table)
+    assert near.roles_.used == ["year", "price", "team_id"]
+    near.similar(row=0)
     assert "'who', 'instant', 'CustomerID' (identifier); 'same' (constant)" in caplog.text
     assert TableNeighbors(columns=["instant", "year"]).fit(table).roles_.used == ["instant", "year"]
 
