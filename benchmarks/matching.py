@@ -6,9 +6,9 @@ Commands and scripts run as fresh processes, from CSV to CSV.
 """
 
 import logging
-import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ import polars as pl
 
 import nearkin
 from benchmarks.commands import NEARKIN, script
-from benchmarks.timing import best_time, duration, machine, table_head, table_row, time_once
+from benchmarks.timing import best_time, duration, machine, table_head, table_row
 
 BALL_TREE = """
 import sys
@@ -47,14 +47,23 @@ found = controls.iloc[rows].reset_index(names="row").assign(distance=apart[queri
 treated.add_prefix("query_").join(found).to_csv(sys.argv[3], index=False)
 """
 
+# A process's peak memory starts at its parent's, so a small one stands in between.
+PEAK_OF_CHILD = """
+import resource, subprocess, sys
 
-def run(command: list[object]) -> float:
-    """Return the process's peak memory in MB."""
-    process = subprocess.Popen(list(map(str, command)), stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{command} failed")
-    return usage.ru_maxrss / 1024
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
+
+def run(command: list[object]) -> bytes:
+    return subprocess.check_output(list(map(str, command)), stderr=subprocess.DEVNULL)
+
+
+def seconds_and_megabytes(command: list[object]) -> tuple[float, float]:
+    start = time.perf_counter()
+    megabytes = float(run(script(PEAK_OF_CHILD, *command)))
+    return time.perf_counter() - start, megabytes
 
 
 def contest(title: str, folder: Path, options: list[str], peer: str, source: str) -> None:
@@ -94,9 +103,8 @@ def memory(folder: Path) -> None:
         write_study(folder, 20_000, shift)
         tables = folder / "a.csv", folder / "b.csv"
         command = [*NEARKIN, "match", *tables, "--one-to-one", "-o", folder / "ours.csv"]
-        peaks: list[float] = []
-        seconds = time_once(lambda: peaks.append(run(command)))  # noqa: B023
-        print(f"20,000 to 200,000, shift {shift:g}: {duration(seconds)}, {peaks[0]:,.0f} MB")
+        seconds, megabytes = seconds_and_megabytes(command)
+        print(f"20,000 to 200,000, shift {shift:g}: {duration(seconds)}, {megabytes:,.0f} MB")
 
 
 def filters(folder: Path) -> None:

@@ -20,7 +20,7 @@ import polars as pl
 import nearkin
 from benchmarks import names_sets
 from benchmarks.commands import NEARKIN
-from benchmarks.matching import run
+from benchmarks.matching import seconds_and_megabytes
 from benchmarks.names_sets import Titles
 from benchmarks.timing import duration, machine, time_once
 from nearkin.search import usable_threads
@@ -142,13 +142,12 @@ def growth(*counts: int) -> None:
         with TemporaryDirectory() as folder:
             source, result = Path(folder, "people.csv"), Path(folder, "groups.csv")
             table.write_csv(source)
-            command = partial(run, [*NEARKIN, "duplicates", source, "-o", result])
-            peaks: list[float] = []
+            command = [*NEARKIN, "duplicates", source, "-o", result]
             before = processor_seconds()
-            seconds = time_once(lambda: peaks.append(command()))  # noqa: B023
+            seconds, megabytes = seconds_and_megabytes(command)
             scores = pair_scores(pl.read_csv(result), persons)
         times = f"{duration(seconds)} | {duration(processor_seconds() - before)}"
-        print(f"| {count:,} | {times} | {peaks[0]:,.0f} MB | {scores} |", flush=True)
+        print(f"| {count:,} | {times} | {megabytes:,.0f} MB | {scores} |", flush=True)
 
 
 JOBS: dict[str, Callable[..., None]] = {
