@@ -159,16 +159,20 @@ def _are_tags(sample: list[str], separator: str) -> bool:
     def share(chosen: set[str]) -> float:
         return sum(uses[tag] for tag in chosen) / uses.total()
 
-    if not uses or fmean(map(_count_words, uses.elements())) > _LONGEST_TAG:
+    if not uses:
         return False
     recurring = share({tag for tag, count in uses.items() if count > 1})
+    if recurring < (0.3 if separator in _LIST_SIGNS else 0.7):
+        return False
+    if fmean(map(_count_words, uses), weights=uses.values()) > _LONGEST_TAG:
+        return False
     if separator in _LIST_SIGNS:
-        return recurring >= 0.3
+        return True
     # In "Leeds, UK" and "Rao, Uma" each part has its place. A tag may come first or later.
     moving = {tags[0] for tags in lists} & {tag for tags in lists for tag in tags[1:]}
     worded = {tag for tag in uses if any(map(str.isalpha, tag))}
     lengths_vary = len(set(map(len, lists))) > 1
-    return lengths_vary and recurring >= 0.7 and share(moving) >= 0.4 and share(worded) >= 0.5
+    return lengths_vary and share(moving) >= 0.4 and share(worded) >= 0.5
 
 
 def _are_written_lists(sample: list[str]) -> bool:

@@ -61,7 +61,7 @@ def _fullest(readings: dict[str, pl.Series]) -> dict[str, pl.Series]:
 
 def _are_mostly_words(cells: pl.Series, distinct: pl.Series) -> bool:
     """Spare a long column of names, of which a few start with a digit, the parsing of each."""
-    if len(distinct) < 10_000:
+    if len(distinct) < 1000:
         return False
     sample = cells.sample(1000, seed=0)
     has_digit = sample.filter(sample.is_in(distinct.implode())).str.contains(r"\d")

@@ -214,7 +214,9 @@ def _as_truth(labels: pl.Series, known: pl.Series) -> pl.Series:
 def _changes(
     labels: pl.Series, preferred: pl.Series, key: Callable[[pl.Series], pl.Series]
 ) -> dict[str, str]:
+    keyed = pl.DataFrame({"key": key(labels), "label": labels}).drop_nulls("key")
+    if keyed.is_empty():
+        return {}
     usual = pl.DataFrame({"key": key(preferred), "usual": preferred})
-    keyed = pl.DataFrame({"key": key(labels), "label": labels})
     pairs = keyed.join(usual.unique("key", keep="first"), on="key", maintain_order="left")
     return dict(pairs.filter(pl.col("label") != pl.col("usual"))["label", "usual"].rows())
