@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import pytest
 import shell
-from numpy.testing import assert_allclose
+from released import STATES, assert_answers_as_recorded, file_in_state
 
 import nearkin
 from nearkin.archive.container import read_archive
@@ -20,15 +20,12 @@ RECORD = json.loads((FOLDER / "answers.json").read_text(encoding="utf-8"))
 NEW_ROWS = pl.DataFrame(RECORD["rows"])
 
 
-@pytest.fixture(params=["as released", "saved again"])
+@pytest.fixture(params=STATES)
 def path_of(request, tmp_path):
     def path(name):
         released = FOLDER / f"{name}.nearkin"
         assert read_archive(released).format == 2
-        if request.param == "as released":
-            return released
-        nearkin.load(released).save(tmp_path / "again.nearkin")
-        return tmp_path / "again.nearkin"
+        return file_in_state(released, request.param, tmp_path)
 
     return path
 
@@ -37,17 +34,9 @@ def path_of(request, tmp_path):
 def test_a_model_answers_as_it_did(kind, path_of):
     model = nearkin.load(path_of(kind))
     recorded = RECORD["models"][kind]
-    predictions = model.predict(NEW_ROWS)
+    assert_answers_as_recorded(model, NEW_ROWS, recorded)
     if "probabilities" in recorded:
-        assert predictions.tolist() == recorded["predictions"]
-        assert_allclose(model.predict_proba(NEW_ROWS), recorded["probabilities"], rtol=1e-6)
         assert model.predict_set(NEW_ROWS, 0.8).tolist() == recorded["sets"]
-    else:
-        assert_allclose(predictions, recorded["predictions"], rtol=1e-6)
-        assert_allclose(model.predict_interval(NEW_ROWS, 0.8), recorded["intervals"], rtol=1e-6)
-    nearest = model.explain(NEW_ROWS).group_by("query", maintain_order=True).first()
-    assert nearest["row"].to_list() == recorded["first_rows"]
-    assert_allclose(nearest["distance"], recorded["first_distances"], rtol=1e-6)
     assert model.roles_.used == recorded["used"]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import pytest
 import shell
-from numpy.testing import assert_allclose
+from released import STATES, assert_answers_as_recorded, file_in_state
 
 import nearkin
 
@@ -22,36 +22,21 @@ NEW_ROWS = pl.DataFrame(RECORD["rows"]).with_columns(
 )
 
 
-@pytest.fixture(params=["as released", "saved again"])
+@pytest.fixture(params=STATES)
 def path_of(request, tmp_path):
-    def path(kind):
-        released = KINDS / f"{kind}.nearkin"
-        if request.param == "as released":
-            return released
-        nearkin.load(released).save(tmp_path / "again.nearkin")
-        return tmp_path / "again.nearkin"
-
-    return path
+    return lambda kind: file_in_state(KINDS / f"{kind}.nearkin", request.param, tmp_path)
 
 
 @pytest.mark.parametrize("kind", RECORD["answers"])
 def test_a_model_answers_as_it_did(kind, path_of):
     model = nearkin.load(path_of(kind))
     recorded = RECORD["answers"][kind]
-    predictions = model.predict(NEW_ROWS)
+    assert_answers_as_recorded(model, NEW_ROWS, recorded)
     if "probabilities" in recorded:
-        assert predictions.tolist() == recorded["predictions"]
-        assert_allclose(model.predict_proba(NEW_ROWS), recorded["probabilities"], rtol=1e-6)
         sets, released = model.predict_set(NEW_ROWS, 0.8), np.array(recorded["sets"])
         assert sets.any(axis=1).all()  # The release left some empty.
         if kind != "weighted":  # which stored no errors, so that each class now gets its own limit
             assert (sets >= released).all()
-    else:
-        assert_allclose(predictions, recorded["predictions"], rtol=1e-6)
-        assert_allclose(model.predict_interval(NEW_ROWS, 0.8), recorded["intervals"], rtol=1e-6)
-    nearest = model.explain(NEW_ROWS).group_by("query", maintain_order=True).first()
-    assert nearest["row"].to_list() == recorded["first_rows"]
-    assert_allclose(nearest["distance"], recorded["first_distances"], rtol=1e-6)
 
 
 def test_a_model_of_the_command_remembers_how_its_file_was_read(path_of, tmp_path):
